@@ -1,0 +1,64 @@
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: muster
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+webhooks:
+- name: gate.pods.muster.dev
+  {{- include "muster.webhook" (list . "/mutate/pods") | nindent 2 }}
+  # A later webhook may add the labels that ours reads.
+  reinvocationPolicy: IfNeeded
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  matchConditions:
+  {{- include "muster.exemptSenders" . | nindent 2 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: muster
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+webhooks:
+# The API server does the routine checks, so that an ordinary pod is never sent here.
+- name: validate.pods.muster.dev
+  {{- include "muster.webhook" (list . "/validate/pods") | nindent 2 }}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE], scope: Namespaced}
+  # A status write can change labels and annotations too.
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE], scope: Namespaced}
+  matchConditions:
+  {{- include "muster.exemptSenders" . | nindent 2 }}
+  - name: created-ungated-or-with-our-marks
+    expression: >-
+      request.operation != 'CREATE'
+      || !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'muster.dev/admission')
+      || object.spec.?nodeName.orValue('') != ''
+      || object.spec.?priorityClassName.orValue('').startsWith('muster-placeholder-')
+      || 'muster.dev/placeholder' in object.metadata.?labels.orValue({})
+      || {{ include "muster.operatorAnnotations" . }}.exists(k,
+      k in object.metadata.?annotations.orValue({}))
+  - name: updated-in-its-gates-or-our-marks
+    expression: >-
+      request.operation != 'UPDATE'
+      || object.spec.?schedulingGates.orValue([]).exists(g,
+      !(g in oldObject.spec.?schedulingGates.orValue([])))
+      || oldObject.spec.?schedulingGates.orValue([]).exists(g,
+      g.name == 'muster.dev/admission' && !(g in object.spec.?schedulingGates.orValue([])))
+      || {{ include "muster.protectedLabels" . }}.exists(k,
+      object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
+      || {{ include "muster.protectedAnnotations" . }}.exists(k,
+      object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
+# Queues have no namespace, so the namespace selector lets all of them through.
+- name: validate.resources.muster.dev
+  {{- include "muster.webhook" (list . "/validate/resources") | nindent 2 }}
+  rules:
+  - apiGroups: [muster.dev]
+    apiVersions: [v1alpha1]
+    resources: [queues, podgroups, reservations]
+    operations: [CREATE, UPDATE]
+  matchConditions:
+  # The garbage collector must be able to drop its finalizers while the webhook is down.
+  - name: new-or-spec-changed
+    expression: request.operation == 'CREATE' || object.?spec != oldObject.?spec

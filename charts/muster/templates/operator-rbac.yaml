@@ -1,0 +1,95 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-operator
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+rules:
+# What decides whether a pod fits.
+- apiGroups: [""]
+  resources: [nodes, namespaces, persistentvolumeclaims, persistentvolumes, resourcequotas]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [list, watch]
+# create: placeholders run under non-preempting twins of the users' classes.
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list, watch, create]
+# patch lifts gates; create and delete are for placeholders.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch, patch, create, delete]
+# Conditions and nominations.
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods/eviction, events]
+  verbs: [create]
+- apiGroups: [muster.dev]
+  resources: [queues, podgroups, reservations]
+  verbs: [get, list, watch]
+- apiGroups: [muster.dev]
+  resources: [queues/status, podgroups/status, reservations/status]
+  verbs: [patch]
+# For gangs that are declared on their pods.
+- apiGroups: [muster.dev]
+  resources: [podgroups]
+  verbs: [create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-operator
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-operator}
+subjects:
+- kind: ServiceAccount
+  name: muster-operator
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+rules:
+# RBAC cannot limit create by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [muster-operator]
+  verbs: [get, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-operator
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-operator}
+subjects:
+- kind: ServiceAccount
+  name: muster-operator
+  namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,37 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-view
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups: [muster.dev]
+  resources:
+  - queues
+  - queues/status
+  - podgroups
+  - podgroups/status
+  - reservations
+  - reservations/status
+  - reservations/scale
+  verbs: [get, list, watch]
+---
+# No status, where the operator records admissions, and no Queues, which set the tenants' limits.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-edit
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+- apiGroups: [muster.dev]
+  resources: [podgroups, reservations]
+  verbs: [create, update, patch, delete, deletecollection]
+- apiGroups: [muster.dev]
+  resources: [reservations/scale]
+  verbs: [update, patch]

@@ -1,0 +1,68 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-webhook
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-webhook
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+rules:
+# To publish its CA.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [muster]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+- apiGroups: [muster.dev]
+  resources: [queues]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: muster-webhook
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-webhook}
+subjects:
+- kind: ServiceAccount
+  name: muster-webhook
+  namespace: {{ .Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-webhook
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+rules:
+# RBAC cannot limit create by name.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [muster-webhook-tls]
+  verbs: [get, list, watch, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-webhook
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-webhook}
+subjects:
+- kind: ServiceAccount
+  name: muster-webhook
+  namespace: {{ .Release.Namespace | quote }}

@@ -1,0 +1,57 @@
+# docs/chart.md describes every value.
+
+image:
+  repository: kube-muster
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# false: only namespaces labelled muster.dev/managed=true. true: all but the excluded ones.
+manageAllNamespaces: false
+# Never managed, even if labelled. kube-system and the release's namespace are always added.
+excludedNamespaces: []
+# DaemonSet pods in these namespaces are not gated.
+daemonSetNamespaces: []
+# Groups that may lift Muster's gate by hand.
+adminGroups:
+- muster:admins
+
+# Fills the unset fields of every Queue's spec, implicit queues included.
+# On a cluster with an autoscaler, set whenFull: ScaleUp.
+queueDefaults: {}
+
+logLevel: info
+
+operator:
+  replicas: 1
+  placeholderImage: registry.k8s.io/pause:3.10
+  # Write status.nominatedNodeName on gated pods, so that kube-scheduler keeps their room.
+  nominate: true
+  bindTimeout: 2m
+  replacementTimeout: 1m
+  statusDelay: 1s
+  statusWritesPerSecond: 20
+  # No memory limit: the need grows with the number of pods in the cluster.
+  resources:
+    requests: {cpu: 200m, memory: 256Mi}
+
+webhook:
+  replicas: 1
+  # Fail: no pod is created in a managed namespace while the webhook is down.
+  # Ignore: pods then start ungated, and are charged afterwards.
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+# These apply to the pods of both Deployments.
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}

@@ -1,0 +1,245 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.muster.dev
+spec:
+  group: muster.dev
+  scope: Namespaced
+  names:
+    kind: PodGroup
+    listKind: PodGroupList
+    plural: podgroups
+    singular: podgroup
+    shortNames: [mpg]
+    categories: [muster]
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Queue, type: string, jsonPath: .status.queue}
+    - {name: Phase, type: string, jsonPath: .status.phase}
+    - {name: Min, type: integer, jsonPath: .status.minMember}
+    - {name: Members, type: integer, jsonPath: .status.members}
+    - {name: Bound, type: integer, jsonPath: .status.bound}
+    - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Admitted")].reason'}
+    - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A PodGroup is a gang: its pods start together or not at all. Pods join it with the label
+          muster.dev/pod-group.
+        type: object
+        required: [spec]
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          fieldPath: .metadata.name
+          message: pods carry this name in a label, so shorten it to at most 63 characters
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+          spec:
+            description: The gang's size, as either minMember or roles, and its time limit.
+            type: object
+            x-kubernetes-validations:
+            - rule: has(self.minMember) != has(self.roles)
+              message: set exactly one of minMember and roles
+            - rule: has(self.queue) == has(oldSelf.queue) && (!has(self.queue) || self.queue == oldSelf.queue)
+              fieldPath: .queue
+              message: cannot be changed; delete the PodGroup and create it again
+            properties:
+              queue:
+                description: >-
+                  The Queue that is charged, whatever the pods name. If unset, the queue is found
+                  as for a pod. It cannot be changed.
+                type: string
+                maxLength: 63
+                x-kubernetes-validations:
+                - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                  message: must be the name of a Queue, in lower-case letters, digits, '-' and '.'
+              minMember:
+                description: How many pods must be able to start before any does. Not with roles.
+                type: integer
+                format: int32
+                minimum: 1
+                maximum: 10000
+              roles:
+                description: >-
+                  The kinds of member, each with its own minimum. A pod names its role with the
+                  label muster.dev/role. Not with minMember.
+                type: array
+                minItems: 1
+                maxItems: 32
+                x-kubernetes-validations:
+                - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                  message: two roles have the same name; give each its own
+                - rule: self.map(r, r.minMember).sum() <= 10000
+                  message: the roles' minMember must add up to at most 10000; split the gang
+                items:
+                  type: object
+                  required: [name, minMember]
+                  properties:
+                    name:
+                      description: The value of the muster.dev/role label on the role's pods.
+                      type: string
+                      maxLength: 63
+                      x-kubernetes-validations:
+                      - rule: self.matches('^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
+                        message: >-
+                          must be a label value: use letters and digits, with '-', '_' or '.'
+                          only between them
+                    minMember:
+                      description: How many pods of this role the gang needs. It may be 0.
+                      type: integer
+                      format: int32
+                      minimum: 0
+                      maximum: 10000
+                    resources:
+                      description: >-
+                        The requests of one pod, by resource name. If set, the role's quota and
+                        room are held before its pods exist. Quote fractions ("0.5") or write them
+                        as 500m.
+                      type: object
+                      maxProperties: 64
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                        maxLength: 64
+                        # Older API servers price an int-or-string at 3 MB whatever its maxLength, which rules
+                        # out a regular expression. This catches the usual slips; the webhook parses the rest.
+                        x-kubernetes-validations:
+                        - rule: >-
+                            type(self) == int ? self >= 0 : !self.startsWith('-') &&
+                            ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', '.', 'n', 'u', 'm', 'k', 'M',
+                            'G', 'T', 'P', 'E', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'].exists(s, self.endsWith(s))
+                          message: must be a quantity of zero or more, such as 8, 500m or 16Gi
+                    labels:
+                      description: >-
+                        The labels of the role's pods, used only to match the role's own affinity
+                        and spread terms. Placeholders do not carry them.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    nodeSelector:
+                      description: Where the role's room may be held, as in a pod's spec.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    tolerations:
+                      description: The taints that the role's pods tolerate, as in a pod's spec.
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    affinity:
+                      description: The affinity of the role's pods, as in a pod's spec.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    topologySpreadConstraints:
+                      description: How the role's pods are spread, as in a pod's spec.
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+              timeout:
+                description: >-
+                  How long the gang may be incomplete, infeasible or half bound, such as 15m.
+                  Waiting its turn does not count.
+                type: string
+                maxLength: 64
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$')
+                  message: must be a duration such as 90s, 15m or 1h30m; write a day as 24h
+              onTimeout:
+                description: >-
+                  What happens at the timeout. Requeue rolls the gang back and tries again later.
+                  Release admits its pods one by one. Fail gives up.
+                type: string
+                enum: [Requeue, Release, Fail]
+          status:
+            description: What the operator last saw and decided.
+            type: object
+            properties:
+              phase:
+                description: Where the gang is in its life.
+                type: string
+                enum: [Pending, Infeasible, Admitted, Running, Finished, Failed]
+              message:
+                description: The gang's state, in words and numbers.
+                type: string
+              queue:
+                description: The queue that is charged.
+                type: string
+              minMember:
+                description: The gang's minimum, over all roles.
+                type: integer
+              members:
+                description: Pods that belong to the gang.
+                type: integer
+              bound:
+                description: Members that have a node.
+                type: integer
+              succeeded:
+                description: Members that have finished successfully.
+                type: integer
+              attempts:
+                description: How often the gang has timed out and been requeued.
+                type: integer
+              released:
+                description: The gang timed out, and its pods are admitted one by one.
+                type: boolean
+              admittedAt:
+                description: When the gang was granted its quota and room.
+                type: string
+                format: date-time
+              startedAt:
+                description: When its minimum was bound. It is not asked for its minimum again.
+                type: string
+                format: date-time
+              stalledSince:
+                description: Since when the timeout has been running.
+                type: string
+                format: date-time
+              retryAt:
+                description: When a requeued gang is next considered.
+                type: string
+                format: date-time
+              conditions:
+                description: The latest observations, one for each type.
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status]
+                  properties:
+                    type:
+                      description: What is observed.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum: ["True", "False", Unknown]
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    message:
+                      description: The cause, in words and numbers.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      description: The metadata.generation that this was judged from.
+                      type: integer
+                      format: int64
