@@ -1,0 +1,268 @@
+"""What an end-to-end test does to the sandbox, in the words of the test."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import subprocess
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from support import manifests
+from support.manifests import Amount, Manifest, Strings
+from support.rest import ApiError, Rest
+from support.sandbox import Sandbox
+from support.waiting import TIMEOUT, eventually
+
+T = TypeVar("T")
+
+GATE = "muster.dev/admission"
+ADMITTED = "muster.dev/Admitted"
+SYSTEM_NAMESPACE = "muster-system"
+SYSTEM_NODE = "sandbox-system"
+SYSTEM_KEY = "sandbox.muster.dev/system"
+OPERATOR = "muster-operator"
+
+# Names are never reused, so a late event from one test cannot reach the next.
+_serial = itertools.count(1)
+
+
+def condition(manifest: Manifest, kind: str = ADMITTED) -> Manifest:
+    """The object's condition of that type, or an empty dict."""
+    conditions = manifest.get("status", {}).get("conditions") or []
+    return next((entry for entry in conditions if entry["type"] == kind), {})
+
+
+def has_gate(pod: Manifest) -> bool:
+    return {"name": GATE} in pod["spec"].get("schedulingGates", [])
+
+
+class Cluster(Rest):
+    """Every `namespace` argument defaults to the test's own managed namespace."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        super().__init__(sandbox.kubeconfig)
+        self.sandbox = sandbox
+        self.namespace = self.new_namespace()
+        self._probe_namespace = ""
+
+    def new_namespace(
+        self,
+        name: str | None = None,
+        *,
+        managed: bool = True,
+        labels: Strings | None = None,
+        annotations: Strings | None = None,
+    ) -> str:
+        name = name or f"test-{next(_serial)}"
+        labels = ({"muster.dev/managed": "true"} if managed else {}) | dict(labels or {})
+        metadata = {"name": name, "labels": labels, "annotations": dict(annotations or {})}
+        self.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+        # Pods are refused until the controller manager has made this account.
+        eventually(lambda: self.exists("ServiceAccount", "default", name))
+        return name
+
+    def add_nodes(
+        self,
+        count: int = 1,
+        *,
+        cpu: Amount = 8,
+        memory: Amount = "32Gi",
+        gpu: Amount = None,
+        pods: int = 110,
+        labels: Strings | None = None,
+        taints: Sequence[Strings] = (),
+    ) -> list[str]:
+        """Add nodes, wait until they are ready for pods, and return their names."""
+        allocatable = manifests.resources(cpu, memory, gpu) | {"pods": str(pods)}
+        names = [f"node-{next(_serial)}" for _ in range(count)]
+        for name in names:
+            self.create(manifests.node(name, allocatable, labels, taints))
+        for name in names:
+            self.wait_node_ready(name)
+        return names
+
+    def wait_node_ready(self, name: str) -> None:
+        def is_ready() -> bool:
+            node = self.get("Node", name)
+            taints = {taint["key"] for taint in node["spec"].get("taints", [])}
+            ready = condition(node, "Ready").get("status") == "True"
+            return ready and "node.kubernetes.io/not-ready" not in taints
+
+        self.eventually(is_ready, what=f"node {name} to be ready")
+
+    def kubectl(
+        self, *arguments: str, stdin: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs in the test's namespace, unless the arguments name another."""
+        scope = f"--namespace={self.namespace}"
+        return self.sandbox.tool("kubectl", scope, *arguments, stdin=stdin, check=check)
+
+    def helm(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        return self.sandbox.tool("helm", f"--namespace={SYSTEM_NAMESPACE}", *arguments, check=check)
+
+    def eventually(
+        self, predicate: Callable[[], T | None], timeout: float = TIMEOUT, *, what: str = ""
+    ) -> T:
+        """Wait for a true result and return it. A failure lists the pods and why they wait."""
+        __tracebackhide__ = True
+        return eventually(predicate, timeout, what=what, explain=self._describe_pods)
+
+    def pod_names(self, labels: str | None = None, namespace: str | None = None) -> list[str]:
+        return [pod["metadata"]["name"] for pod in self.list("Pod", namespace, labels=labels)]
+
+    def wait_pods(self, job: str, count: int, namespace: str | None = None) -> list[str]:
+        """Wait until a Job has made `count` pods, and return their names."""
+
+        def names() -> list[str] | None:
+            found = self.pod_names(f"job-name={job}", namespace)
+            return found if len(found) == count else None
+
+        return self.eventually(names, what=f"Job {job} to have {count} pods")
+
+    def is_gated(self, name: str, namespace: str | None = None) -> bool:
+        return has_gate(self.get("Pod", name, namespace))
+
+    def node_of(self, name: str, namespace: str | None = None) -> str | None:
+        return self.get("Pod", name, namespace)["spec"].get("nodeName")
+
+    def phase(self, name: str, namespace: str | None = None, *, kind: str = "Pod") -> str | None:
+        return self.get(kind, name, namespace).get("status", {}).get("phase")
+
+    def wait_phase(
+        self,
+        name: str,
+        phase: str,
+        namespace: str | None = None,
+        *,
+        kind: str = "Pod",
+        timeout: float = TIMEOUT,
+    ) -> None:
+        self.eventually(
+            lambda: self.phase(name, namespace, kind=kind) == phase,
+            timeout,
+            what=f"{kind} {name} to be {phase}",
+        )
+
+    def wait_running(
+        self, names: str | Iterable[str], namespace: str | None = None, *, timeout: float = TIMEOUT
+    ) -> None:
+        for name in [names] if isinstance(names, str) else names:
+            self.wait_phase(name, "Running", namespace, timeout=timeout)
+
+    def wait_gone(self, kind: str, name: str, namespace: str | None = None) -> None:
+        self.eventually(lambda: not self.exists(kind, name, namespace), what=f"{kind} {name} to go")
+
+    def wait_reason(
+        self,
+        name: str,
+        reason: str,
+        namespace: str | None = None,
+        *,
+        kind: str = "Pod",
+        timeout: float = TIMEOUT,
+    ) -> str:
+        """Wait for that reason in the Admitted condition, and return the message."""
+
+        def matching() -> Manifest:
+            manifest = self.get(kind, name, namespace)
+            found = condition(manifest, ADMITTED if kind == "Pod" else "Admitted")
+            assert found.get("reason") == reason, f"its condition is {found}"
+            return found
+
+        return self.eventually(matching, timeout, what=f"{kind} {name} to say {reason}")["message"]
+
+    def finish(self, name: str, namespace: str | None = None, *, failed: bool = False) -> None:
+        """Make a pod's containers exit, and wait until the kubelet has reported it."""
+        self.wait_running(name, namespace)
+        annotations = {
+            "sandbox.muster.dev/run-for": "0s",
+            "sandbox.muster.dev/exit-code": "1" if failed else "0",
+        }
+        self.patch("Pod", name, {"metadata": {"annotations": annotations}}, namespace)
+        self.wait_phase(name, "Failed" if failed else "Succeeded", namespace)
+
+    def events(self, kind: str, name: str, namespace: str | None = None) -> list[Manifest]:
+        """The Events about the object that now has this name."""
+        uid = self.get(kind, name, namespace)["metadata"]["uid"]
+        return self.list("Event", "*", fields=f"involvedObject.uid={uid}")
+
+    def webhook_calls(self, name: str = "") -> int:
+        """How often the API server has called webhooks whose name contains `name`."""
+        metric = "apiserver_admission_webhook_request_total{"
+        lines = self.request("GET", "/metrics").splitlines()
+        counts = (line.split()[-1] for line in lines if line.startswith(metric) and name in line)
+        return sum(int(float(count)) for count in counts)
+
+    def settle(self) -> None:
+        """Return once the operator has decided on every pod created so far.
+
+        Pods reach it in order, so the lift of a newer one shows that it saw the older ones.
+        Call this before asserting that something did not happen.
+        """
+        self._probe_namespace = namespace = self._probe_namespace or self.new_namespace()
+        name = f"probe-{next(_serial)}"
+        tolerations = [{"key": SYSTEM_KEY, "operator": "Exists"}]
+        probe = manifests.pod(name, nodeSelector={SYSTEM_KEY: "true"}, tolerations=tolerations)
+        assert has_gate(self.create(probe, namespace)), "the webhook did not gate the probe pod"
+        self.eventually(lambda: not self.is_gated(name, namespace), what="the probe pod's lift")
+        self.delete("Pod", name, namespace, grace=0)
+
+    def system_pods(self, deployment: str = OPERATOR) -> list[Manifest]:
+        selector = self.get("Deployment", deployment, SYSTEM_NAMESPACE)["spec"]["selector"]
+        labels = ",".join(f"{key}={value}" for key, value in selector["matchLabels"].items())
+        return self.list("Pod", SYSTEM_NAMESPACE, labels=labels)
+
+    def restart(self, deployment: str, *, kill: bool = False) -> None:
+        """Replace a Deployment's pods, by SIGTERM or SIGKILL, and wait for the new ones."""
+        old = [pod["metadata"]["name"] for pod in self.system_pods(deployment)]
+        for name in old:
+            self.delete("Pod", name, SYSTEM_NAMESPACE, grace=0 if kill else None)
+        self._wait_replicas(deployment, len(old))
+
+    def restart_operator(self, kill: bool = False) -> None:
+        self.restart(OPERATOR, kill=kill)
+
+    @contextlib.contextmanager
+    def stopped(self, deployment: str) -> Iterator[None]:
+        replicas = self.get("Deployment", deployment, SYSTEM_NAMESPACE)["spec"]["replicas"]
+        try:
+            self._scale(deployment, 0)
+            yield
+        finally:
+            self._scale(deployment, replicas)
+
+    def operator_stopped(self) -> contextlib.AbstractContextManager[None]:
+        return self.stopped(OPERATOR)
+
+    def _scale(self, deployment: str, replicas: int) -> None:
+        self.patch("Deployment", deployment, {"spec": {"replicas": replicas}}, SYSTEM_NAMESPACE)
+        self._wait_replicas(deployment, replicas)
+
+    def _wait_replicas(self, deployment: str, replicas: int) -> None:
+        def states() -> list[bool]:
+            return [
+                condition(pod, "Ready").get("status") == "True"
+                and "deletionTimestamp" not in pod["metadata"]
+                for pod in self.system_pods(deployment)
+            ]
+
+        what = f"{deployment} to have {replicas} ready pods and no others"
+        self.eventually(lambda: states() == [True] * replicas, 60, what=what)
+
+    def _describe_pods(self) -> str:
+        try:
+            pods = self.list("Pod", "*")
+        except ApiError as error:
+            return f"cannot list pods: {error}"
+        return "\n".join(map(_describe, pods[:40]))
+
+
+def _describe(pod: Manifest) -> str:
+    state = "gated" if has_gate(pod) else pod["status"].get("phase")
+    cause = condition(pod) or condition(pod, "PodScheduled")
+    return (
+        f"  {pod['metadata']['namespace']}/{pod['metadata']['name']}: {state}"
+        f" on {pod['spec'].get('nodeName', 'no node')}"
+        f" {cause.get('reason', '')} {cause.get('message', '')}"
+    ).rstrip()

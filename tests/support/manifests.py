@@ -1,0 +1,121 @@
+"""Builders for the objects that tests submit. Each returns a plain manifest."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Manifest = dict[str, Any]
+Amount = str | int | float | None
+Strings = Mapping[str, str]
+
+API_VERSION = "muster.dev/v1alpha1"
+GPU = "nvidia.com/gpu"
+IMAGE = "busybox"
+
+
+def resources(cpu: Amount = None, memory: Amount = None, gpu: Amount = None) -> dict[str, str]:
+    amounts = {"cpu": cpu, "memory": memory, GPU: gpu}
+    return {name: str(amount) for name, amount in amounts.items() if amount is not None}
+
+
+def pod_template(
+    *,
+    cpu: Amount = None,
+    memory: Amount = None,
+    gpu: Amount = None,
+    queue: str | None = None,
+    group: str | None = None,
+    role: str | None = None,
+    reservation: str | None = None,
+    run_for: float | None = None,
+    labels: Strings | None = None,
+    annotations: Strings | None = None,
+    **spec: Any,
+) -> Manifest:
+    """A one-container template. Other keywords are PodSpec fields, such as `nodeSelector`."""
+    ours = {"queue": queue, "pod-group": group, "role": role, "reservation": reservation}
+    container = {
+        "name": "main",
+        "image": IMAGE,
+        "command": ["sleep", "infinity" if run_for is None else str(run_for)],
+        # Kubernetes wants a limit for every extended resource.
+        "resources": {"requests": resources(cpu, memory, gpu), "limits": resources(gpu=gpu)},
+    }
+    return {
+        "metadata": {
+            "labels": {f"muster.dev/{key}": value for key, value in ours.items() if value}
+            | dict(labels or {}),
+            "annotations": dict(annotations or {}),
+        },
+        "spec": {"restartPolicy": "Never", "containers": [container], **spec},
+    }
+
+
+def pod(name: str, *, namespace: str | None = None, **template: Any) -> Manifest:
+    """A bare pod. Keywords are those of `pod_template`."""
+    built = pod_template(**template)
+    built["metadata"] |= _metadata(name, namespace)
+    return {"apiVersion": "v1", "kind": "Pod", **built}
+
+
+def job(name: str, pods: int = 1, *, namespace: str | None = None, **template: Any) -> Manifest:
+    """A Job that runs `pods` pods at once. Keywords are those of `pod_template`."""
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": _metadata(name, namespace),
+        "spec": {"parallelism": pods, "completions": pods, "template": pod_template(**template)},
+    }
+
+
+def queue(name: str, **spec: Any) -> Manifest:
+    """Keywords are spec fields: `queue("vision", max={"cpu": "4"})`."""
+    return _custom("Queue", name, None, spec)
+
+
+def pod_group(
+    name: str, min_member: int | None = None, *, namespace: str | None = None, **spec: Any
+) -> Manifest:
+    """Keywords are spec fields: `pod_group("train", 4, queue="vision")`."""
+    if min_member is not None:
+        spec["minMember"] = min_member
+    return _custom("PodGroup", name, namespace, spec)
+
+
+def reservation(
+    name: str,
+    replicas: int = 1,
+    *,
+    cpu: Amount = None,
+    memory: Amount = None,
+    gpu: Amount = None,
+    namespace: str | None = None,
+    **spec: Any,
+) -> Manifest:
+    """Other keywords are spec fields; `template=pod_template(...)` replaces the default one."""
+    template = {"spec": pod_template(cpu=cpu, memory=memory, gpu=gpu)["spec"]}
+    spec = {"replicas": replicas, "template": template, **spec}
+    return _custom("Reservation", name, namespace, spec)
+
+
+def node(
+    name: str,
+    allocatable: Strings,
+    labels: Strings | None = None,
+    taints: Sequence[Strings] = (),
+) -> Manifest:
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": dict(labels or {})},
+        "spec": {"taints": list(taints)},
+        "status": {"allocatable": dict(allocatable)},
+    }
+
+
+def _custom(kind: str, name: str, namespace: str | None, spec: Manifest) -> Manifest:
+    metadata = _metadata(name, namespace)
+    return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def _metadata(name: str, namespace: str | None) -> dict[str, str]:
+    return {"name": name, "namespace": namespace} if namespace else {"name": name}
