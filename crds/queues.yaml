@@ -76,12 +76,13 @@ spec:
                   x-kubernetes-int-or-string: true
                   maxLength: 64
                   # Older API servers price an int-or-string at 3 MB whatever its maxLength, which rules
-                  # out a regular expression. This catches the usual slips; the webhook parses the rest.
+                  # out matches(). The two ends show the usual slips; the webhook parses the rest.
                   x-kubernetes-validations:
                   - rule: >-
-                      type(self) == int ? self >= 0 : !self.startsWith('-') &&
-                      ['0', '1', '2', '3', '4', '5', '6', '7', '8', '9', '.', 'n', 'u', 'm', 'k', 'M',
-                      'G', 'T', 'P', 'E', 'Ki', 'Mi', 'Gi', 'Ti', 'Pi', 'Ei'].exists(s, self.endsWith(s))
+                      type(self) == int ? self >= 0 : size(self) > 0
+                      && self.charAt(0) in ['+', '.', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9']
+                      && self.charAt(size(self) - 1) in ['.', '0', '1', '2', '3', '4', '5', '6', '7',
+                      '8', '9', 'n', 'u', 'm', 'k', 'M', 'G', 'T', 'P', 'E', 'i']
                     message: must be a quantity of zero or more, such as 8, 500m or 16Gi
               max:
                 description: >-
