@@ -87,7 +87,7 @@ spec:
                   message: the roles' minMember must add up to at most 10000; split the gang
                 items:
                   type: object
-                  required: [name, minMember]
+                  required: [name]
                   properties:
                     name:
                       description: The value of the muster.dev/role label on the role's pods.
@@ -102,6 +102,7 @@ spec:
                       description: How many pods of this role the gang needs. It may be 0.
                       type: integer
                       format: int32
+                      default: 1
                       minimum: 0
                       maximum: 10000
                     resources:
@@ -115,10 +116,10 @@ spec:
                         x-kubernetes-int-or-string: true
                         maxLength: 64
                         # Older API servers price an int-or-string at 3 MB whatever its maxLength, which rules
-                        # out matches(). The two ends show the usual slips; the webhook parses the rest.
+                        # out matches() and even ==. The ends show the usual slips; the webhook does the rest.
                         x-kubernetes-validations:
                         - rule: >-
-                            type(self) == int ? self >= 0 : size(self) > 0
+                            type(self) in [int] ? self >= 0 : size(self) > 0
                             && self.charAt(0) in ['+', '.', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9']
                             && self.charAt(size(self) - 1) in ['.', '0', '1', '2', '3', '4', '5', '6', '7',
                             '8', '9', 'n', 'u', 'm', 'k', 'M', 'G', 'T', 'P', 'E', 'i']
@@ -155,6 +156,7 @@ spec:
                 description: >-
                   How long the gang may be incomplete, infeasible or half bound, such as 15m.
                   Waiting its turn does not count.
+                default: 15m
                 type: string
                 maxLength: 64
                 x-kubernetes-validations:
@@ -166,6 +168,7 @@ spec:
                   Release admits its pods one by one. Fail gives up.
                 type: string
                 enum: [Requeue, Release, Fail]
+                default: Requeue
           status:
             description: What the operator last saw and decided.
             type: object

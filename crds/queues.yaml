@@ -76,10 +76,10 @@ spec:
                   x-kubernetes-int-or-string: true
                   maxLength: 64
                   # Older API servers price an int-or-string at 3 MB whatever its maxLength, which rules
-                  # out matches(). The two ends show the usual slips; the webhook parses the rest.
+                  # out matches() and even ==. The ends show the usual slips; the webhook does the rest.
                   x-kubernetes-validations:
                   - rule: >-
-                      type(self) == int ? self >= 0 : size(self) > 0
+                      type(self) in [int] ? self >= 0 : size(self) > 0
                       && self.charAt(0) in ['+', '.', '0', '1', '2', '3', '4', '5', '6', '7', '8', '9']
                       && self.charAt(size(self) - 1) in ['.', '0', '1', '2', '3', '4', '5', '6', '7',
                       '8', '9', 'n', 'u', 'm', 'k', 'M', 'G', 'T', 'P', 'E', 'i']
@@ -94,9 +94,9 @@ spec:
                 additionalProperties: *quantity
               weight:
                 description: The queue's part of what is spare, relative to its siblings.
-                type: integer
-                format: int32
-                minimum: 1
+                type: number
+                minimum: 0
+                exclusiveMinimum: true
               namespaceSelector:
                 description: The namespaces that may use the queue, by label. Empty selects all.
                 type: object

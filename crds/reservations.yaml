@@ -56,7 +56,7 @@ spec:
           spec:
             description: How many places to hold, of what shape, and for how long.
             type: object
-            required: [replicas, template]
+            required: [template]
             x-kubernetes-validations:
             - rule: has(self.queue) == has(oldSelf.queue) && (!has(self.queue) || self.queue == oldSelf.queue)
               fieldPath: .queue
@@ -75,6 +75,7 @@ spec:
                 description: How many places to hold. It can be changed, also by kubectl scale.
                 type: integer
                 format: int32
+                default: 1
                 minimum: 0
                 maximum: 10000
               template:
@@ -103,7 +104,8 @@ spec:
               ttl:
                 description: >-
                   How long the Reservation lasts once it is Available, such as 24h. Then unclaimed
-                  room is released. Unset means until it is deleted.
+                  room is released.
+                default: 24h
                 type: string
                 maxLength: 64
                 x-kubernetes-validations:

@@ -37,11 +37,11 @@ namespaceSelector:
 
 {{/* These three mirror muster.api.names, and a test holds them to it. */}}
 {{- define "muster.protectedLabels" -}}
-['applicationId', 'stateAware', 'muster.dev/queue', 'muster.dev/pod-group', 'muster.dev/role', 'muster.dev/reservation', 'muster.dev/placeholder']
+['applicationId', 'spark-app-selector', 'stateAware', 'muster.dev/queue', 'muster.dev/pod-group', 'muster.dev/role', 'muster.dev/reservation', 'muster.dev/placeholder']
 {{- end }}
 
 {{- define "muster.protectedAnnotations" -}}
-['muster.dev/min-member', 'muster.dev/admitted-queue', 'muster.dev/admitted-at']
+['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/duration']
 {{- end }}
 
 {{- define "muster.operatorAnnotations" -}}
