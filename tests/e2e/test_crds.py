@@ -1,0 +1,263 @@
+"""The CRDs, as the API server enforces and presents them."""
+
+from collections.abc import Iterator
+
+import msgspec
+import pytest
+
+from muster.api import crds
+from muster.api.names import MAX_MEMBERS, MAX_ROLES
+from support.cluster import Cluster
+from support.manifests import Manifest, pod_group, pod_template, queue, reservation
+from support.rest import ApiError, Rest
+
+KINDS = ("Queue", "PodGroup", "Reservation")
+TIME = "2027-01-04T09:00:00Z"
+
+
+def roles(*minimums: int, **fields: object) -> list[Manifest]:
+    return [{"name": f"r{i}", "minMember": count, **fields} for i, count in enumerate(minimums)]
+
+
+def selector(operator: str, *values: str) -> Manifest:
+    return {"matchExpressions": [{"key": "team", "operator": operator, "values": list(values)}]}
+
+
+def schema_of(admin: Rest, kind: str) -> Manifest:
+    definition = admin.get("CustomResourceDefinition", f"{kind.lower()}s.muster.dev")
+    return definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+
+
+def fields_of(schema: Manifest, path: str = "") -> Iterator[tuple[str, Manifest]]:
+    for name, field in schema.get("items", schema).get("properties", {}).items():
+        yield f"{path}.{name}", field
+        yield from fields_of(field, f"{path}.{name}")
+
+
+# Each case is the object, the field that the refusal names, and the mend that it gives.
+REFUSED = {
+    "negative number": (queue("q", max={"cpu": -1}), "spec.max", "zero or more"),
+    "negative text": (queue("q", guaranteed={"cpu": "-1"}), "spec.guaranteed", "zero or more"),
+    "GB": (queue("q", max={"memory": "16GB"}), "memory", "16Gi"),
+    "capital K": (queue("q", max={"pods": "1K"}), "pods", "such as"),
+    "bare suffix": (queue("q", max={"memory": "Gi"}), "memory", "16Gi"),
+    "empty quantity": (queue("q", max={"cpu": ""}), "cpu", "500m"),
+    "unquoted fraction": (queue("q", max={"cpu": 0.5}), "spec.max.cpu", "integer,string"),
+    "days": (queue("q", overtakeFor="1d"), "spec.overtakeFor", "24h"),
+    "no unit": (queue("q", startingTimeout="300"), "spec.startingTimeout", "90s"),
+    "words": (queue("q", scaleUpTimeout="15 minutes"), "spec.scaleUpTimeout", "15m"),
+    "negative delay": (queue("q", preemption={"delay": "-1s"}), "spec.preemption.delay", "90s"),
+    "own parent": (queue("q", parent="q"), "spec.parent", "name another Queue"),
+    "parent's name": (queue("q", parent="Team A"), "spec.parent", "lower-case"),
+    "zero weight": (queue("q", weight=0), "spec.weight", "greater than 0"),
+    "ordering": (queue("q", ordering="FIFO"), "spec.ordering", '"Fifo"'),
+    "In nothing": (queue("q", namespaceSelector=selector("In")), ".values", "give values"),
+    "long queue name": (queue("q" * 64), "metadata.name", "at most 63"),
+    "no size": (pod_group("g"), "spec", "exactly one of minMember and roles"),
+    "two sizes": (pod_group("g", 2, roles=roles(2)), "spec", "exactly one of minMember and roles"),
+    "empty gang": (pod_group("g", 0), "spec.minMember", "greater than or equal to 1"),
+    "huge gang": (pod_group("g", MAX_MEMBERS + 1), "spec.minMember", f"to {MAX_MEMBERS}"),
+    "huge roles": (pod_group("g", roles=roles(MAX_MEMBERS, 1)), "spec.roles", "split the gang"),
+    "no roles": (pod_group("g", roles=[]), "spec.roles", "at least 1"),
+    "many roles": (
+        pod_group("g", roles=roles(*[1] * (MAX_ROLES + 1))),
+        "spec.roles",
+        f"at most {MAX_ROLES}",
+    ),
+    "role twice": (pod_group("g", roles=roles(1) * 2), "spec.roles", "give each its own"),
+    "role's name": (pod_group("g", roles=[{"name": "a b"}]), "spec.roles[0].name", "use letters"),
+    "role's quantity": (
+        pod_group("g", roles=roles(1, resources={"memory": "4GB"})),
+        "spec.roles[0].resources",
+        "16Gi",
+    ),
+    "timeout": (pod_group("g", 1, timeout="soon"), "spec.timeout", "15m"),
+    "onTimeout": (pod_group("g", 1, onTimeout="Retry"), "spec.onTimeout", '"Requeue"'),
+    "long gang name": (pod_group("g" * 64, 1), "metadata.name", "at most 63"),
+    "negative replicas": (reservation("r", -1), "spec.replicas", "greater than or equal to 0"),
+    "huge reservation": (reservation("r", MAX_MEMBERS + 1), "spec.replicas", f"to {MAX_MEMBERS}"),
+    "no template": (reservation("r", template=None), "spec.template", "Required"),
+    "ttl": (reservation("r", ttl="7d"), "spec.ttl", "24h"),
+    "startTime": (reservation("r", startTime="tomorrow"), "spec.startTime", "date-time"),
+    "long reservation name": (reservation("r" * 64), "metadata.name", "at most 63"),
+}
+
+
+@pytest.mark.parametrize(("manifest", "field", "mend"), REFUSED.values(), ids=REFUSED)
+def test_refusal_names_the_field_and_the_mend(
+    admin: Rest, manifest: Manifest, field: str, mend: str
+) -> None:
+    with pytest.raises(ApiError) as refusal:
+        admin.create(manifest, dry_run=True)
+    assert refusal.value.status == 422
+    assert "webhook" not in refusal.value.message
+    assert field in refusal.value.message
+    assert mend in refusal.value.message
+
+
+SPREAD = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+APART = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "a"}}}
+ACCEPTED = {
+    "full queue": queue(
+        "q" * 63,
+        guaranteed={"cpu": "0.5", "nvidia.com/gpu": 0},
+        max={"cpu": "1500m", "memory": "1.5Gi", "pods": 500, "ephemeral-storage": "1e9"},
+        weight=0.5,
+        namespaceSelector=selector("In", "vision"),
+        ordering="StateAware",
+        startingTimeout="1h30m",
+        overtakeFor="0",
+        maxRunningApplications=20,
+        whenFull="ScaleUp",
+        scaleUpTimeout="1.5h",
+        preemption={"policy": "Reclaim", "delay": "500ms", "fence": True},
+        paused=False,
+    ),
+    "largest gang": pod_group("g" * 63, MAX_MEMBERS),
+    "most roles": pod_group("g", roles=roles(MAX_MEMBERS, *[0] * (MAX_ROLES - 1))),
+    "full role": pod_group(
+        "g",
+        roles=roles(
+            2,
+            resources={"cpu": 1, "memory": "1Gi"},
+            labels={"app": "a"},
+            nodeSelector={"pool": "gpu"},
+            tolerations=[{"key": "gpu", "operator": "Exists"}],
+            affinity={
+                "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [APART]}
+            },
+            topologySpreadConstraints=[SPREAD],
+        ),
+    ),
+    "empty reservation": reservation("r", 0),
+    "full reservation": reservation(
+        "r" * 63,
+        MAX_MEMBERS,
+        template=pod_template(cpu=1, labels={"app": "a"}, topologySpreadConstraints=[SPREAD]),
+        mode="Trickle",
+        startTime=TIME,
+        ttl="90s",
+    ),
+}
+
+
+@pytest.mark.parametrize("manifest", ACCEPTED.values(), ids=ACCEPTED)
+def test_valid_spec_is_kept_whole(admin: Rest, manifest: Manifest) -> None:
+    stored = admin.create(manifest, dry_run=True)["spec"]
+    assert {field: stored.get(field) for field in manifest["spec"]} == manifest["spec"]
+
+
+def test_queue_spec_gets_no_defaults(admin: Rest) -> None:
+    defaults = [path for path, field in fields_of(schema_of(admin, "Queue")) if "default" in field]
+    assert defaults == []
+    bare = queue("q")
+    del bare["spec"]
+    assert not admin.create(bare, dry_run=True).get("spec")
+
+
+def test_defaults_are_those_that_the_operator_assumes(admin: Rest) -> None:
+    group = admin.create(pod_group("g", roles=[{"name": "a"}]), dry_run=True)["spec"]
+    assert group == {
+        "roles": [{"name": "a", "minMember": crds.Role(name="a").min_member}],
+        "timeout": crds.PodGroupSpec().timeout,
+        "onTimeout": crds.PodGroupSpec().on_timeout,
+    }
+    held = admin.create(reservation("r", replicas=None), dry_run=True)["spec"]
+    assumed = crds.ReservationSpec()
+    assert held["replicas"] == assumed.replicas
+    assert (held["mode"], held["ttl"]) == (assumed.mode, assumed.ttl)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("part", ["Spec", "Status"])
+def test_schema_has_the_fields_of_the_typed_view(admin: Rest, kind: str, part: str) -> None:
+    """The API server would silently drop a status field that the schema lacks."""
+    viewed = {field.encode_name for field in msgspec.structs.fields(getattr(crds, kind + part))}
+    assert set(schema_of(admin, kind)["properties"][part.lower()]["properties"]) == viewed
+
+
+IMMUTABLE = {
+    "gang's queue changed": (pod_group("g", 1, queue="a"), {"queue": "b"}),
+    "gang's queue added": (pod_group("g", 1), {"queue": "b"}),
+    "gang's queue removed": (pod_group("g", 1, queue="a"), {"queue": None}),
+    "reservation's queue": (reservation("r", queue="a"), {"queue": "b"}),
+    "mode": (reservation("r"), {"mode": "Trickle"}),
+    "template's request": (
+        reservation("r", cpu=1),
+        {"template": {"spec": pod_template(cpu=2)["spec"]}},
+    ),
+    "template's new field": (reservation("r"), {"template": {"spec": {"priorityClassName": "x"}}}),
+}
+
+
+@pytest.mark.parametrize(("manifest", "change"), IMMUTABLE.values(), ids=IMMUTABLE)
+def test_immutable_field(cluster: Cluster, manifest: Manifest, change: Manifest) -> None:
+    cluster.create(manifest)
+    with pytest.raises(ApiError) as refusal:
+        cluster.patch(manifest["kind"], manifest["metadata"]["name"], {"spec": change})
+    assert f"spec.{next(iter(change))}" in refusal.value.message
+    assert "create it again" in refusal.value.message
+
+
+def test_reservation_scales_within_its_limits(cluster: Cluster) -> None:
+    cluster.create(reservation("r", 1, cpu=1))
+    cluster.kubectl("scale", "reservation/r", "--replicas=3")
+    refused = cluster.kubectl("scale", "reservation/r", "--replicas=10001", check=False)
+    assert "less than or equal to 10000" in refused.stderr
+    assert cluster.get("Reservation", "r")["spec"]["replicas"] == 3
+
+
+def test_status_cannot_be_written_with_the_object(cluster: Cluster) -> None:
+    for manifest in (queue("q"), pod_group("g", 1), reservation("r")):
+        assert "status" not in cluster.create(manifest | {"status": {"message": "made up"}})
+
+
+def test_short_names_show_status_in_columns(cluster: Cluster) -> None:
+    waits = [{"type": "Admitted", "status": "False", "reason": "WaitingForQuota"}]
+    common = {"queue": "q", "phase": "Pending", "conditions": waits}
+    cases = {
+        "mq": (
+            queue("q", parent="top", max={"cpu": "4"}),
+            {"runningPods": 2, "waitingPods": 3, "used": {"cpu": "1"}},
+            'NAME=q PARENT=top RUNNING=2 WAITING=3 USED={"cpu":"1"} MAX={"cpu":"4"}',
+        ),
+        "mpg": (
+            pod_group("g", 4),
+            common | {"minMember": 4, "members": 3, "bound": 0},
+            "NAME=g QUEUE=q PHASE=Pending MIN=4 MEMBERS=3 BOUND=0 REASON=WaitingForQuota",
+        ),
+        "mrsv": (
+            reservation("r", 5),
+            common | {"reserved": 2, "claimed": 1},
+            "NAME=r QUEUE=q PHASE=Pending REPLICAS=5 RESERVED=2 CLAIMED=1 REASON=WaitingForQuota",
+        ),
+    }
+    cluster.create(queue("top"))
+    with cluster.operator_stopped():
+        for short, (manifest, status, expected) in cases.items():
+            name = cluster.create(manifest)["metadata"]["name"]
+            cluster.patch(manifest["kind"], name, {"status": status}, subresource="status")
+            header, row = map(str.split, cluster.kubectl("get", short, name).stdout.splitlines())
+            cells = [f"{title}={cell}" for title, cell in zip(header, row, strict=True)]
+            assert cells[:-1] == expected.split()
+    listed = cluster.kubectl("get", "muster", "--output=name").stdout.split()
+    assert {"queue.muster.dev/q", "podgroup.muster.dev/g", "reservation.muster.dev/r"} < set(listed)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_field_is_described(admin: Rest, kind: str) -> None:
+    bare = [
+        path
+        for path, field in fields_of(schema_of(admin, kind))
+        if path.startswith((".spec", ".status")) and not field.get("description")
+    ]
+    assert bare == []
+
+
+def test_kubectl_explain(cluster: Cluster) -> None:
+    for path, words in {
+        "queue.spec.max": "zero means zero",
+        "podgroup.spec.roles.resources": "held before its pods exist",
+        "reservation.spec.mode": "Trickle gathers places",
+    }.items():
+        assert words in " ".join(cluster.kubectl("explain", path).stdout.split())
