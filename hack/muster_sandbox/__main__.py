@@ -1,0 +1,3 @@
+from muster_sandbox.main import main
+
+main()
