@@ -1,0 +1,1 @@
+"""Muster's admission webhook: it gates new pods and guards the gate."""

@@ -1,0 +1,106 @@
+"""The `muster-webhook` command."""
+
+import argparse
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+
+from aiohttp import web
+
+from muster.kube.client import Client
+from muster.kube.credentials import Credentials, CredentialsError
+from muster_webhook.keeper import Installation, Keeper
+from muster_webhook.policy import Policy
+from muster_webhook.queues import fetch_queue
+from muster_webhook.server import admission_app, probe_app, runner
+from muster_webhook.tls import ServingContext
+
+log = logging.getLogger(__name__)
+
+# The API server opens a connection for every request in flight.
+_BACKLOG = 1024
+# A Service goes on sending new connections for a moment after the pod is told to stop.
+_DRAIN_SECONDS = 2.0
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    options = _parser().parse_args(argv)
+    logging.basicConfig(
+        level=options.log_level.upper(), format="%(asctime)s %(levelname)s %(message)s"
+    )
+    try:
+        asyncio.run(_serve(options))
+    except (CredentialsError, OSError) as error:
+        sys.exit(f"muster-webhook: {error}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="muster-webhook",
+        description="Gate new pods, guard the gate, and check Muster's resources.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="address to listen on")
+    add("--port", type=_port, default=8443, help="HTTPS port for admission")
+    add("--probe-port", type=_port, default=8080, help="HTTP port for /healthz and /readyz")
+    add("--namespace", default="muster-system", help="namespace of the Service and the Secret")
+    add("--service", default="muster-webhook", help="Service that the certificate names")
+    add("--secret", default="muster-webhook-tls", help="Secret that holds the certificate")
+    add("--configuration", default="muster", help="name of both webhook configurations")
+    add("--operator-user", help="the operator's user, if not muster-operator in --namespace")
+    add("--admin-group", action="append", default=[], help="may lift the gate; repeatable")
+    add(
+        "--daemonset-namespace",
+        action="append",
+        default=[],
+        help="namespace whose DaemonSet pods are not gated; repeatable",
+    )
+    levels = ("debug", "info", "warning", "error")
+    add("--log-level", type=str.lower, choices=levels, default="info", help="least level logged")
+    return parser
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port; use 1 to 65535")
+    return int(text)
+
+
+async def _serve(options: argparse.Namespace) -> None:
+    stopping = asyncio.Event()
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signum, stopping.set)
+    policy = Policy(
+        options.operator_user or f"system:serviceaccount:{options.namespace}:muster-operator",
+        frozenset(options.admin_group),
+        frozenset(options.daemonset_namespace),
+    )
+    names = Installation(options.namespace, options.service, options.secret, options.configuration)
+    tls = ServingContext()
+
+    async with AsyncExitStack() as stack:
+        client = await stack.enter_async_context(Client(Credentials(), "muster-webhook"))
+        keeper = Keeper(client, names, tls)
+        probes = probe_app(lambda: "stopping" if stopping.is_set() else keeper.why_unready)
+        admission = admission_app(policy, partial(fetch_queue, client))
+        for app, port, context in (
+            (probes, options.probe_port, None),
+            (admission, options.port, tls.context),
+        ):
+            server = runner(app)
+            await server.setup()
+            stack.push_async_callback(server.cleanup)
+            site = web.TCPSite(server, options.host, port, ssl_context=context, backlog=_BACKLOG)
+            await site.start()
+        log.info("listening on %s port %d", options.host, options.port)
+
+        async with asyncio.TaskGroup() as tasks:
+            keeping = tasks.create_task(keeper.run())
+            await stopping.wait()
+            keeping.cancel()
+        await asyncio.sleep(_DRAIN_SECONDS)

@@ -1,0 +1,47 @@
+"""What happens to a new pod. This is the only call that an ordinary pod costs.
+
+Every step leaves a pod that it has already seen unchanged, since the API server calls again
+when a later webhook edits the pod.
+"""
+
+from muster.api import names
+from muster_webhook import marks
+from muster_webhook.application import assign_application
+from muster_webhook.pod import Draft, Pod
+from muster_webhook.policy import Policy, is_daemon
+from muster_webhook.review import Request, Verdict
+from muster_webhook.validation import evasions
+
+_UNCOUNTED_DEVICES = (
+    "spec.resourceClaims: Muster does not count claimed devices, in quota or in node fit"
+)
+
+
+def mutate_pod(request: Request, policy: Policy) -> Verdict:
+    if request.operation != "CREATE":
+        return Verdict()
+    pod = request.new(Pod)
+    if policy.leaves_alone(request, pod):
+        return Verdict()
+    needs_gate = policy.needs_gate(request, pod)
+
+    draft = Draft.of(pod)
+    _reset_own_annotations(draft, is_daemon(request, pod))
+    assign_application(draft, request.uid)
+    if needs_gate and names.GATE not in draft.gates:
+        draft.gates.append(names.GATE)
+
+    # The draft is checked, and not the pod, so that whatever a step writes is checked too.
+    refusals = [*evasions(pod, needs_gate), *marks.refusals(draft.labels, draft.annotations)]
+    warnings = list(marks.warnings(draft.labels, draft.annotations))
+    if pod.spec.resource_claims:
+        warnings.append(_UNCOUNTED_DEVICES)
+    return Verdict(refusals, warnings, draft.patch())
+
+
+def _reset_own_annotations(draft: Draft, daemon: bool) -> None:
+    # Dropped rather than refused: a manifest saved from a running pod carries them.
+    for key in (*names.OPERATOR_ANNOTATIONS, names.DAEMON_ANNOTATION):
+        draft.annotations.pop(key, None)
+    if daemon:
+        draft.annotations[names.DAEMON_ANNOTATION] = "true"

@@ -1,0 +1,95 @@
+"""Admission of Muster's own kinds. What passes here, the operator can read."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from muster.api.crds import PodGroup, PodGroupSpec, Queue, Reservation, ReservationSpec
+from muster.api.duration import parse_time
+from muster.api.objects import Object, PodSpec
+from muster.api.requests import effective_requests
+from muster_webhook import fields
+from muster_webhook.queues import FindQueue, check_queue
+from muster_webhook.review import MalformedError, Request, Verdict, quoted
+
+_VIEWS: dict[str, type[Queue | PodGroup | Reservation]] = {
+    "Queue": Queue,
+    "PodGroup": PodGroup,
+    "Reservation": Reservation,
+}
+_TEMPLATE = "spec.template.spec"
+
+
+async def validate_resource(request: Request, find_queue: FindQueue) -> Verdict:
+    view = _VIEWS.get(request.kind.kind)
+    if view is None:
+        kinds = ", ".join(_VIEWS)
+        raise MalformedError(f"request.kind: {quoted(request.kind.kind)} is none of {kinds}")
+    if request.operation not in ("CREATE", "UPDATE"):
+        return Verdict()
+    request.new(Object)  # what fails here is the sender's fault; what fails below, the user's
+    try:
+        resource = msgspec.json.decode(request.object, type=view)
+    except (msgspec.ValidationError, UnicodeDecodeError) as error:
+        cause, _, field = str(error).partition(" - at `$.")
+        return Verdict([f"{field.rstrip('`') or 'spec'}: {cause}; correct or remove the field"])
+    if isinstance(resource, Queue):
+        return await check_queue(resource, find_queue)
+    if isinstance(resource, PodGroup):
+        return _check_pod_group(resource.spec)
+    return _check_reservation(resource.spec)
+
+
+def _check_pod_group(spec: PodGroupSpec) -> Verdict:
+    refusals = list(fields.bad_duration("spec.timeout", spec.timeout))
+    if spec.minimum < 1:
+        field = "spec.roles" if spec.roles else "spec.minMember"
+        refusals.append(f"{field}: the gang needs no pod at all; set a minMember of 1 or more")
+    for index, role in enumerate(spec.roles):
+        field = f"spec.roles[{index}]"
+        refusals += fields.bad_quantities(f"{field}.resources", role.resources)
+        refusals += fields.unknown_resources(f"{field}.resources", role.resources)
+        refusals += fields.bad_placement(field, role)
+    return Verdict(refusals)
+
+
+def _check_reservation(spec: ReservationSpec) -> Verdict:
+    pod = spec.template.spec
+    refusals = [
+        *fields.bad_duration("spec.ttl", spec.ttl),
+        *_bad_start(spec.start_time),
+        *_bad_requests(pod),
+        *fields.bad_placement(_TEMPLATE, pod),
+    ]
+    if pod.node_name:
+        refusals.append(
+            f"{_TEMPLATE}.nodeName: places are not bound by name; use the nodeSelector "
+            f"kubernetes.io/hostname: {quoted(pod.node_name)}"
+        )
+    warnings = []
+    if not refusals and effective_requests(pod).keys() == {"pods"}:
+        warnings.append(f"{_TEMPLATE}.containers: nothing is requested, so no room will be held")
+    if pod.resource_claims:
+        warnings.append(f"{_TEMPLATE}.resourceClaims: Muster does not reserve claimed devices")
+    return Verdict(refusals, warnings)
+
+
+def _bad_start(text: str | None) -> Iterator[str]:
+    if text is not None:
+        try:
+            parse_time(text)
+        except (ValueError, OverflowError):
+            yield f"spec.startTime: {quoted(text)} is not a time; write it as 2027-01-04T09:00:00Z"
+
+
+def _bad_requests(pod: PodSpec) -> Iterator[str]:
+    stated = {_TEMPLATE: pod.resources} if pod.resources else {}
+    for name, group in (("containers", pod.containers), ("initContainers", pod.init_containers)):
+        stated |= {f"{_TEMPLATE}.{name}[{i}]": one.resources for i, one in enumerate(group)}
+    lists = {f"{_TEMPLATE}.overhead": pod.overhead}
+    for field, resources in stated.items():
+        lists[f"{field}.resources.requests"] = resources.requests
+        lists[f"{field}.resources.limits"] = resources.limits
+    for field, quantities in lists.items():
+        yield from fields.bad_quantities(field, quantities)
+        yield from fields.unknown_resources(field, quantities)

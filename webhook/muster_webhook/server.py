@@ -1,0 +1,109 @@
+"""The HTTP side: three admission paths, and the probes."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
+
+from muster_webhook.mutation import mutate_pod
+from muster_webhook.policy import Policy
+from muster_webhook.queues import FindQueue
+from muster_webhook.resources import validate_resource
+from muster_webhook.review import (
+    MalformedError,
+    Request,
+    Verdict,
+    decode_request,
+    encode_response,
+    quoted,
+)
+from muster_webhook.validation import validate_pod
+
+log = logging.getLogger(__name__)
+
+# An update carries two objects, and the API server accepts up to 3 MiB for each.
+MAX_BODY = 8 * 2**20
+_JSON = "application/json"
+
+
+def admission_app(policy: Policy, find_queue: FindQueue) -> web.Application:
+    async def mutate_pods(request: Request) -> Verdict:
+        return mutate_pod(_about_a_pod(request), policy)
+
+    async def validate_pods(request: Request) -> Verdict:
+        return validate_pod(_about_a_pod(request), policy)
+
+    async def validate_resources(request: Request) -> Verdict:
+        return await validate_resource(request, find_queue)
+
+    app = web.Application(client_max_size=MAX_BODY)
+    app.router.add_post("/mutate/pods", _handler(mutate_pods))
+    app.router.add_post("/validate/pods", _handler(validate_pods))
+    app.router.add_post("/validate/resources", _handler(validate_resources))
+    return app
+
+
+def probe_app(why_unready: Callable[[], str]) -> web.Application:
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(_: web.Request) -> web.Response:
+        cause = why_unready()
+        return web.Response(status=503 if cause else 200, text=f"{cause or 'ok'}\n")
+
+    app = web.Application()
+    app.router.add_get("/healthz", healthz)
+    app.router.add_get("/readyz", readyz)
+    return app
+
+
+def runner(app: web.Application) -> web.AppRunner:
+    log.addFilter(_without_parser_traceback)
+    # The API server never compresses a review, so nothing here needs to inflate one.
+    return web.AppRunner(app, access_log=None, logger=log, auto_decompress=False)
+
+
+def _handler(judge: Callable[[Request], Awaitable[Verdict]]) -> Handler:
+    async def handle(http: web.Request) -> web.Response:
+        if http.content_type != _JSON:
+            return _rejection(415, f"send an AdmissionReview as {_JSON}")
+        try:
+            request = decode_request(await http.read())
+            verdict = await judge(request)
+        except web.HTTPRequestEntityTooLarge:
+            return _rejection(413, f"the body is larger than {MAX_BODY // 2**20} MiB")
+        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+            return _rejection(400, "the body did not arrive whole")
+        except MalformedError as error:
+            return _rejection(400, str(error))
+        if verdict.refusals:
+            subject = f"{request.kind.kind} {request.namespace}/{request.name}"
+            user = request.user_info.username
+            log.info(
+                "refused %s of %r by %r: %r", request.operation, subject, user, verdict.message
+            )
+        return web.Response(body=encode_response(request, verdict), content_type=_JSON)
+
+    return handle
+
+
+def _about_a_pod(request: Request) -> Request:
+    if request.kind.kind not in ("Pod", ""):
+        raise MalformedError(
+            f"request.kind: this path takes a Pod, not {quoted(request.kind.kind)}"
+        )
+    return request
+
+
+def _rejection(status: int, cause: str) -> web.Response:
+    log.warning("bad request: %r", cause)
+    return web.Response(status=status, text=f"{cause}\n")
+
+
+def _without_parser_traceback(record: logging.LogRecord) -> bool:
+    """aiohttp answers broken HTTP with a 400, and then logs it as if it had crashed."""
+    if record.exc_info and isinstance(error := record.exc_info[1], HttpProcessingError):
+        record.msg, record.args, record.exc_info = "bad request: %r", (error.message[:200],), None
+    return True

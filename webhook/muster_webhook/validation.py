@@ -1,0 +1,96 @@
+"""The guards on pods. The chart's matchConditions send only the pods that could break one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from muster.api import names
+from muster_webhook import marks
+from muster_webhook.pod import Pod
+from muster_webhook.policy import Policy, is_daemon
+from muster_webhook.review import Request, Verdict, quoted
+
+
+def validate_pod(request: Request, policy: Policy) -> Verdict:
+    if request.operation == "CREATE":
+        return Verdict(list(_on_create(request, policy)))
+    if request.operation == "UPDATE":
+        return Verdict(list(_on_update(request, policy)))
+    return Verdict()
+
+
+def evasions(pod: Pod, needs_gate: bool) -> Iterator[str]:
+    """Ways round the quota that a new pod can ask for, and that no patch should hide."""
+    if pod.spec.node_name and (needs_gate or pod.gates):
+        cause = (
+            "a pod cannot have both nodeName and scheduling gates"
+            if pod.gates
+            else "a preset node would bypass the queue's quota"
+        )
+        yield (
+            f"spec.nodeName: {cause}; remove it, and choose the node with the nodeSelector "
+            f"kubernetes.io/hostname: {quoted(pod.spec.node_name)} or with node affinity"
+        )
+    if names.PLACEHOLDER_LABEL in pod.metadata.labels:
+        field = marks.label_field(names.PLACEHOLDER_LABEL)
+        yield f"{field}: only Muster creates placeholders; remove it, or use a Reservation"
+    if pod.spec.priority_class_name.startswith(names.PLACEHOLDER_CLASS_PREFIX):
+        yield (
+            f"spec.priorityClassName: {quoted(pod.spec.priority_class_name)} is for Muster's "
+            "placeholders; name another PriorityClass"
+        )
+
+
+def _on_create(request: Request, policy: Policy) -> Iterator[str]:
+    pod = request.new(Pod)
+    if policy.leaves_alone(request, pod):
+        yield from _node_with_gates(pod)
+        return
+    needs_gate = policy.needs_gate(request, pod)
+    yield from evasions(pod, needs_gate)
+    if needs_gate and names.GATE not in pod.gates and not pod.spec.node_name:
+        yield (
+            f"spec.schedulingGates: the gate {names.GATE} is missing; create the pod again, and "
+            "if this repeats, stop the other mutating webhook that removes it"
+        )
+    reserved = () if is_daemon(request, pod) else (names.DAEMON_ANNOTATION,)
+    for key in (*names.OPERATOR_ANNOTATIONS, *reserved):
+        if key in pod.metadata.annotations:
+            yield f"{marks.annotation_field(key)}: only Muster writes this; remove it"
+    yield from marks.refusals(pod.metadata.labels, pod.metadata.annotations)
+
+
+def _on_update(request: Request, policy: Policy) -> Iterator[str]:
+    old, new = request.old(Pod), request.new(Pod)
+    before, after = set(old.gates), set(new.gates)
+    for gate in sorted(after - before):
+        yield (
+            f"spec.schedulingGates: gates can only be removed, and {quoted(gate)} is new; set it "
+            "when the pod is created"
+        )
+    yield from _node_with_gates(new)
+    if policy.is_operator(request):
+        return
+    if names.GATE in before - after and not policy.is_admin(request):
+        admins = "".join(f" or the group {group}" for group in sorted(policy.admin_groups))
+        yield (
+            f"spec.schedulingGates: only Muster{admins} may lift {names.GATE}; leave it in "
+            "place, and see `kubectl describe pod` for what the pod waits for"
+        )
+    was, now = old.metadata, new.metadata
+    yield from _changes(names.PROTECTED_LABELS, was.labels, now.labels, marks.label_field)
+    yield from _changes(
+        names.PROTECTED_ANNOTATIONS, was.annotations, now.annotations, marks.annotation_field
+    )
+
+
+def _node_with_gates(pod: Pod) -> Iterator[str]:
+    if pod.spec.node_name and pod.gates:
+        yield "spec.nodeName: a pod cannot have both nodeName and scheduling gates; remove one"
+
+
+def _changes(
+    keys: Sequence[str], old: Mapping[str, str], new: Mapping[str, str], field: Callable[[str], str]
+) -> Iterator[str]:
+    for key in keys:
+        if old.get(key) != new.get(key):
+            mend = f"keep it at {quoted(old[key])}" if key in old else "leave it unset"
+            yield f"{field(key)}: cannot be changed on an existing pod; {mend}, or create a new pod"
