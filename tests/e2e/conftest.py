@@ -41,3 +41,8 @@ def pytest_runtest_makereport(
             if tail := sandbox.log_tail(name):
                 report.sections.append((f"end of the {name} log", tail))
     return report
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """Start the shared sandbox last, so that it never runs beside a test's own."""
+    items.sort(key=lambda item: "sandbox" in getattr(item, "fixturenames", ()))
