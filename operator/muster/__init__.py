@@ -1,0 +1,1 @@
+"""Muster: elastic quotas, gangs and group reservations on the stock kube-scheduler."""

@@ -1,0 +1,1 @@
+"""Public names, quantities and typed views of Kubernetes objects."""

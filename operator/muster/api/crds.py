@@ -1,0 +1,139 @@
+"""Typed views of Queue, PodGroup and Reservation."""
+
+from typing import Literal
+
+from muster.api.objects import (
+    Affinity,
+    Condition,
+    LabelSelector,
+    Object,
+    PodTemplate,
+    SpreadConstraint,
+    Toleration,
+    View,
+)
+from muster.api.quantity import Quantity
+
+Ordering = Literal["Fifo", "Fair", "StateAware", "ShortestFirst"]
+PreemptionPolicy = Literal["Never", "Reclaim", "ReclaimAndPriority"]
+
+
+class Preemption(View, frozen=True):
+    policy: PreemptionPolicy | None = None
+    delay: str | None = None
+    fence: bool | None = None
+
+
+class QueueSpec(View, frozen=True):
+    """None is an unset field, which the chart's queueDefaults fills."""
+
+    parent: str | None = None
+    guaranteed: dict[str, Quantity] | None = None
+    max: dict[str, Quantity] | None = None
+    weight: float | None = None
+    namespace_selector: LabelSelector | None = None
+    ordering: Ordering | None = None
+    starting_timeout: str | None = None
+    overtake_for: str | None = None
+    max_running_applications: int | None = None
+    when_full: Literal["Wait", "ScaleUp"] | None = None
+    scale_up_timeout: str | None = None
+    preemption: Preemption | None = None
+    paused: bool | None = None
+
+
+class Waiting(View, frozen=True):
+    reason: str = ""
+    message: str = ""
+    pods: int = 0
+
+
+class QueueStatus(View, frozen=True):
+    used: dict[str, Quantity] = {}
+    borrowed: dict[str, Quantity] = {}
+    waiting_pods: int = 0
+    running_pods: int = 0
+    waiting: tuple[Waiting, ...] = ()
+    message: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class Queue(Object, frozen=True):
+    spec: QueueSpec = QueueSpec()
+    status: QueueStatus = QueueStatus()
+
+
+class Role(View, frozen=True):
+    name: str
+    min_member: int = 1
+    resources: dict[str, Quantity] | None = None
+    labels: dict[str, str] = {}
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    affinity: Affinity | None = None
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+
+
+class PodGroupSpec(View, frozen=True):
+    queue: str = ""
+    min_member: int = 0
+    roles: tuple[Role, ...] = ()
+    timeout: str = "15m"
+    on_timeout: Literal["Requeue", "Release", "Fail"] = "Requeue"
+
+    @property
+    def minimum(self) -> int:
+        return self.min_member + sum(role.min_member for role in self.roles)
+
+
+class PodGroupStatus(View, frozen=True):
+    phase: str = ""
+    message: str = ""
+    conditions: tuple[Condition, ...] = ()
+    queue: str = ""
+    min_member: int = 0
+    members: int = 0
+    bound: int = 0
+    succeeded: int = 0
+    attempts: int = 0
+    released: bool = False
+    admitted_at: str | None = None
+    started_at: str | None = None
+    stalled_since: str | None = None
+    retry_at: str | None = None
+
+
+class PodGroup(Object, frozen=True):
+    spec: PodGroupSpec = PodGroupSpec()
+    status: PodGroupStatus = PodGroupStatus()
+
+
+class ReservationSpec(View, frozen=True):
+    queue: str = ""
+    replicas: int = 1
+    template: PodTemplate = PodTemplate()
+    mode: Literal["AllOrNothing", "Trickle"] = "AllOrNothing"
+    start_time: str | None = None
+    ttl: str = "24h"
+
+
+class NodeCount(View, frozen=True):
+    name: str
+    count: int
+
+
+class ReservationStatus(View, frozen=True):
+    phase: str = ""
+    message: str = ""
+    conditions: tuple[Condition, ...] = ()
+    queue: str = ""
+    reserved: int = 0
+    claimed: int = 0
+    nodes: tuple[NodeCount, ...] = ()
+    available_at: str | None = None
+    expires_at: str | None = None
+
+
+class Reservation(Object, frozen=True):
+    spec: ReservationSpec = ReservationSpec()
+    status: ReservationStatus = ReservationStatus()

@@ -1,0 +1,80 @@
+"""The names that users and their programs depend on."""
+
+from enum import StrEnum
+
+GROUP = "muster.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+GATE = "muster.dev/admission"
+MANAGED_LABEL = "muster.dev/managed"
+ADMITTED_CONDITION = "muster.dev/Admitted"
+
+APPLICATION_LABEL = "applicationId"
+SPARK_APPLICATION_LABEL = "spark-app-selector"
+STATE_AWARE_LABEL = "stateAware"
+QUEUE_LABEL = "muster.dev/queue"
+POD_GROUP_LABEL = "muster.dev/pod-group"
+ROLE_LABEL = "muster.dev/role"
+RESERVATION_LABEL = "muster.dev/reservation"
+PLACEHOLDER_LABEL = "muster.dev/placeholder"
+
+QUEUE_ANNOTATION = "muster.dev/queue"  # on a namespace
+MIN_MEMBER_ANNOTATION = "muster.dev/min-member"
+DURATION_ANNOTATION = "muster.dev/duration"
+PREEMPTIBLE_ANNOTATION = "muster.dev/preemptible"
+
+# Written by the webhook on pods that the DaemonSet controller itself sent.
+DAEMON_ANNOTATION = "muster.dev/daemon"
+# Written by the operator with the lift, so that a restart charges the same queue.
+ADMITTED_QUEUE_ANNOTATION = "muster.dev/admitted-queue"
+ADMITTED_AT_ANNOTATION = "muster.dev/admitted-at"
+OPERATOR_ANNOTATIONS = (ADMITTED_QUEUE_ANNOTATION, ADMITTED_AT_ANNOTATION)
+
+# Marks that decide who is charged, and so cannot change once the pod exists.
+PROTECTED_LABELS = (
+    APPLICATION_LABEL,
+    SPARK_APPLICATION_LABEL,
+    STATE_AWARE_LABEL,
+    QUEUE_LABEL,
+    POD_GROUP_LABEL,
+    ROLE_LABEL,
+    RESERVATION_LABEL,
+    PLACEHOLDER_LABEL,
+)
+PROTECTED_ANNOTATIONS = (
+    *OPERATOR_ANNOTATIONS,
+    DAEMON_ANNOTATION,
+    MIN_MEMBER_ANNOTATION,
+    DURATION_ANNOTATION,
+)
+
+# On placeholders: who holds the place (Kind/name/uid), for which role, and until when.
+HOLDER_ANNOTATION = "muster.dev/holder"
+PLACE_ROLE_ANNOTATION = "muster.dev/place-role"
+KEPT_UNTIL_ANNOTATION = "muster.dev/kept-until"
+# On a PodGroup that the operator made from its pods' annotations.
+DECLARED_LABEL = "muster.dev/declared-by-pods"
+
+# Placeholders use a twin of their owner's PriorityClass that never preempts.
+PLACEHOLDER_CLASS_PREFIX = "muster-placeholder-"
+
+MAX_MEMBERS = 10_000
+MAX_ROLES = 32
+
+
+class Reason(StrEnum):
+    """Why a pod, PodGroup or Reservation is not admitted."""
+
+    QUEUE_NOT_FOUND = "QueueNotFound"
+    QUEUE_NOT_ALLOWED = "QueueNotAllowed"
+    QUEUE_PAUSED = "QueuePaused"
+    OTHER_GATES = "OtherGates"
+    WAITING_FOR_TURN = "WaitingForTurn"
+    WAITING_FOR_QUOTA = "WaitingForQuota"
+    WAITING_FOR_NODES = "WaitingForNodes"
+    WAITING_FOR_VOLUME = "WaitingForVolume"
+    WAITING_FOR_MEMBERS = "WaitingForMembers"
+    WAITING_FOR_RESERVATION = "WaitingForReservation"
+    EXCEEDS_QUOTA = "ExceedsQuota"
+    EXCEEDS_CLUSTER = "ExceedsCluster"

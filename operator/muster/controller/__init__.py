@@ -1,0 +1,1 @@
+"""The operator: joins the API server to the engine."""

@@ -1,0 +1,1 @@
+"""The decision core. It is told facts and the time, and does no I/O."""

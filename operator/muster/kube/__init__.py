@@ -1,0 +1,1 @@
+"""Talking to the API server: client, list-and-watch, Lease and write queue."""

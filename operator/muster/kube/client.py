@@ -1,0 +1,164 @@
+"""Plain aiohttp calls to the API server: half the CPU of the official asyncio client."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, Self
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from muster.kube.credentials import Credentials
+
+JSON = "application/json"
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+# Asks for metadata alone, where the answer's body is of little use.
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+
+Body = dict[str, Any]
+Params = Mapping[str, str]
+_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
+
+
+class ApiError(Exception):
+    """The API server refused a request, or (status 0) could not be reached."""
+
+    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        return self.status in (0, 401, 408, 429) or self.status >= 500
+
+
+def api_path(
+    api_version: str, plural: str, namespace: str = "", name: str = "", subresource: str = ""
+) -> str:
+    """Build a path in which a name stays one segment, whatever it holds."""
+    parts = ["/api/v1" if api_version == "v1" else f"/apis/{api_version}"]
+    if namespace:
+        parts += ["namespaces", quote(namespace, safe="")]
+    parts += [plural, quote(name, safe=""), subresource]
+    return "/".join(part for part in parts if part)
+
+
+class Client:
+    """Use as `async with Client(Credentials()) as client`. It never retries."""
+
+    def __init__(self, credentials: Credentials, user_agent: str = "muster") -> None:
+        self.credentials = credentials
+        self._reloading = asyncio.Lock()
+        self._rejected = False
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=credentials.ssl_context(), limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compression costs the API server more than it saves inside a cluster.
+            headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
+            read_bufsize=2**18,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, params: Params | None = None) -> Body:
+        return _decode(await self.request("GET", path, params=params))
+
+    async def create(self, path: str, body: Body, params: Params | None = None) -> Body:
+        return _decode(await self.request("POST", path, body, params=params))
+
+    async def replace(self, path: str, body: Body) -> Body:
+        return _decode(await self.request("PUT", path, body))
+
+    async def patch(self, path: str, body: Body | list[Body], content_type: str = MERGE) -> Body:
+        return _decode(await self.request("PATCH", path, body, content_type=content_type))
+
+    async def delete(self, path: str, options: Body | None = None) -> Body:
+        return _decode(await self.request("DELETE", path, options))
+
+    async def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Params | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> bytes:
+        headers = {"Accept": accept, "Content-Type": content_type}
+        data = None if body is None else msgspec.json.encode(body)
+        async with self._open(method, path, headers, params, data, _TIMEOUT) as response:
+            return await response.read()
+
+    async def stream(self, path: str, params: Params, silence: float) -> AsyncIterator[list[bytes]]:
+        """Yield the lines of a watch as they come. Fail if none comes for `silence` seconds."""
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
+        async with self._open("GET", path, {"Accept": JSON}, params, None, timeout) as response:
+            rest = b""
+            async for chunk in response.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield lines
+
+    @asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str],
+        params: Params | None,
+        data: bytes | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        if self._rejected or self.credentials.stale:
+            await self._reload()
+        if self.credentials.authorization:
+            headers["Authorization"] = self.credentials.authorization.strip()
+        server = self.credentials.server
+        try:
+            async with self._session.request(
+                method,
+                server + path,
+                headers=headers,
+                params=params,
+                data=data,
+                timeout=timeout,
+                server_hostname=self.credentials.configuration.tls_server_name,
+            ) as response:
+                if response.status >= 400:
+                    self._rejected = response.status == 401
+                    raise await _refusal(response)
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ApiError(0, f"cannot reach {server}: {str(error) or 'timed out'}") from error
+
+    async def _reload(self) -> None:
+        async with self._reloading:
+            if self._rejected or self.credentials.stale:
+                self._rejected = False
+                await asyncio.to_thread(self.credentials.reload)  # may run an exec plugin
+
+
+def _decode(body: bytes) -> Body:
+    return msgspec.json.decode(body, type=Body)
+
+
+async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
+    body = await response.read()
+    try:
+        message = str(_decode(body)["message"])
+    except (msgspec.DecodeError, KeyError):
+        message = body.decode(errors="replace").strip()[:500] or f"HTTP {response.status}"
+    retry_after = response.headers.get("Retry-After", "")
+    return ApiError(response.status, message, float(retry_after) if retry_after.isdigit() else 0.0)

@@ -1,0 +1,160 @@
+"""List-and-watch for one kind. It keeps only names, and reports deletions missed in a gap."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+import msgspec
+
+from muster.api.objects import Object, View
+from muster.kube.client import ApiError, Client, Params
+
+log = logging.getLogger(__name__)
+T = TypeVar("T", bound=Object)
+
+_PAGE = 1000
+_MAX_PAUSE = 5.0
+
+
+class _Event(View, frozen=True):
+    type: str
+    object: msgspec.Raw
+
+
+class _ListMetadata(View, frozen=True):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(View, frozen=True):
+    metadata: _ListMetadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Status(View, frozen=True):
+    code: int = 0
+    message: str = ""
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_object = msgspec.json.Decoder(Object).decode
+
+
+class Watch(Generic[T]):
+    """Calls `on_change(view)` and `on_delete(key)`, where a key is `namespace/name` or `name`.
+
+    A re-created object always arrives as a deletion and then a change.
+    """
+
+    # The server ends each watch after this long, so a longer silence is a dead connection.
+    lifetime = 40
+
+    def __init__(
+        self,
+        client: Client,
+        path: str,
+        view: type[T],
+        on_change: Callable[[T], object],
+        on_delete: Callable[[str], object],
+        params: Params | None = None,
+    ) -> None:
+        self.path = path
+        self.listed = asyncio.Event()
+        self._client = client
+        self._decode = msgspec.json.Decoder(view).decode
+        self._on_change = on_change
+        self._on_delete = on_delete
+        self._params = dict(params or {})
+        self._uids: dict[str, str] = {}
+        self._version = ""
+        self._heard_at = time.monotonic()
+
+    @property
+    def silence(self) -> float:
+        """Seconds since the API server last answered."""
+        return time.monotonic() - self._heard_at
+
+    async def run(self) -> None:
+        """Follow the kind until cancelled."""
+        pause = 0.1
+        while True:
+            try:
+                if not self._version:
+                    await self._list()
+                await self._follow()
+                pause = 0.1
+            except ApiError as error:
+                if error.status == 410 or "Too large resource version" in error.message:
+                    self._version = ""
+                log.warning("watch of %s: %s", self.path, error.message)
+                await asyncio.sleep(max(pause * random.uniform(0.5, 1), error.retry_after))
+                pause = min(pause * 2, _MAX_PAUSE)
+
+    async def _list(self) -> None:
+        missing = set(self._uids)
+        params = self._params | {"limit": str(_PAGE)}
+        while True:
+            body = await self._client.request("GET", self.path, params=params)
+            page = msgspec.json.decode(body, type=_Page)
+            self._heard_at = time.monotonic()
+            for raw in page.items or ():
+                missing.discard(self._changed(raw).metadata.key)
+            if not page.metadata.next_page:
+                break
+            params["continue"] = page.metadata.next_page
+        for key in missing:
+            self._deleted(key)
+        self._version = page.metadata.resource_version
+        self.listed.set()
+
+    async def _follow(self) -> None:
+        params = self._params | {
+            "watch": "true",
+            "resourceVersion": self._version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(self.lifetime),
+        }
+        async for lines in self._client.stream(self.path, params, self.lifetime + 10):
+            self._heard_at = time.monotonic()
+            for line in lines:
+                self._dispatch(_decode_event(line))
+        self._heard_at = time.monotonic()
+
+    def _dispatch(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            status = msgspec.json.decode(event.object, type=_Status)
+            raise ApiError(status.code, status.message)
+        if event.type in ("ADDED", "MODIFIED"):
+            metadata = self._changed(event.object).metadata
+        else:
+            metadata = _decode_object(event.object).metadata
+            if event.type == "DELETED":
+                self._deleted(metadata.key)
+        self._version = metadata.resource_version
+
+    def _changed(self, raw: msgspec.Raw) -> Object:
+        try:
+            view = self._decode(raw)
+        except msgspec.ValidationError as error:
+            bare = _decode_object(raw)
+            log.error("skipping %s in %s: %s", bare.metadata.key, self.path, error)
+            return bare
+        key, uid = view.metadata.key, view.metadata.uid
+        if self._uids.get(key, uid) != uid:
+            self._deleted(key)
+        self._uids[key] = uid
+        try:
+            self._on_change(view)
+        except Exception:  # one bad object must not stop the rest
+            log.exception("cannot take in %s from %s", key, self.path)
+        return view
+
+    def _deleted(self, key: str) -> None:
+        if self._uids.pop(key, None) is not None:
+            try:
+                self._on_delete(key)
+            except Exception:
+                log.exception("cannot forget %s from %s", key, self.path)
