@@ -1,0 +1,119 @@
+"""The real aiohttp application on a loopback port, and a client that sends it reviews."""
+
+import asyncio
+import base64
+import copy
+import http.client
+import json
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jsonpatch
+import msgspec
+import pytest
+from aiohttp import web
+
+from muster.api.crds import Queue
+from muster_webhook.policy import Policy
+from muster_webhook.server import admission_app, runner
+
+Manifest = dict[str, Any]
+
+OPERATOR = "system:serviceaccount:muster-system:muster-operator"
+POLICY = Policy(OPERATOR, frozenset({"muster:admins"}), frozenset({"monitoring"}))
+
+
+@dataclass
+class Answer:
+    allowed: bool
+    message: str
+    warnings: list[str]
+    patch: list[Manifest]
+    object: Manifest  # with the patch applied
+
+
+class Webhook:
+    def __init__(self, port: int, queues: dict[str, Queue]) -> None:
+        self.port = port
+        self.operator = OPERATOR
+        self._queues = queues
+
+    def store_queue(self, manifest: Manifest) -> None:
+        self._queues[manifest["metadata"]["name"]] = msgspec.convert(manifest, Queue)
+
+    def mutate(self, pod: Manifest, **request: Any) -> Answer:
+        return self.review("/mutate/pods", pod, **request)
+
+    def validate(self, manifest: Manifest, **request: Any) -> Answer:
+        path = "/validate/pods" if manifest["kind"] == "Pod" else "/validate/resources"
+        return self.review(path, manifest, **request)
+
+    def review(self, path: str, manifest: Manifest, **request: Any) -> Answer:
+        review = self.envelope(manifest, **request)
+        status, text = self.post(path, json.dumps(review).encode())
+        assert status == 200, text
+        response = json.loads(text)["response"]
+        assert response["uid"] == review["request"]["uid"]
+        assert ("patch" in response) == (response.get("patchType") == "JSONPatch")
+        patch = json.loads(base64.b64decode(response["patch"])) if "patch" in response else []
+        message = response.get("status", {}).get("message", "")
+        patched = jsonpatch.apply_patch(copy.deepcopy(manifest), patch)
+        return Answer(response["allowed"], message, response.get("warnings", []), patch, patched)
+
+    @staticmethod
+    def envelope(
+        manifest: Manifest,
+        *,
+        old: Manifest | None = None,
+        user: str = "alice",
+        groups: Sequence[str] = (),
+        **fields: Any,
+    ) -> Manifest:
+        request = {
+            "uid": str(uuid.uuid4()),
+            "kind": {"kind": manifest["kind"]},
+            "namespace": "team",
+            "operation": "CREATE" if old is None else "UPDATE",
+            "userInfo": {"username": user, "groups": list(groups)},
+            "object": manifest,
+            "oldObject": old,
+        } | fields
+        return {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
+
+    def post(
+        self, path: str, body: bytes, content_type: str = "application/json", method: str = "POST"
+    ) -> tuple[int, str]:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        try:
+            connection.request(method, path, body, {"Content-Type": content_type})
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()
+
+
+@pytest.fixture(scope="module")
+def webhook() -> Iterator[Webhook]:
+    queues: dict[str, Queue] = {}
+
+    async def find_queue(name: str) -> Queue | None:
+        return queues.get(name)
+
+    async def start() -> web.AppRunner:
+        server = runner(admission_app(POLICY, find_queue))
+        await server.setup()
+        await web.TCPSite(server, "127.0.0.1", 0).start()
+        return server
+
+    loop = asyncio.new_event_loop()
+    server = loop.run_until_complete(start())
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    yield Webhook(server.addresses[0][1], queues)
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.run_until_complete(server.cleanup())
+    loop.close()
