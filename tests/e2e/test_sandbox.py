@@ -8,7 +8,7 @@ import pytest
 
 from support.cluster import SYSTEM_NAMESPACE, Cluster, condition, has_gate
 from support.manifests import job, pod
-from support.rest import Rest
+from support.rest import ApiError, Rest
 from support.sandbox import Sandbox
 from support.waiting import eventually
 
@@ -36,6 +36,16 @@ def processes(*words: str) -> list[int]:
 
 def test_default_namespace_is_managed(cluster: Cluster) -> None:
     assert has_gate(cluster.create(pod("a"), "default", dry_run=True))
+
+
+def test_kubectl_and_helm_reach_the_cluster(cluster: Cluster) -> None:
+    assert cluster.kubectl("get", "serviceaccounts", "-oname").stdout == "serviceaccount/default\n"
+    assert "STATUS: deployed" in cluster.helm("status", "muster").stdout
+
+
+def test_the_api_server_enforces_rbac(cluster: Cluster) -> None:
+    with pytest.raises(ApiError, match=r'403: .* User "alice" cannot list'):
+        cluster.as_user("alice", ["staff", "guests"]).list("Pod")
 
 
 def test_webhook_calls_can_be_counted(plain: Cluster) -> None:

@@ -86,7 +86,7 @@ class Pod(Object, frozen=True):
 
 
 class NodeStatus(objects.NodeStatus, frozen=True):
-    capacity: dict[str, Quantity] = {}  # noqa: RUF012 (msgspec copies it)
+    capacity: dict[str, Quantity] = {}
     conditions: tuple[Condition, ...] = ()
 
 
