@@ -1,19 +1,72 @@
 """The `muster-operator` command."""
 
-import argparse
 import asyncio
+import logging
+import os
+import signal
+import socket
+import sys
+from collections.abc import Awaitable, Sequence
 
+from muster.controller.leader import Leader
+from muster.controller.options import Options, parse_options
 from muster.controller.probes import serve_probes
+from muster.kube.client import Client
+from muster.kube.credentials import Credentials, CredentialsError
+from muster.kube.lease import Lease
+
+log = logging.getLogger(__name__)
+
+_LONGEST_SILENCE = 180.0
 
 
-async def _run(host: str, port: int) -> None:
-    async with serve_probes(host, port, {"/healthz": lambda: None, "/readyz": lambda: None}):
-        await asyncio.Event().wait()
+def main(argv: Sequence[str] | None = None) -> None:
+    options = parse_options(argv)
+    logging.basicConfig(
+        level=options.log_level.upper(), format="%(asctime)s %(levelname)s %(message)s"
+    )
+    if options.log_level != "debug":
+        logging.getLogger("kopf").setLevel(logging.WARNING)
+    try:
+        sys.exit(asyncio.run(_operate(options)))
+    except (CredentialsError, OSError) as error:
+        sys.exit(f"muster-operator: {error}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--host", default="127.0.0.1")
-    parser.add_argument("--port", type=int, default=8080)
-    options, _ = parser.parse_known_args()
-    asyncio.run(_run(options.host, options.port))
+async def _operate(options: Options) -> str | None:
+    """Return why it had to stop, or None if it was asked to."""
+    stop = asyncio.Event()
+    for signum in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signum, stop.set)
+    lease = Lease(options.namespace, "muster-operator", os.getenv("POD_NAME", socket.gethostname()))
+
+    async with Client(Credentials(), "muster-operator") as client:
+        leader = Leader(client, lease, options)
+
+        def unhealthy() -> str | None:
+            silent = [w.path for w in leader.watches if w.silence > _LONGEST_SILENCE]
+            return f"no answer to the watch of {silent[0]}" if leader.admitting and silent else None
+
+        def unready() -> str | None:
+            if lease.held:
+                return unhealthy() if leader.admitting else "listing the cluster"
+            return None if lease.holder else "looking for the Lease"
+
+        checks = {"/healthz": unhealthy, "/readyz": unready}
+        async with serve_probes(options.host, options.port, checks), lease.campaign():
+            await _first(lease.wait_until(held=True), stop.wait())
+            if stop.is_set():
+                return None
+            log.info("holding the Lease")
+            watchdog = asyncio.create_task(lease.wait_until(held=False))
+            watchdog.add_done_callback(lambda _: stop.set())
+            await leader.run(stop)
+            watchdog.cancel()
+            return None if lease.held else "muster-operator: lost the Lease"
+
+
+async def _first(*awaitables: Awaitable[object]) -> None:
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in tasks:
+        task.cancel()

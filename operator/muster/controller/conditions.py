@@ -1,0 +1,116 @@
+"""Keeps each waiting pod's condition true to its reason, and clears it after the lift."""
+
+import time
+from collections import OrderedDict, deque
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
+
+from muster.api import names
+from muster.api.duration import format_time
+from muster.engine.engine import Engine
+from muster.engine.pod import Pod, Stage
+from muster.kube import pods
+from muster.kube.client import Body, Client
+
+Report = tuple[str, str, Callable[[], Awaitable[object]]]  # key, tenant, send
+
+_CHECKS_PER_TICK = 200
+_SAME_REASON_AT_MOST_EVERY = 2.0  # numbers in a message can change with every admission
+
+
+class PodConditions:
+    def __init__(self, engine: Engine, client: Client, delay: float) -> None:
+        self._engine = engine
+        self._client = client
+        self._delay = delay
+        # Pods that have no true condition yet. Namespaces take turns.
+        self._due: OrderedDict[str, OrderedDict[Pod, float]] = OrderedDict()
+        self._rotation: deque[Pod] = deque()
+        self._written_at: dict[Pod, float] = {}
+        self._checks_left = 0
+
+    def note(self, pod: Pod) -> None:
+        """Take in a pod that has just been observed."""
+        waits = pod.gated and not pod.finished
+        if (waits and pod not in self._written_at) or (pod.reported and not pod.gated):
+            due = self._due.setdefault(pod.namespace, OrderedDict())
+            due.setdefault(pod, time.monotonic() + self._delay)
+            if not waits:
+                due[pod] = 0.0
+                due.move_to_end(pod, last=False)
+        elif not waits:
+            self._due.get(pod.namespace, OrderedDict()).pop(pod, None)
+
+    def note_change(self) -> None:
+        self._checks_left = len(self._rotation)
+
+    def reports(self) -> Iterator[Report]:
+        for pod in self._candidates():
+            if self._is_outdated(pod):
+                if pod in self._written_at:
+                    self._written_at[pod] = time.monotonic()
+                yield pod.key, pod.namespace, partial(self._write, pod)
+
+    def _candidates(self) -> Iterator[Pod]:
+        checks = min(self._checks_left, len(self._rotation), _CHECKS_PER_TICK)
+        for turn in range(_CHECKS_PER_TICK):
+            new = self._next_due()
+            if new:
+                yield new
+            if turn < checks:
+                self._checks_left -= 1
+                pod = self._rotation.popleft()
+                if pod.gated and not pod.finished:
+                    self._rotation.append(pod)
+                    yield pod
+                else:
+                    del self._written_at[pod]
+            elif not new:
+                return
+
+    def _next_due(self) -> Pod | None:
+        now = time.monotonic()
+        for namespace, due in list(self._due.items()):
+            if not due:
+                del self._due[namespace]
+            elif next(iter(due.values())) <= now:
+                self._due.move_to_end(namespace)
+                pod, _ = due.popitem(last=False)
+                if pod.gated and not pod.finished and pod not in self._written_at:
+                    self._written_at[pod] = 0.0
+                    self._rotation.append(pod)
+                return pod
+        return None
+
+    def _is_outdated(self, pod: Pod) -> bool:
+        if pod.gone or (pod.gated and pod.stage is not Stage.WAITING and not pod.reported):
+            return False
+        why = self._engine.explain(pod)
+        if why is None:
+            return pod.reported is not None and not pod.gated
+        if why == pod.reported:
+            return False
+        recent = time.monotonic() < self._written_at.get(pod, 0) + _SAME_REASON_AT_MOST_EVERY
+        if recent and pod.reported and pod.reported[0] == why.reason:
+            self.note_change()
+            return False
+        return True
+
+    async def _write(self, pod: Pod) -> None:
+        why = self._engine.explain(pod)
+        if pod.gone or why == pod.reported:
+            return
+        reason, message = why or ("Admitted", "")
+        condition: Body = {
+            "type": names.ADMITTED_CONDITION,
+            "status": str(why is None),
+            "reason": str(reason),
+            "message": message or None,
+        }
+        if why is None or pod.reported is None:
+            condition["lastTransitionTime"] = format_time(time.time())
+        status: Body = {"conditions": [condition]}
+        if pod.phase != "Failed":  # then the message is the kubelet's
+            status["message"] = message or None
+        await pods.patch_status(self._client, pod, status)
+        pod.reported = why

@@ -1,0 +1,89 @@
+"""The flags of `muster-operator`."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from muster.api.crds import QueueSpec
+from muster.api.duration import DurationError, parse_duration
+from muster.engine.settings import QueuePolicy, Settings
+
+
+@dataclass(frozen=True)
+class Options:
+    engine: Settings
+    host: str
+    port: int
+    namespace: str
+    placeholder_image: str
+    status_delay: float
+    status_writes_per_second: int
+    log_level: str
+
+
+def parse_options(argv: Sequence[str] | None = None) -> Options:
+    parser = argparse.ArgumentParser(
+        prog="muster-operator",
+        description="Lift the gates of pods once their quota and gang conditions hold.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--host", default="127.0.0.1", help="address of the probes")
+    add("--port", type=int, default=8080, help="HTTP port for /healthz and /readyz")
+    add("--namespace", default="muster-system", help="namespace of the Lease; never managed")
+    add("--queue-defaults", type=_queue_defaults, default="{}", help="a Queue spec, as JSON")
+    add("--manage-all-namespaces", action="store_true", help="and not only labelled ones")
+    add("--excluded-namespace", action="append", default=[], help="never managed; repeatable")
+    add("--placeholder-image", default="registry.k8s.io/pause:3.10", help="a pause container")
+    add(
+        "--nominate",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="write status.nominatedNodeName on gated pods",
+    )
+    add("--bind-timeout", type=_duration, default="2m", help="for a lifted pod to keep node room")
+    add("--replacement-timeout", type=_duration, default="1m", help="to keep a member's place")
+    add("--status-delay", type=_duration, default="1s", help="before a wait is reported")
+    add("--status-writes-per-second", type=int, default=20, help="budget for status and Events")
+    levels = ("debug", "info", "warning", "error")
+    add("--log-level", type=str.lower, choices=levels, default="info", help="least level logged")
+    flags = parser.parse_args(argv)
+    if flags.status_writes_per_second < 1:
+        parser.error("--status-writes-per-second must be at least 1")
+    return Options(
+        engine=Settings(
+            queue_defaults=flags.queue_defaults,
+            manage_all_namespaces=flags.manage_all_namespaces,
+            excluded_namespaces=frozenset(
+                {"kube-system", flags.namespace, *flags.excluded_namespace}
+            ),
+            nominate=flags.nominate,
+            bind_timeout=flags.bind_timeout,
+            replacement_timeout=flags.replacement_timeout,
+        ),
+        host=flags.host,
+        port=flags.port,
+        namespace=flags.namespace,
+        placeholder_image=flags.placeholder_image,
+        status_delay=flags.status_delay,
+        status_writes_per_second=flags.status_writes_per_second,
+        log_level=flags.log_level,
+    )
+
+
+def _duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except DurationError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def _queue_defaults(text: str) -> QueueSpec:
+    try:
+        spec = msgspec.json.decode(text, type=QueueSpec)
+        QueuePolicy.of(QueueSpec(), spec)
+    except (msgspec.DecodeError, ValueError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    return spec

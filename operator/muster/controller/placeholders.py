@@ -1,0 +1,164 @@
+"""The manifest of a placeholder: a pause pod with a seat's scheduling fields and nothing else."""
+
+import itertools
+import math
+
+import msgspec
+
+from muster.api import names
+from muster.api.duration import format_time
+from muster.api.objects import NodeSelectorTerm, Requirement
+from muster.api.quantity import format_resources
+from muster.api.selectors import matches
+from muster.engine.pod import Placeholder
+from muster.engine.shape import PodTerm, Spread
+from muster.kube.client import Body
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_HIGHEST_USER_PRIORITY = 1_000_000_000
+# Stand in for the members' own labels, which a placeholder must not carry.
+_HOLDER_LABEL = "muster.dev/place-of"
+_ROLE_LABEL = "muster.dev/place-role"
+
+
+def priority_class(place: Placeholder) -> Body:
+    """The API server takes preemptionPolicy from the class, so Never needs a class of its own."""
+    value = min(place.shape.priority, _HIGHEST_USER_PRIORITY)
+    name = f"{names.PLACEHOLDER_CLASS_PREFIX}{'minus-' if value < 0 else ''}{abs(value)}"
+    return {
+        "metadata": {"name": name, "labels": {names.PLACEHOLDER_LABEL: "true"}},
+        "value": value,
+        "preemptionPolicy": "Never",
+        "description": "For Muster's placeholder pods only.",
+    }
+
+
+def placeholder_manifest(place: Placeholder, image: str) -> Body:
+    holder = place.holder
+    annotations = {
+        names.HOLDER_ANNOTATION: f"{holder.kind}/{holder.name}/{holder.uid}",
+        names.ADMITTED_QUEUE_ANNOTATION: place.admitted_queue,
+        names.ADMITTED_AT_ANNOTATION: format_time(place.admitted_at, "milliseconds"),
+        names.PLACE_ROLE_ANNOTATION: place.role,
+    }
+    if place.kept_until < math.inf:
+        annotations[names.KEPT_UNTIL_ANNOTATION] = format_time(place.kept_until)
+    resources = format_resources(place.shape.requests)
+    del resources["pods"]
+    container = {
+        "name": "pause",
+        "image": image,
+        "resources": {"requests": resources, "limits": resources},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+    }
+    owner = {"apiVersion": names.API_VERSION, "kind": holder.kind, "name": holder.name}
+    return {
+        "metadata": {
+            "name": place.name,
+            "labels": {
+                names.PLACEHOLDER_LABEL: "true",
+                _HOLDER_LABEL: holder.uid,
+                _ROLE_LABEL: place.role,
+            },
+            "annotations": annotations,
+            "ownerReferences": [owner | {"uid": holder.uid, "controller": True}],
+        },
+        "spec": {
+            "containers": [container],
+            "priorityClassName": priority_class(place)["metadata"]["name"],
+            "terminationGracePeriodSeconds": 0,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": 65535,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "nodeSelector": {rule.key: rule.values[0] for rule in place.shape.rules.labels},
+            "tolerations": msgspec.to_builtins(place.shape.rules.tolerations),
+            **_placement(place),
+        },
+    }
+
+
+def _placement(place: Placeholder) -> Body:
+    affinity: Body = {}
+    if terms := _node_terms(place):
+        affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": msgspec.to_builtins(terms)}}
+    if place.pinned_to:
+        return {"affinity": affinity}
+    traits = place.shape.traits
+    apart = [_pod_term(place, term) for term in traits.anti_affinity]
+    if traits.ports:  # the restricted level forbids host ports; one to a node is their effect
+        own = _selector(_own_kind(place, {place.role}))
+        apart.append({"labelSelector": own, "topologyKey": "kubernetes.io/hostname"})
+    if apart:
+        affinity["podAntiAffinity"] = {_REQUIRED: apart}
+    if traits.affinity:
+        affinity["podAffinity"] = {_REQUIRED: [_pod_term(place, term) for term in traits.affinity]}
+    spread = [_spread(place, rule) for rule in traits.spread]
+    return {"affinity": affinity, "topologySpreadConstraints": spread}
+
+
+def _node_terms(place: Placeholder) -> list[NodeSelectorTerm]:
+    """Required affinity, the volumes' topology and the pin, all at once."""
+    rules = place.shape.rules
+    if place.pinned_to:
+        pin = (Requirement("metadata.name", "In", (place.pinned_to,)),)
+        own = rules.affinity.node_selector_terms if rules.affinity else ()
+        # The expressions stay so that a restarted operator knows which nodes would do.
+        return [NodeSelectorTerm(term.match_expressions, pin) for term in own] or [
+            NodeSelectorTerm((), pin)
+        ]
+    selectors = [*([rules.affinity] if rules.affinity else ()), *rules.volumes]
+    return [
+        NodeSelectorTerm(
+            tuple(requirement for term in terms for requirement in term.match_expressions),
+            tuple(requirement for term in terms for requirement in term.match_fields),
+        )
+        for terms in itertools.product(*(selector.node_selector_terms for selector in selectors))
+        if terms
+    ]
+
+
+def _pod_term(place: Placeholder, term: PodTerm) -> Body:
+    body: Body = {"labelSelector": _rewritten(place, term), "topologyKey": term.topology_key}
+    if term.namespace_selector is not None:
+        body["namespaceSelector"] = _selector(term.namespace_selector)
+    return body | {"namespaces": list(term.namespaces)}
+
+
+def _spread(place: Placeholder, spread: Spread) -> Body:
+    return {
+        "labelSelector": _rewritten(place, spread.term),
+        "topologyKey": spread.term.topology_key,
+        "maxSkew": spread.max_skew,
+        "minDomains": spread.min_domains,
+        "whenUnsatisfiable": "DoNotSchedule",
+        "nodeAffinityPolicy": "Honor" if spread.honours_affinity else "Ignore",
+        "nodeTaintsPolicy": "Honor" if spread.honours_taints else "Ignore",
+    }
+
+
+def _rewritten(place: Placeholder, term: PodTerm) -> Body | None:
+    """A term that selects the members must select their placeholders instead."""
+    roles = {seat.role for seat in (place, *place.peers) if matches(term.selector, seat.labels)}
+    if roles:
+        return _selector(_own_kind(place, roles))
+    selects_nothing = any(r.operator == "In" and not r.values for r in term.selector)
+    return None if selects_nothing else _selector(term.selector)
+
+
+def _own_kind(place: Placeholder, roles: set[str]) -> tuple[Requirement, ...]:
+    return (
+        Requirement(_HOLDER_LABEL, "In", (place.holder.uid,)),
+        Requirement(_ROLE_LABEL, "In", tuple(sorted(roles))),
+    )
+
+
+def _selector(requirements: tuple[Requirement, ...]) -> Body:
+    return {"matchExpressions": msgspec.to_builtins(requirements)}

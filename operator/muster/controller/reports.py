@@ -1,0 +1,155 @@
+"""Tells users what is happening, within a fixed budget of writes and behind every lift."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from msgspec.structs import replace
+
+from muster.api import crds, names
+from muster.api.duration import format_time
+from muster.controller.conditions import PodConditions, Report
+from muster.controller.statuses import Status, Statuses, holder_status, resource_path
+from muster.engine.decisions import Notice
+from muster.engine.engine import Engine
+from muster.engine.pod import HolderRef, Pod
+from muster.engine.summary import Census
+from muster.kube import pods
+from muster.kube.client import METADATA_ONLY, ApiError, Client, api_path
+from muster.kube.writes import Urgency, Write, WriteQueue
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.1
+_BURST_SECONDS = 3
+_MOST_EVENTS = 1000
+# A survey of all statuses takes at most this share of a core, whatever the backlog.
+_SURVEY_SHARE = 0.02
+_SURVEY_AT_MOST_EVERY = 0.3
+
+
+class Reports:
+    def __init__(
+        self, engine: Engine, client: Client, writes: WriteQueue, delay: float, per_second: int
+    ) -> None:
+        self._engine = engine
+        self._client = client
+        self._writes = writes
+        self._per_second = per_second
+        self.statuses = Statuses(client)
+        self.conditions = PodConditions(engine, client, delay)
+        self.events: deque[Notice] = deque(maxlen=_MOST_EVENTS)
+        self.queues: dict[HolderRef, int] = {}  # each Queue object, and its generation
+        self.census: Census | None = None
+        self._outdated: dict[HolderRef, Callable[[], Status | None]] = {}
+        self._changed = True
+        self._survey_after = 0.0
+
+    def note_change(self) -> None:
+        self._changed = True
+        self.conditions.note_change()
+
+    async def run(self) -> None:
+        burst = self._per_second * _BURST_SECONDS
+        budget = float(burst)
+        ticks = itertools.count()
+        while True:
+            await asyncio.sleep(_TICK)
+            budget = min(budget + self._per_second * _TICK, burst)
+            if self._changed and time.monotonic() >= self._survey_after:
+                self._survey()
+            room = int(min(budget, burst - self._writes.counts[Urgency.REPORT]))
+            sources = deque(
+                (self._status_reports(), self.conditions.reports(), self._event_reports())
+            )
+            sources.rotate(next(ticks))  # with a budget of one, each still gets its turn
+            for key, tenant, send in itertools.islice(_in_turn(sources), room):
+                budget -= 1
+                done = partial(_log_refusal, key)
+                self._writes.submit(Write(key, tenant, Urgency.REPORT, send, done))
+
+    def _survey(self) -> None:
+        started = time.monotonic()
+        self._changed = False
+        census = self.census = Census(self._engine)
+        for holder in self._engine.holders:
+            if self.statuses.differs(holder.ref, holder_status(holder)):
+                self._outdated[holder.ref] = partial(holder_status, holder)
+        for ref in self.queues:
+            status = self._queue_status(ref, census)
+            if self.statuses.differs(ref, status):
+                self._outdated[ref] = partial(self._queue_status, ref, census)
+        spent = time.monotonic() - started
+        self._survey_after = started + max(_SURVEY_AT_MOST_EVERY, spent / _SURVEY_SHARE)
+
+    def _queue_status(self, ref: HolderRef, census: Census) -> crds.QueueStatus:
+        status = census.status(self._engine.world.queues.named(ref.name))
+        generation = self.queues.get(ref, 0)
+        conditions = tuple(replace(c, observed_generation=generation) for c in status.conditions)
+        return replace(status, conditions=conditions)
+
+    def _status_reports(self) -> Iterator[Report]:
+        while self._outdated:
+            ref = next(iter(self._outdated))
+            send = partial(self._write_status, ref, self._outdated.pop(ref))
+            yield resource_path(ref), ref.namespace, send
+
+    async def _write_status(self, ref: HolderRef, current: Callable[[], Status | None]) -> None:
+        before = self.statuses.stored.get(ref)
+        await self.statuses.write(ref, current)
+        after = self.statuses.stored.get(ref)
+        if ref.kind == "Queue" and before and after:
+            known = {(condition.type, condition.status) for condition in before.conditions}
+            for condition in after.conditions:
+                if condition.message and (condition.type, condition.status) not in known:
+                    self.events.append(Notice(ref, condition.reason, condition.message, True))
+
+    def _event_reports(self) -> Iterator[Report]:
+        while self.events:
+            notice = self.events.popleft()
+            subject = notice.subject
+            yield f"event/{subject.uid}", subject.namespace, partial(self._write_event, notice)
+
+    async def _write_event(self, notice: Notice) -> None:
+        subject, now = notice.subject, format_time(time.time())
+        api_version, kind = (
+            ("v1", "Pod") if isinstance(subject, Pod) else (names.API_VERSION, subject.kind)
+        )
+        event = {
+            "metadata": {"generateName": f"{subject.name}-"},
+            "involvedObject": {
+                "apiVersion": api_version,
+                "kind": kind,
+                "namespace": subject.namespace,
+                "name": subject.name,
+                "uid": subject.uid,
+            },
+            "type": "Warning" if notice.warning else "Normal",
+            "reason": notice.reason,
+            "message": notice.message[:1024],
+            "source": {"component": "muster"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        # Events about cluster-scoped objects live in the default namespace.
+        path = api_path("v1", "events", subject.namespace or "default")
+        await self._client.request("POST", path, event, accept=METADATA_ONLY)
+
+
+def _in_turn(remaining: deque[Iterator[Report]]) -> Iterator[Report]:
+    while remaining:
+        if report := next(remaining[0], None):
+            remaining.rotate(-1)
+            yield report
+        else:
+            remaining.popleft()
+
+
+def _log_refusal(key: str, error: ApiError | None) -> None:
+    if error and not pods.is_gone(error):
+        log.warning("cannot report on %s: %s", key, error.message)

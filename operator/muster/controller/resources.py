@@ -1,0 +1,150 @@
+"""Queues, PodGroups and Reservations, which reach the engine through kopf."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any
+
+import kopf
+import msgspec
+
+from muster.api import crds, names
+from muster.api.objects import Object
+from muster.controller.reports import Reports
+from muster.engine.decisions import Notice
+from muster.engine.engine import Engine
+from muster.engine.pod import HolderRef
+from muster.kube.client import ApiError, Client, api_path
+from muster.kube.watch import Watch
+
+log = logging.getLogger(__name__)
+
+Resource = crds.Queue | crds.PodGroup | crds.Reservation
+_VIEWS: dict[str, type[Resource]] = {
+    "Queue": crds.Queue,
+    "PodGroup": crds.PodGroup,
+    "Reservation": crds.Reservation,
+}
+# kopf reports no deletions that happen while it re-lists, nor the end of its first list.
+_SWEEP_EVERY = 30.0
+_REMEMBERED_DELETIONS = 10_000
+
+
+class Resources:
+    def __init__(
+        self, engine: Engine, client: Client, reports: Reports, wake: Callable[[], None]
+    ) -> None:
+        self._engine = engine
+        self._client = client
+        self._reports = reports
+        self._wake = wake
+        self._known: dict[tuple[str, str], tuple[HolderRef, int, float]] = {}
+        self._deleted: OrderedDict[str, None] = OrderedDict()
+        self.listed = asyncio.Event()
+
+    async def run_kopf(self, stop: asyncio.Event) -> None:
+        registry = kopf.OperatorRegistry()
+        kopf.on.login(registry=registry)(self._login)
+        for kind in _VIEWS:
+            handler: Any = partial(self._on_event, kind)
+            plural = f"{kind.lower()}s"
+            kopf.on.event(names.GROUP, names.VERSION, plural, id=plural, registry=registry)(handler)
+        settings = kopf.OperatorSettings()
+        settings.persistence.finalizer = "muster.dev/unused"  # else kopf strips other operators'
+        settings.posting.enabled = False
+        settings.scanning.disabled = True
+        settings.watching.server_timeout = Watch.lifetime
+        settings.watching.client_timeout = Watch.lifetime + 10
+        await kopf.operator(
+            registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop
+        )
+
+    async def run_sweeps(self) -> None:
+        while True:
+            try:
+                for kind in _VIEWS:
+                    await self._sweep(kind)
+                self.listed.set()
+                await asyncio.sleep(_SWEEP_EVERY)
+                self._engine.world.queues.prune()
+            except ApiError as error:
+                log.warning("cannot list Muster's resources: %s", error.message)
+                await asyncio.sleep(max(1.0, error.retry_after))
+
+    async def _login(self, **_: Any) -> kopf.ConnectionInfo:
+        credentials = self._client.credentials
+        await asyncio.to_thread(credentials.reload)
+        configuration = credentials.configuration
+        scheme, _space, token = (credentials.authorization or "").strip().partition(" ")
+        return kopf.ConnectionInfo(
+            server=credentials.server,
+            ca_path=configuration.ssl_ca_cert,
+            insecure=not configuration.verify_ssl,
+            scheme=scheme or None,
+            token=token or None,
+            certificate_path=configuration.cert_file,
+            private_key_path=configuration.key_file,
+            expiration=datetime.now(UTC) + timedelta(minutes=5),
+        )
+
+    async def _on_event(self, kind: str, *, event: Mapping[str, Any], **_: Any) -> None:
+        if event["type"] == "DELETED":
+            metadata = msgspec.convert(event["object"], Object).metadata
+            self._remove(kind, metadata.key, metadata.uid)
+        else:
+            self._update(kind, event["object"])
+
+    async def _sweep(self, kind: str) -> None:
+        started = time.monotonic()
+        listing = await self._client.get(api_path(names.API_VERSION, f"{kind.lower()}s"))
+        present = {self._update(kind, body) for body in listing["items"]}
+        for (known_kind, key), (ref, _, since) in list(self._known.items()):
+            if known_kind == kind and ref.uid not in present and since < started:
+                self._remove(kind, key, ref.uid)
+
+    def _update(self, kind: str, body: Mapping[str, Any]) -> str:
+        metadata = msgspec.convert(body, Object).metadata
+        key, ref = metadata.key, HolderRef(kind, metadata.namespace, metadata.name, metadata.uid)
+        known = self._known.get((kind, key))
+        if ref.uid in self._deleted or (
+            known and known[0] == ref and known[1] >= metadata.generation
+        ):
+            return ref.uid
+        if known and known[0] != ref:
+            self._remove(kind, key, known[0].uid)
+        self._known[kind, key] = (ref, metadata.generation, time.monotonic())
+        try:
+            view = msgspec.convert(body, _VIEWS[kind])
+            self._reports.statuses.stored.setdefault(ref, view.status)
+            self._tell(kind, key, view)
+        except (msgspec.ValidationError, ValueError) as error:  # it must not stop the rest
+            self._reports.events.append(Notice(ref, "Invalid", str(error), warning=True))
+            log.error("skipping %s %s: %s", kind, key, error)
+        if kind == "Queue":
+            self._reports.queues[ref] = metadata.generation
+        return ref.uid
+
+    def _remove(self, kind: str, key: str, uid: str) -> None:
+        self._deleted[uid] = None
+        if len(self._deleted) > _REMEMBERED_DELETIONS:
+            self._deleted.popitem(last=False)
+        known = self._known.get((kind, key))
+        if known and known[0].uid == uid:
+            del self._known[kind, key]
+            self._reports.statuses.stored.pop(known[0], None)
+            self._reports.queues.pop(known[0], None)
+            self._tell(kind, key, None)
+
+    def _tell(self, kind: str, key: str, view: Any) -> None:
+        engine = self._engine
+        setters: dict[str, Callable[[str, Any], None]] = {
+            "Queue": engine.set_queue,
+            "PodGroup": engine.set_pod_group,
+            "Reservation": engine.set_reservation,
+        }
+        setters[kind](key, view)
+        self._wake()

@@ -1,0 +1,146 @@
+"""An ask is anything that waits: a lone pod, a gang, or a Reservation's missing places."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+from weakref import WeakValueDictionary
+
+from muster.api.quantity import Resources
+from muster.engine.nodes import Node
+from muster.engine.pod import Pod, Seat
+from muster.engine.queues import Queue
+from muster.engine.shape import PodTerm, Shape
+
+if TYPE_CHECKING:
+    from muster.engine.backlog import Line
+
+Counts = frozenset[tuple[Shape, int]]
+
+# Among asks for which room gathers, a lower rank comes first and never waits for a higher one.
+Rank = tuple[int, float, int]
+REPAIR, PREEMPTOR, PARTIAL, OVERDUE = range(4)
+LAST: Rank = (OVERDUE + 1, 0.0, 0)
+
+
+class Demand:
+    """How many of which shapes. Equal demands are one object."""
+
+    _known: "WeakValueDictionary[Counts, Demand]" = WeakValueDictionary()
+
+    def __init__(self, counts: Counts) -> None:
+        self.shapes = dict(counts)
+        self.total: Resources = {}
+        for shape, count in counts:
+            for name, amount in shape.requests.items():
+                self.total[name] = self.total.get(name, 0) + count * amount
+        # What a node must have free to take any one of its pods.
+        self.least: Resources = {
+            name: least
+            for name in self.total
+            if (least := min(shape.requests.get(name, 0) for shape in self.shapes))
+        }
+        self.priority = min((shape.priority for shape in self.shapes), default=0)
+        self.may_preempt = all(shape.traits.may_preempt for shape in self.shapes)
+        self.social = any(shape.social for shape in self.shapes)
+        self.quota_only = all(shape.traits.quota_only for shape in self.shapes)
+        # Verdicts, each with the version of the facts that it was reached on.
+        self.fits_empty_cluster: tuple[int, bool] = (-1, True)
+        self.cannot_gather_at: tuple[int, int] = (-1, -1)
+
+    @classmethod
+    def of(cls, seats: Sequence[Seat]) -> "Demand":
+        if len(seats) == 1:
+            counts = frozenset(((seats[0].shape, 1),))
+        else:
+            counts = frozenset(Counter(seat.shape for seat in seats).items())
+        demand = cls._known.get(counts)
+        if demand is None:
+            demand = cls._known[counts] = cls(counts)
+        return demand
+
+
+class Terms(NamedTuple):
+    """What, besides its demand, decides whether an ask can go now."""
+
+    overdue: bool
+    partial: bool
+    scale_up: bool
+    new_application: bool
+    passes: bool  # it may use room that gathers for others
+    repelled_by: frozenset[PodTerm]
+
+
+class Kind:
+    """Asks that succeed or fail alike, so that one try answers for them all."""
+
+    __slots__ = ("__weakref__", "demand", "insistent", "smallest", "terms")
+    _known: "WeakValueDictionary[tuple[Demand, Terms], Kind]" = WeakValueDictionary()
+
+    def __init__(self, demand: Demand, terms: Terms) -> None:
+        self.demand = demand
+        self.terms = terms
+        self.insistent = terms.overdue or terms.partial  # room may gather for it
+        self.smallest = demand.least if terms.partial else demand.total  # of any use to it
+
+    @classmethod
+    def of(cls, demand: Demand, terms: Terms) -> "Kind":
+        kind = cls._known.get((demand, terms))
+        if kind is None:
+            kind = cls._known[demand, terms] = cls(demand, terms)
+        return kind
+
+
+class Owner(Protocol):
+    noun: str
+
+    def granted(self, seats: Sequence[Seat], nodes: Sequence[Node | None]) -> None:
+        """Charge these seats now. A seat without a node is left to the autoscaler."""
+
+    def give_way(self) -> None:
+        """Let go of a partial set, which an earlier ask competes for."""
+
+
+class Ask:
+    __slots__ = (
+        "application",
+        "arrival",
+        "demand",
+        "kind",
+        "line",
+        "overdue",
+        "owner",
+        "partial",
+        "queue",
+        "rank",
+        "seats",
+        "since",
+    )
+    kind: Kind  # set when it joins the backlog
+
+    def __init__(
+        self,
+        seats: Sequence[Seat],
+        queue: Queue,
+        since: float,
+        arrival: int,
+        owner: Owner | None = None,
+    ) -> None:
+        self.seats = seats
+        self.demand = Demand.of(seats)
+        self.queue = queue
+        self.since = since
+        self.arrival = arrival
+        self.owner = owner
+        self.application = next((s.application for s in seats if isinstance(s, Pod)), "")
+        self.partial = False  # each seat is of use alone
+        self.overdue = False  # it may no longer be overtaken
+        self.rank: Rank | None = None  # set if it has its turn already
+        self.line: Line | None = None
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [seat for seat in self.seats if isinstance(seat, Pod)]
+
+    @property
+    def noun(self) -> str:
+        return self.owner.noun if self.owner else "pod"

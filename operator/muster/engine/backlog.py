@@ -1,0 +1,136 @@
+"""Waiting asks, grouped by kind, so that work follows what has changed and not what exists.
+
+Each level of the queue tree keeps the kinds below it as open or shut. A kind that failed at a
+level stays shut there, whatever its number of asks, until something it lacks is freed. The root
+stands for node room.
+"""
+
+import heapq
+import itertools
+from collections.abc import Iterator
+
+from muster.engine.asks import Ask, Kind
+from muster.engine.queues import Queue
+
+Position = tuple[float, ...]
+
+
+class Line:
+    """The asks of one kind in one queue; in a Fair queue, of one running application too."""
+
+    __slots__ = ("_entries", "_heap", "kind", "lane", "level")
+    _tickets = itertools.count()
+
+    def __init__(self, level: "Level", kind: Kind, lane: str) -> None:
+        self.level = level
+        self.kind = kind
+        self.lane = lane
+        self._heap: list[tuple[Position, int, Ask]] = []
+        self._entries: dict[Ask, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iter__(self) -> Iterator[Ask]:
+        return iter(self._entries)
+
+    def push(self, ask: Ask, position: Position) -> None:
+        ticket = self._entries[ask] = next(self._tickets)
+        heapq.heappush(self._heap, (position, ticket, ask))
+
+    def discard(self, ask: Ask) -> None:
+        del self._entries[ask]
+        if len(self._heap) > 2 * len(self._entries) + 16:
+            self._heap = [e for e in self._heap if self._entries.get(e[2]) == e[1]]
+            heapq.heapify(self._heap)
+
+    def head(self) -> tuple[Position, Ask]:
+        heap = self._heap
+        while self._entries.get(heap[0][2]) != heap[0][1]:
+            heapq.heappop(heap)
+        return heap[0][0], heap[0][2]
+
+
+class Level:
+    __slots__ = ("below", "lines", "open", "parent", "queue", "shut")
+
+    def __init__(self, queue: Queue, parent: "Level | None") -> None:
+        self.queue = queue
+        self.parent = parent
+        self.lines: dict[Kind, dict[str, Line]] = {}
+        self.below: dict[Kind, set[Level]] = {}  # the children at which each kind is open
+        self.open: set[Kind] = set()
+        self.shut: set[Kind] = set()
+
+    def offer(self, kind: Kind) -> None:
+        if kind not in self.open and kind not in self.shut:
+            self.open.add(kind)
+            if self.parent:
+                self.parent.below.setdefault(kind, set()).add(self)
+                self.parent.offer(kind)
+
+    def close(self, kind: Kind) -> None:
+        if kind in self.open:
+            self._hide(kind)
+            self.shut.add(kind)
+
+    def reopen(self, kind: Kind) -> None:
+        self.shut.discard(kind)
+        self.offer(kind)
+
+    def retract_if_empty(self, kind: Kind) -> None:
+        if kind not in self.lines and kind not in self.below:
+            self.shut.discard(kind)
+            if kind in self.open:
+                self._hide(kind)
+
+    def _hide(self, kind: Kind) -> None:
+        self.open.remove(kind)
+        if parent := self.parent:
+            parent.below[kind].remove(self)
+            if not parent.below[kind]:
+                del parent.below[kind]
+                parent.retract_if_empty(kind)
+
+
+class Backlog:
+    def __init__(self, root: Queue) -> None:
+        self.root = Level(root, None)
+        self.levels: dict[Queue, Level] = {root: self.root}
+        self.additions = 0
+
+    def add(self, ask: Ask, lane: str, position: Position) -> None:
+        level = self._level(ask.queue)
+        lanes = level.lines.setdefault(ask.kind, {})
+        if lane not in lanes:
+            lanes[lane] = Line(level, ask.kind, lane)
+            level.offer(ask.kind)
+        ask.line = lanes[lane]
+        ask.line.push(ask, position)
+        self.additions += 1
+
+    def remove(self, ask: Ask) -> None:
+        line, ask.line = ask.line, None
+        if line is None:
+            return
+        line.discard(ask)
+        if not line:
+            level = line.level
+            del level.lines[line.kind][line.lane]
+            if not level.lines[line.kind]:
+                del level.lines[line.kind]
+                level.retract_if_empty(line.kind)
+
+    def forget(self, queue: Queue) -> None:
+        """Drop a level whose asks, and those below it, have all been removed."""
+        self.levels.pop(queue, None)
+
+    def lines(self, queue: Queue) -> Iterator[Line]:
+        if level := self.levels.get(queue):
+            for lanes in level.lines.values():
+                yield from lanes.values()
+
+    def _level(self, queue: Queue) -> Level:
+        if queue not in self.levels:
+            self.levels[queue] = Level(queue, self._level(queue.parent or self.root.queue))
+        return self.levels[queue]

@@ -1,0 +1,254 @@
+"""The engine's one entrance: tell it facts, step it with the time, and carry out its decisions."""
+
+from functools import partial
+from typing import TypeVar
+
+from muster.api import crds, objects
+from muster.api.names import Reason
+from muster.engine.admission import Admission
+from muster.engine.decisions import (
+    Decision,
+    DeclareGroup,
+    Evict,
+    Fail,
+    Hold,
+    Nominate,
+    Notice,
+    Record,
+    Release,
+)
+from muster.engine.explain import Explainer
+from muster.engine.gang import Gang
+from muster.engine.holder import Holder, Parts
+from muster.engine.holders import Holders
+from muster.engine.intake import Intake
+from muster.engine.launch import Launcher
+from muster.engine.namespaces import read_namespace
+from muster.engine.nodes import Node
+from muster.engine.pod import Placeholder, Pod, Stage, Why, new_record
+from muster.engine.settings import Settings
+from muster.engine.waitlist import Waitlist
+from muster.engine.world import World
+
+T = TypeVar("T")
+
+# How long the watch may take to show a placeholder that we created and deleted again.
+_WATCH_LAG = 30.0
+
+
+class Engine:
+    """Each `set_*` takes an object's key and its view, or None if it is gone, in any order."""
+
+    def __init__(self, settings: Settings) -> None:
+        world = self.world = World(settings)
+        self.launcher = Launcher(world)
+        self.waitlist = Waitlist(world, self.launcher)
+        self.admission = Admission(world, self.waitlist, self.launcher)
+        self._explainer = Explainer(world, self.admission, self.waitlist.gatherings)
+        parts = Parts(world, self.waitlist, self.launcher, self.admission, self._explainer)
+        self.holders = Holders(parts)
+        self._intake = Intake(parts, self.holders)
+        self._nodes_changed = False
+        self._changed_namespaces: set[str] = set()
+
+    def set_pod(self, key: str, view: objects.Pod | None) -> None:
+        world = self.world
+        pod = world.pods.get(key)
+        if pod and (view is None or pod.uid not in ("", view.metadata.uid)):
+            pod.gone = True
+            world.touch(world.pods.pop(key))
+            pod = None
+        if view is not None:
+            pod = pod or new_record(view.metadata)
+            pod.observe(view)
+            world.pods[key] = pod
+            world.touch(pod)
+
+    def set_node(self, name: str, view: objects.Node | None) -> None:
+        node = self.world.nodes.update(view) if view else self.world.nodes.remove(name)
+        if node:
+            self._node_changed(node)
+
+    def set_namespace(self, name: str, view: objects.Object | None) -> None:
+        world = self.world
+        old = world.namespaces.pop(name, None)
+        if view:
+            world.namespaces[name] = read_namespace(view.metadata, world.settings)
+        if world.namespaces.get(name) != old:
+            self._changed_namespaces.add(name)
+
+    def set_queue(self, name: str, view: crds.Queue | None) -> None:
+        tree = self.world.queues
+        queue, facts = tree.named(name), tree.read(view.spec if view else None)
+        if facts == (queue.policy, queue.defined, queue.invalid):
+            return
+        affected = tree.affected_by(queue)
+        for subject in [subject for below in affected for subject in below.dependents]:
+            self._ask_again(subject)
+        for below in affected:
+            self.waitlist.backlog.forget(below)
+        self.world.ledger.freed_queues.update(queue.path)
+        queue.policy, queue.defined, queue.invalid = facts
+        tree.relink(queue)
+
+    def set_pod_group(self, key: str, view: crds.PodGroup | None) -> None:
+        deleted = view is None or view.metadata.deletion_timestamp
+        self.holders.set_group(key, None if deleted else view)
+
+    def set_reservation(self, key: str, view: crds.Reservation | None) -> None:
+        deleted = view is None or view.metadata.deletion_timestamp
+        self.holders.set_reservation(key, None if deleted else view)
+
+    def set_volume_claim(self, key: str, view: objects.VolumeClaim | None) -> None:
+        self._touch_all(self.world.volumes.set_claim(key, view))
+
+    def set_volume(self, name: str, view: objects.PersistentVolume | None) -> None:
+        _store(self.world.volumes.volumes, name, view)
+        self._touch_all(self.world.volumes.users_of_volume(name))
+
+    def set_storage_class(self, name: str, view: objects.StorageClass | None) -> None:
+        _store(self.world.volumes.classes, name, view)
+        self._touch_all(self.world.volumes.users_of_volume(""))
+
+    def set_priority_class(self, name: str, view: objects.PriorityClass | None) -> None:
+        _store(self.world.priority_classes, name, view)
+        for reservation in self.holders.reservations.values():
+            reservation.touch()
+
+    def set_runtime_class(self, name: str, view: objects.RuntimeClass | None) -> None:
+        _store(self.world.runtime_classes, name, view)
+        for reservation in self.holders.reservations.values():
+            reservation.touch()
+
+    def set_resource_quota(self, key: str, view: objects.ResourceQuota | None) -> None:
+        self.world.native_quotas.set(key, view)
+        namespace = key.split("/")[0]
+        for holder in self.holders:
+            if holder.ref.namespace == namespace and (holder.why or holder.ask):
+                holder.touch()
+
+    def confirm(self, decision: Decision) -> None:
+        """The API server has taken this write, or its object is gone."""
+        match decision:
+            case Nominate(pod):
+                self.launcher.nomination_written(pod)
+                self.holders.touch_for(pod)
+            case Record(ref):
+                if holder := self.holders.find(ref):
+                    holder.unrecorded = max(holder.unrecorded - 1, 0)
+                    holder.touch()
+            case Release(place) if not place.uid:
+                due = self.world.clock.now + _WATCH_LAG
+                self.world.clock.alarm(place, due, partial(self._forget, place))
+
+    def refuse(self, decision: Decision, message: str) -> None:
+        """The API server has refused this write, and would refuse it again."""
+        match decision:
+            case Hold(place):
+                released, place.released = place.released, True
+                self._forget(place)
+                if not released and (holder := self.holders.find(place.holder)):
+                    reason = (
+                        Reason.WAITING_FOR_QUOTA if "quota" in message else Reason.WAITING_FOR_NODES
+                    )
+                    holder.placeholder_failed(Why(reason, f"a placeholder was refused: {message}"))
+            case Evict(pod) | Fail(pod):
+                pod.evicted = False
+                notice = Notice(pod, "EvictionRefused", message, warning=True)
+                self.world.decisions.append(notice)
+                if gang := self.holders.gang_of(pod):
+                    gang.patience.eviction_refused()
+                    gang.notice("EvictionRefused", f"pod {pod.name}: {message}", warning=True)
+                self.world.touch(pod)
+            case DeclareGroup(ref):
+                if isinstance(declared := self.holders.find(ref), Gang):
+                    declared.declare_error = message
+                    declared.touch()
+            case _:  # a nomination is a hint, and a status can be written later
+                self.confirm(decision)
+
+    def step(self, now: float) -> list[Decision]:
+        """Act on everything told so far."""
+        world = self.world
+        self._explainer.forget()
+        world.clock.advance(now)
+        self._touch_what_changed()
+        while True:
+            self._intake.run()
+            if world.stale_holders:
+                self.holders.step()
+                continue
+            self.admission.run()
+            if not world.stale_holders:
+                self.launcher.unsteer()
+                self.launcher.advance()
+            if not world.stale_pods and not world.stale_holders:
+                break
+        decisions, world.decisions = world.decisions, []
+        return decisions
+
+    @property
+    def next_alarm(self) -> float:
+        """When to step again if no fact arrives."""
+        return self.world.clock.next_alarm
+
+    def explain(self, pod: Pod) -> Why | None:
+        """Say why a pod is still gated; None if it is not."""
+        if pod.stage not in (Stage.WAITING, Stage.GRANTED) or not pod.gated:
+            return None
+        if pod.why:
+            return pod.why
+        if pod.ask:
+            return self._explainer.explain(pod.ask)
+        gang = self.holders.gang_of(pod)
+        if gang and gang.patience.failed:
+            return gang.patience.why_failing()
+        holder = gang or self.holders.reservation_of(pod)
+        if holder and pod.stage is Stage.WAITING:
+            return holder.why_waiting(pod)
+        return Why(Reason.WAITING_FOR_NODES, "admitted; its room on the nodes is being secured")
+
+    def _ask_again(self, subject: Pod | Holder) -> None:
+        if isinstance(subject, Pod):
+            self.waitlist.withdraw_alone(subject)
+            self.world.touch(subject)
+            return
+        subject.withdraw()
+        subject.touch()
+        for pod in subject.members:
+            self.waitlist.withdraw_alone(pod)
+
+    def _node_changed(self, node: Node) -> None:
+        self._nodes_changed = True
+        self.world.ledger.freed_nodes.add(node.index)
+        self.world.ledger.pods_moved = True
+        for pod in node.pods:
+            if isinstance(pod, Placeholder):
+                self.world.touch(pod)
+            self.holders.touch_for(pod)
+
+    def _touch_what_changed(self) -> None:
+        if changed := self._changed_namespaces:
+            self._touch_all([pod for pod in self.world.pods.values() if pod.namespace in changed])
+        if self._nodes_changed or changed:
+            for holder in self.holders:
+                waits = self._nodes_changed and (holder.ask or holder.why)
+                if waits or holder.ref.namespace in changed:
+                    holder.touch()
+        self._nodes_changed, self._changed_namespaces = False, set()
+
+    def _touch_all(self, pods: list[Pod]) -> None:
+        for pod in pods:
+            self.world.touch(pod)
+
+    def _forget(self, place: Placeholder) -> None:
+        if not place.uid:
+            place.gone = True
+            self.world.touch(place)
+
+
+def _store(table: dict[str, T], name: str, view: T | None) -> None:
+    if view is None:
+        table.pop(name, None)
+    else:
+        table[name] = view

@@ -1,0 +1,392 @@
+"""A PodGroup: admitted whole, started whole, and then kept supplied."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from muster.api import crds, names
+from muster.api.duration import parse_duration, parse_time
+from muster.api.names import Reason
+from muster.engine.asks import REPAIR, Demand
+from muster.engine.decisions import DeclareGroup, RetireGroup
+from muster.engine.feasibility import infeasibility
+from muster.engine.gang_timeout import Patience
+from muster.engine.handover import exchange, goes_stepwise, hand_over, in_flight, pair_up
+from muster.engine.holder import Holder, Parts
+from muster.engine.nodes import Node
+from muster.engine.pod import Placeholder, Pod, Seat, Stage, Why
+from muster.engine.queues import Queue
+from muster.engine.reservation import Reservation
+from muster.engine.roster import Roster, role_of
+from muster.engine.templates import role_seat
+
+_LOOK_AGAIN = 2.0  # for waits that no event of its own ends
+_DECLARE_AGAIN = 10.0
+_RETIRE_AFTER = 60.0
+
+
+class Gang(Holder):
+    kind = "PodGroup"
+    noun = "gang"
+
+    def __init__(self, parts: Parts, namespace: str, name: str, uid: str) -> None:
+        super().__init__(parts, namespace, name, uid)
+        self.spec = crds.PodGroupSpec()
+        self.reservation: Reservation | None = None
+        self.patience = Patience(self)
+        self.admitted_at: float | None = None
+        self.started_at: float | None = None
+        self.opened = False  # a member has been lifted, so the admission cannot be undone
+        self.done: Counter[str] = Counter()  # members that have succeeded, by role
+        self.owed = 0  # places of its Reservation that it has been promised
+        self.declare_error = ""
+        self._vacated: list[tuple[Pod, str]] = []
+        self._templates: dict[str, Seat] = {}
+        self._restored = False
+        self._had_its_turn = False
+        self._declared_at = -math.inf
+        self._empty_since: float | None = None
+
+    def observe(self, view: crds.PodGroup) -> None:
+        if not self.metadata.uid:
+            status = view.status
+            self.admitted_at = parse_time(status.admitted_at) if status.admitted_at else None
+            self.started_at = parse_time(status.started_at) if status.started_at else None
+            self.retry_at = parse_time(status.retry_at) if status.retry_at else 0.0
+            self.attempts = status.attempts
+            self.done[""] = status.succeeded
+            self.patience.restore(status)
+            self._restored = self.admitted_at is not None
+        self.metadata, self.spec, self.invalid = view.metadata, view.spec, ""
+        try:
+            self.patience.timeout = parse_duration(view.spec.timeout)
+            for role in view.spec.roles:
+                role_seat(role, self.ref.namespace, {}, 0)
+        except ValueError as error:
+            self.invalid = str(error)
+
+    @property
+    def application(self) -> str:
+        return next((pod.application for pod in self.members), "")
+
+    @property
+    def one_by_one(self) -> bool:
+        return self.started_at is not None or self.patience.released
+
+    def roster(self) -> Roster:
+        return Roster(self.spec, self.members, self.places, {} if self.one_by_one else self.done)
+
+    def member_ended(self, pod: Pod) -> None:
+        """Called while the pod still has its charge."""
+        if pod.charge is None or pod.stage is not Stage.LIFTED:
+            return
+        if pod.phase == "Succeeded" and not pod.leaving:
+            self.done[role_of(pod, self.spec)] += 1
+        elif pod.charge.node and self.admitted_at is not None and not pod.evicted:
+            self._vacated.append((pod, pod.charge.node.name))
+
+    def granted(self, seats: Sequence[Seat], nodes: Sequence[Node | None]) -> None:
+        queue, self.ask = self.named_queue, None
+        assert queue is not None
+        pods = [seat for seat in seats if isinstance(seat, Pod)]
+        by_proxy = None in nodes or any(goes_stepwise(self.world, pod) for pod in pods)
+        held = []
+        for seat, node in zip(seats, nodes, strict=True):
+            if isinstance(seat, Pod) and not by_proxy:
+                self.launcher.grant(seat, queue, node)
+                self.launcher.pressing.add(seat)
+            else:
+                held.append((seat, node))
+        self.launcher.unsteer_later(pods if by_proxy else ())
+        self.draft_all([seat for seat, _ in held], queue, [node for _, node in held])
+        if self.admitted_at is None:
+            self._admit(f"{len(seats)} places in queue {queue.name}")
+        self.touch()
+
+    def roll_back(self) -> None:
+        if self.admitted_at is not None and not self.opened and not self.one_by_one:
+            self.reset()
+
+    def reset(self) -> None:
+        """Go back to waiting for the whole minimum."""
+        self.dissolve()
+        self.admitted_at = self.started_at = self.patience.stalled_since = None
+        self.opened, self.owed = False, 0
+        self.record()
+        self.touch()
+
+    def start(self) -> None:
+        self.started_at, self.patience.stalled_since = self.world.clock.now, None
+        self.attempts, self.retry_at, self.owed = 0, 0.0, 0
+        self.withdraw()
+        self.release(place for place in self.places if place.kept_until == math.inf)
+        self.record()
+        self.touch()
+
+    def why_waiting(self, pod: Pod) -> Why:
+        if self.one_by_one and self.reservation and not self.why:
+            return self.reservation.why_waiting(pod)
+        why = self.explain()
+        if why and not (self.ask and self.opened and pod not in self.ask.seats):
+            return why
+        message = f"gang {self.ref.name} is starting; this pod follows once the others are bound"
+        return Why(Reason.WAITING_FOR_TURN, message)
+
+    def _reconcile(self) -> None:
+        vacated, self._vacated = self._vacated, []
+        queue = self._open()
+        if queue is None:
+            self.roll_back()
+            self.dissolve()
+            return
+        if self._restored:
+            self._resume(queue)
+        if vacated and not self.reservation:
+            self._keep_places(queue, vacated)
+        roster = self.roster()
+        if self.patience.failed:
+            self.patience.keep_failing(roster)
+        elif self.one_by_one:
+            self._supply(queue, roster)
+        elif self.admitted_at is None:
+            self._apply(queue, roster)
+        else:
+            self._bring_up(queue, roster)
+        self._retire_if_abandoned()
+
+    def _open(self) -> Queue | None:
+        first = min(self.members, key=lambda pod: (pod.created, pod.arrival), default=None)
+        if not self.ref.uid or self.invalid:
+            problem = f"is invalid: {self.invalid}" if self.invalid else self._declare()
+            self.why = Why(Reason.WAITING_FOR_MEMBERS, f"PodGroup {self.ref.name} {problem}")
+            return None
+        if self.reservation:
+            self.world.depend(self, self.reservation.queue)
+            if self.reservation.queue is None and first:
+                self.why = self.reservation.why_waiting(first)
+            return self.reservation.queue
+        label = first.labels.get(names.QUEUE_LABEL, "") if first else ""
+        return self.usable_queue(self.spec.queue or label)
+
+    def _declare(self) -> str:
+        pod = next((p for p in self.members if p.min_member and p.gated and not p.leaving), None)
+        if pod is None:
+            return f"does not exist; create it, or give the pods {names.MIN_MEMBER_ANNOTATION}"
+        if self.is_due(self._declared_at + _DECLARE_AGAIN):
+            self._declared_at = self.world.clock.now
+            self.is_due(self._declared_at + _DECLARE_AGAIN)
+            self.world.decisions.append(DeclareGroup(self.ref, pod.min_member, pod.owner))
+        return f"could not be created: {self.declare_error}" if self.declare_error else "is new"
+
+    def _retire_if_abandoned(self) -> None:
+        ownerless = (
+            names.DECLARED_LABEL in self.metadata.labels and not self.metadata.owner_references
+        )
+        if self.members or not ownerless:
+            self._empty_since = None
+        elif self._empty_since is None:
+            self._empty_since = self.world.clock.now
+            self.is_due(self._empty_since + _RETIRE_AFTER)
+        elif self.is_due(self._empty_since + _RETIRE_AFTER):
+            self._empty_since = math.inf
+            self.world.decisions.append(RetireGroup(self.ref))
+
+    def _resume(self, queue: Queue) -> None:
+        """After a restart, take up the plan that the members' nominations record."""
+        self._restored, self._had_its_turn = False, True
+        roster = self.roster()
+        for role in roster.minimum if not self.reservation and not self.one_by_one else ():
+            nominated = [pod for pod in roster.ready[role] if pod.nominated]
+            for pod in nominated[: roster.shortage(role)]:
+                node = self.world.nodes.by_name.get(pod.nominated)
+                if node and not self.waitlist.gatherings.lacking_quota(queue, pod.requests, None):
+                    self.launcher.grant(pod, queue, node)
+        for place in self.places:
+            place.application = self.application
+            self.world.touch(place)
+
+    def _admit(self, where: str) -> None:
+        self.admitted_at, self.patience.stalled_since = self.world.clock.now, None
+        self._had_its_turn = False
+        self.record()
+        self.notice("Admitted", f"holding {where}")
+
+    def _seats(self, roster: Roster) -> tuple[list[Seat], Counter[str]]:
+        priority = roster.live[0].shape.priority if roster.live else 0
+        templates = {}
+        for role in (role for role in self.spec.roles if role.resources is not None):
+            labels = {names.POD_GROUP_LABEL: self.ref.name, names.ROLE_LABEL: role.name}
+            seat = role_seat(role, self.ref.namespace, labels, priority)
+            known = self._templates.get(role.name)
+            templates[role.name] = known if known and known.shape is seat.shape else seat
+        self._templates = templates
+        return roster.seats(templates)
+
+    def _apply(self, queue: Queue, roster: Roster) -> None:
+        self.release(self.places)
+        seats, unknown = self._seats(self.roster())
+        if seats and not self.reservation:
+            self.why = infeasibility(self.world, seats, queue, self.noun)
+        if self.why is None and (unknown or not roster.live):
+            missing = unknown if roster.live else Counter({"": self.spec.minimum})
+            message = roster.describe_missing(missing) if roster.live else self._no_pods()
+            self.why = Why(Reason.WAITING_FOR_MEMBERS, message)
+        if not self.patience.may_ask(roster) or self._lacks_native_quota(seats):
+            self.withdraw()
+        elif not seats:
+            self._admit("the places of its running members")
+            self.touch()
+        elif self.reservation:
+            self._apply_to(self.reservation, seats, roster)
+        else:
+            since = roster.live[0].created
+            self.request(seats, queue, since, overdue=self._had_its_turn)
+
+    def _no_pods(self) -> str:
+        return f"0 of {self.spec.minimum} pods exist; nothing is held until the first one does"
+
+    def _lacks_native_quota(self, seats: Sequence[Seat]) -> bool:
+        unborn = [seat for seat in seats if not isinstance(seat, Pod)]
+        if not unborn or self.reservation:
+            return False
+        needed = Demand.of(unborn * 2).total
+        if shortfall := self.world.native_quotas.shortfall(self.ref.namespace, needed):
+            self.why = Why(Reason.WAITING_FOR_QUOTA, shortfall)
+        return bool(shortfall)
+
+    def _apply_to(self, reservation: Reservation, seats: Sequence[Seat], roster: Roster) -> None:
+        places, pods, name = reservation.offered(self), roster.entrants, reservation.ref.name
+        paired = {pod for pod, _ in pair_up(self.world, pods, places)}
+        refusal = reservation.entry_refusal(roster.live[0])
+        if len(places) >= len(seats) and len(paired) == len(pods) and not refusal:
+            self._admit(f"{len(seats)} places in Reservation {name}")
+            self.owed = len(seats)
+            self.touch()
+        elif len(seats) > reservation.spec.replicas or 0 < len(places) < len(seats):
+            message = (
+                f"this gang needs {len(seats)} places, and Reservation {name} has "
+                f"{len(places)} of {reservation.spec.replicas} free"
+            )
+            self.why = Why(Reason.WAITING_FOR_RESERVATION, message)
+        else:
+            unpaired = next((pod for pod in pods if pod not in paired), roster.live[0])
+            self.why = reservation.why_waiting(unpaired)
+            if refusal:
+                self.is_due(self.world.clock.now + _LOOK_AGAIN)
+
+    def _bring_up(self, queue: Queue, roster: Roster) -> None:
+        """Between the admission and the moment when every role has its minimum bound."""
+        since = (self.admitted_at or 0) - 1  # stored times have whole seconds
+        self.opened |= any(pod.admitted_at >= since for pod in roster.staged(Stage.LIFTED))
+        if roster.bound:
+            self.start()
+            return
+        granted = [pod for pod in roster.staged(Stage.GRANTED) if pod.launch is None]
+        if not self.opened:
+            whole = roster.live and (self.reservation or roster.covered)
+            if not whole or not all(map(self.launcher.plan_holds, granted)):
+                self._had_its_turn = True
+                self.reset()
+                return
+            if self.unrecorded:
+                return
+            for pod in granted:
+                self.launcher.steer_to_plan(pod)
+            if not all(place.node_name for place in self.places):
+                return
+        elif not roster.live and not roster.leaving:
+            self.reset()
+            return
+        self._fill_places(queue, roster, granted)
+        roster = self.roster()
+        self.owed = sum(map(roster.shortage, roster.minimum)) if self.reservation else 0
+        seats, _ = self._seats(roster)
+        if self.opened and seats and not self.reservation and not self.backing_off():
+            rank = (REPAIR, since, self.arrival)
+            self.request(seats, queue, since, rank=rank, overdue=True)
+        else:
+            self.withdraw()
+        if self.opened:
+            self.patience.watch_start(roster)
+
+    def _fill_places(self, queue: Queue, roster: Roster, granted: Sequence[Pod] = ()) -> None:
+        holder: Holder = self.reservation or self
+        if self.reservation:
+            places = self.reservation.offered(self)
+        else:
+            places = [place for place in self.places if place.node_name or place.pinned_to]
+        pods = roster.entrants
+        if self.reservation and self.one_by_one:
+            pods = [pod for ready in roster.ready.values() for pod in ready]
+            pods = [pod for pod in pods if not self.reservation.entry_refusal(pod)]
+        pairs = pair_up(self.world, pods, places)
+        paired = {pod for pod, _ in pairs}
+        unpaired = [pod for pod in pods if pod not in paired]
+        beginning = not self.opened and not self.one_by_one
+        if beginning and in_flight([pod for pod in roster.live if pod.launch]):
+            return
+        if beginning and any(role_of(pod, self.spec) not in self._stated() for pod in unpaired):
+            message = "the places that were held do not suit its pods"
+            self.placeholder_failed(Why(Reason.WAITING_FOR_NODES, message))
+            return
+        if any(goes_stepwise(self.world, pod) for pod in paired):
+            pairs = [] if in_flight(roster.live) else pairs[:1]
+            unpaired = []
+        hand_over(holder, queue, pairs, granted)
+        if not self.reservation:
+            self._exchange(queue, unpaired, [place for place in places if not place.released])
+
+    def _stated(self) -> set[str]:
+        return {role.name for role in self.spec.roles if role.resources is not None}
+
+    def _exchange(self, queue: Queue, pods: Sequence[Pod], places: list[Placeholder]) -> None:
+        for pod in pods:
+            place = next((p for p in places if p.role in ("", pod.role)), None)
+            if place and exchange(self, queue, pod, place):
+                places.remove(place)
+            elif place:
+                message = (
+                    f"pod {pod.name} does not suit the room that is held for it, and no other "
+                    "quota and room is free; make its role's resources and selectors match it"
+                )
+                self.why = Why(Reason.WAITING_FOR_NODES, message)
+                self.is_due(self.world.clock.now + _LOOK_AGAIN)
+                return
+
+    def _supply(self, queue: Queue, roster: Roster) -> None:
+        """Once it has started: replacements get the kept places, and others ask alone."""
+        self.withdraw()
+        self._fill_places(queue, roster)
+        if self.reservation:
+            return
+        self.why = None
+        roster = self.roster()
+        for role, places in list(roster.places.items()):
+            self.release(places[max(roster.vacancies(role), 0) if roster.live else 0 :])
+        for pod in roster.held_up:
+            self.waitlist.withdraw_alone(pod)
+        for role, ready in list(roster.ready.items()):
+            leaving = [p.node_name for p in roster.leaving[role] if p.charge and p.node_name]
+            heirs = max(min(roster.vacancies(role), len(leaving)), 0)
+            for position, pod in enumerate(ready):
+                self.waitlist.submit_alone(pod, queue)
+                if position < heirs and pod.ask and pod.ask.line:
+                    self.launcher.steer(pod, leaving[position])
+
+    def _keep_places(self, queue: Queue, vacated: list[tuple[Pod, str]]) -> None:
+        roster, world = self.roster(), self.world
+        if not roster.live or self.patience.failed or self.patience.released:
+            return
+        for pod, node_name in vacated:
+            role, node = role_of(pod, self.spec), world.nodes.by_name.get(node_name)
+            fits = node and node.accepts(pod.shape.rules)
+            if not (fits and roster.shortage(role)):
+                continue
+            if self.waitlist.gatherings.lacking_quota(queue, pod.requests, None):
+                continue
+            place = self.draft(Seat(pod.shape, pod.namespace, pod.labels, role), queue, node)
+            place.kept_until = world.clock.now + world.settings.replacement_timeout
+            if world.ledger.overfull(place) or self.is_due(place.kept_until):
+                self.release([place])
+            else:
+                roster.places[role].append(place)

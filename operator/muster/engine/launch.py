@@ -1,0 +1,204 @@
+"""From a grant to a lifted gate: nominate, delete placeholders, check the plan, lift."""
+
+import itertools
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+from muster.api.duration import format_duration
+from muster.engine.decisions import Lift, Nominate, Notice, Release
+from muster.engine.nodes import Node
+from muster.engine.pod import Placeholder, Pod, Stage
+from muster.engine.queues import Queue
+from muster.engine.shape import Shape
+from muster.engine.world import World
+
+# A pod lifted without a nomination may land anywhere. Plans wait this long to learn where.
+_LOOSE_FOR = 5.0
+
+
+class Launch:
+    """Pods that are lifted together or not at all."""
+
+    __slots__ = ("number", "pods", "spent", "undeleted", "unnominated")
+
+    def __init__(self, pods: Sequence[Pod], spent: Sequence[Placeholder], number: int) -> None:
+        self.pods = pods
+        self.number = number
+        self.unnominated = list(pods)
+        self.undeleted = list(spent)
+        self.spent = list(spent)
+
+
+class Launcher:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._numbers = itertools.count()
+        self.launches: dict[Launch, None] = {}
+        self._loose: OrderedDict[Pod, tuple[int, Shape]] = OrderedDict()
+        self._loose_shapes: Counter[Shape] = Counter()
+        self._fewest_options = 0
+        self._moving: OrderedDict[Pod, int] = OrderedDict()  # an old nomination still holds room
+        self._unwanted: dict[Pod, None] = {}
+        # Unbound pods that must get the very node that was planned for them.
+        self.pressing: set[Pod] = set()
+
+    def grant(self, pod: Pod, queue: Queue, node: Node | None) -> None:
+        pod.stage = Stage.GRANTED
+        pod.admitted_queue = queue.name
+        pod.admitted_at = self._world.clock.now
+        self._world.ledger.charge(pod, queue, node)
+
+    def start_alone(self, pod: Pod, node: Node | None, options: int, contested: bool) -> None:
+        """Lift at once, unless kube-scheduler's own choice could take room that is counted on."""
+        if node is None or pod.shape.traits.quota_only or pod.shape.traits.spread:
+            self.steer(pod, "")
+            self._lift(pod)
+            return
+        fewest = min(options, self._fewest_options) if self._loose else options
+        mixed = len(self._loose) > self._loose_shapes[pod.shape]
+        tight = pod.shape.social or (mixed and fewest <= len(self._loose) + 1)
+        if tight or contested or self.pressing or pod.nominated:
+            self.start([pod], pressing=tight)
+            return
+        self._fewest_options = fewest
+        self._loose[pod] = (next(self._numbers), pod.shape)
+        self._loose_shapes[pod.shape] += 1
+        self._lift(pod)
+
+    def start(
+        self, pods: Sequence[Pod], spent: Sequence[Placeholder] = (), pressing: bool = True
+    ) -> None:
+        for pod in pods:
+            self.steer_to_plan(pod)
+        launch = Launch(pods, spent, next(self._numbers))
+        self.launches[launch] = None
+        for pod in pods:
+            pod.launch = launch
+        if pressing:
+            self.pressing.update(pods)
+
+    def steer_to_plan(self, pod: Pod) -> None:
+        self.steer(pod, pod.charge.node.name if pod.charge and pod.charge.node else "")
+
+    def unsteer_later(self, pods: Iterable[Pod]) -> None:
+        """Clear these nominations at the end of the step, unless they are renewed before."""
+        self._unwanted.update((pod, None) for pod in pods if pod.nominated)
+
+    def unsteer(self) -> None:
+        for pod in list(self._unwanted):
+            if pod.stage is Stage.WAITING and not pod.finished:
+                self.steer(pod, "")
+        self._unwanted.clear()
+
+    def steer(self, pod: Pod, node: str) -> None:
+        self._unwanted.pop(pod, None)
+        node = node if self._world.settings.nominate else ""
+        if node != pod.nominated:
+            if pod.nominated:
+                self._moving.setdefault(pod, next(self._numbers))
+            pod.nominated = node
+            pod.unconfirmed += 1
+            self._world.decisions.append(Nominate(pod, node))
+
+    def nomination_written(self, pod: Pod) -> None:
+        pod.unconfirmed -= 1
+        if not pod.unconfirmed:
+            self._moving.pop(pod, None)
+
+    def revoke(self, pod: Pod) -> None:
+        """Undo a grant, with those of the pods that were to start beside it."""
+        launch = pod.launch
+        if launch:
+            del self.launches[launch]
+            self._delete_spent(launch)
+        for member in launch.pods if launch else (pod,):
+            member.launch = member.floor = None
+            self.pressing.discard(member)
+            if member.stage is Stage.GRANTED:
+                member.stage = Stage.WAITING
+                member.admitted_queue = ""
+                self._world.ledger.release(member)
+                self._world.touch(member)
+                self.unsteer_later((member,))
+
+    def settled(self, pod: Pod) -> None:
+        """It is bound, or has ended, or kube-scheduler has found no node for it."""
+        self.pressing.discard(pod)
+        if entry := self._loose.pop(pod, None):
+            self._loose_shapes[entry[1]] -= 1
+            if not self._loose_shapes[entry[1]]:
+                del self._loose_shapes[entry[1]]
+
+    def expect_binding(self, pod: Pod) -> None:
+        due = pod.admitted_at + self._world.settings.bind_timeout
+        self._world.clock.alarm(pod, due, partial(self._give_back_room, pod))
+
+    def advance(self) -> None:
+        if not self.launches:
+            return
+        clock = self._world.clock
+        while self._loose:
+            oldest = next(iter(self._loose))
+            if oldest.admitted_at + _LOOSE_FOR > clock.now:
+                clock.alarm(self, oldest.admitted_at + _LOOSE_FOR, self.advance)
+                break
+            self.settled(oldest)
+        unsettled = [number for number, _ in itertools.islice(self._loose.values(), 1)]
+        unsettled += itertools.islice(self._moving.values(), 1)
+        for launch in list(self.launches):
+            if unsettled and launch.number > min(unsettled):
+                break
+            if self._is_clear(launch):
+                self._finish(launch)
+
+    def plan_holds(self, pod: Pod) -> bool:
+        node = pod.charge.node if pod.charge else None
+        return bool(node and node.accepts(pod.shape.rules) and not self._world.ledger.overfull(pod))
+
+    def _is_clear(self, launch: Launch) -> bool:
+        while launch.unnominated and not launch.unnominated[-1].unconfirmed:
+            launch.unnominated.pop()
+        if launch.unnominated:
+            return False
+        self._delete_spent(launch)
+        while launch.spent and launch.spent[-1].gone:
+            launch.spent.pop()
+        return not launch.spent
+
+    def _delete_spent(self, launch: Launch) -> None:
+        self._world.decisions += [Release(place) for place in launch.undeleted if not place.gone]
+        launch.undeleted.clear()
+
+    def _finish(self, launch: Launch) -> None:
+        if not all(self.plan_holds(pod) for pod in launch.pods):
+            self.revoke(launch.pods[0])
+            return
+        del self.launches[launch]
+        for pod in launch.pods:
+            pod.launch = None
+            if not pod.reservation:
+                pod.floor = None
+            if not (pod.group or pod.reservation):
+                self.pressing.discard(pod)
+            self._lift(pod)
+            self._world.touch(pod)
+
+    def _lift(self, pod: Pod) -> None:
+        pod.stage = Stage.LIFTED
+        pod.admitted_at = self._world.clock.now
+        node = pod.charge.node if pod.charge else None
+        self._world.decisions.append(Lift(pod, pod.admitted_queue, node.name if node else ""))
+        self.expect_binding(pod)
+
+    def _give_back_room(self, pod: Pod) -> None:
+        if pod.charge is None:
+            return
+        self.settled(pod)
+        self.steer(pod, "")
+        self._world.ledger.charge(pod, pod.charge.queue, None)
+        waited = format_duration(self._world.settings.bind_timeout)
+        cause = pod.unschedulable or "kube-scheduler has not reported on it"
+        message = f"admitted {waited} ago and still not bound; it keeps its quota: {cause}"
+        pod.stranded = True
+        self._world.decisions.append(Notice(pod, "NotBound", message, warning=True))

@@ -1,0 +1,147 @@
+"""One account of quota and node room. A decision counts here from the moment it is made."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from muster.api.quantity import Resources
+from muster.engine.applications import Application, Applications
+from muster.engine.clock import Clock
+from muster.engine.namespaces import Namespaces
+from muster.engine.neighbours import Neighbours
+from muster.engine.nodes import Node, Nodes, Tally
+from muster.engine.pod import Placeholder, Pod
+from muster.engine.queues import Queue
+
+
+class Charge(NamedTuple):
+    queue: Queue | None  # None for an unmanaged pod
+    node: Node | None  # None while no node is planned or known
+    requests: Resources
+    application: Application | None
+    tallies: tuple[Tally, ...]
+
+
+class Ledger:
+    def __init__(self, namespaces: Namespaces, clock: Clock) -> None:
+        self.nodes = Nodes()
+        self.neighbours = Neighbours(namespaces)
+        self.applications = Applications(clock)
+        # What has come free since the last admission pass.
+        self.freed_queues: set[Queue] = set()
+        self.freed_nodes: set[int] = set()
+        self.pods_moved = False
+        self.fixed_version = 0
+
+    def charge(self, pod: Pod, queue: Queue | None, node: Node | None) -> None:
+        """Make this the pod's one charge."""
+        requests = pod.requests
+        if pod.floor:
+            requests = {
+                name: max(requests.get(name, 0), pod.floor.get(name, 0))
+                for name in requests | pod.floor
+            }
+        old = pod.charge
+        tallies = self._tallies(pod, queue) if node else ()
+        application = old.application if old and queue else None
+        if application is None and queue and pod.application:
+            application = self.applications.add(pod, queue)
+        new = pod.charge = Charge(queue, node, requests, application, tallies)
+        if old is None:
+            self._count_quota(pod, new, 1)
+            self._count_room(pod, new, 1)
+            return
+        resized = old.requests != requests
+        if resized or old.queue is not queue or old.application is not application:
+            self._count_quota(pod, old, -1)
+            self._count_quota(pod, new, 1)
+            if old.application and not application:
+                self.applications.remove(old.application)
+        if resized or not self._same_room(pod, old, new):
+            self._count_room(pod, old, -1)
+            self._count_room(pod, new, 1)
+            if old.node:
+                self.nodes.drop_if_unused(old.node)
+
+    def release(self, pod: Pod) -> None:
+        old = pod.charge
+        if old is None:
+            return
+        self._count_quota(pod, old, -1)
+        self._count_room(pod, old, -1)
+        if old.application:
+            self.applications.remove(old.application)
+        pod.charge = None
+        if old.node:
+            self.nodes.drop_if_unused(old.node)
+
+    def overfull(self, pod: Pod) -> bool:
+        """Whether its node now lacks the room that was planned for it."""
+        if pod.charge is None or pod.charge.node is None:
+            return False
+        priority = pod.shape.priority if pod.shape.traits.may_preempt else None
+        tallies = (self.nodes.free, *self.nodes.preemptible(priority))
+        index = pod.charge.node.index
+        return any(sum(tally[name][index] for tally in tallies) < 0 for name in pod.requests)
+
+    def _same_room(self, pod: Pod, old: Charge, new: Charge) -> bool:
+        return (
+            old.node is new.node
+            and list(map(id, old.tallies)) == list(map(id, new.tallies))
+            and (new.node is None or self.neighbours.is_current(pod))
+        )
+
+    def _tallies(self, pod: Pod, queue: Queue | None) -> tuple[Tally, ...]:
+        nodes = self.nodes
+        if queue is None:
+            if pod.shape.priority not in nodes.outside:
+                nodes.outside[pod.shape.priority] = Tally(len(nodes.slots))
+            return (nodes.fixed, nodes.outside[pod.shape.priority])
+        if isinstance(pod, Placeholder):
+            return (nodes.fixed,) if pod.holder.kind == "Reservation" else ()
+        if pod.shape.traits.quota_only or (pod.floor and pod.reservation):
+            return (nodes.fixed,)
+        return (nodes.services,) if pod.service else ()
+
+    def _count_quota(self, pod: Pod, charge: Charge, sign: int) -> None:
+        queue, application = charge.queue, charge.application
+        if queue is None:
+            return
+        counters = [queue.own, *(level.used for level in queue.path)]
+        if application:
+            counters.append(application.used)
+            for level in queue.path:
+                _add(level.applications, application.key, sign)
+        for name, amount in charge.requests.items():
+            for counter in counters:
+                _add(counter, name, sign * amount)
+        if sign > 0:
+            queue.charged[pod] = None
+        else:
+            del queue.charged[pod]
+            self.freed_queues.update(queue.path)
+
+    def _count_room(self, pod: Pod, charge: Charge, sign: int) -> None:
+        node = charge.node
+        if node is None:
+            return
+        self.nodes.free.add(node.index, charge.requests, -sign)
+        for tally in charge.tallies:
+            tally.add(node.index, charge.requests, sign)
+        self.pods_moved = True
+        if sign > 0:
+            node.pods[pod] = None
+            self.neighbours.add(pod)
+        else:
+            del node.pods[pod]
+            self.neighbours.remove(pod)
+            self.freed_nodes.add(node.index)
+            if charge.tallies and charge.tallies[0] is self.nodes.fixed:
+                self.fixed_version += 1
+
+
+def _add(counter: Counter[str], name: str, amount: int) -> None:
+    total = counter.get(name, 0) + amount
+    if total:
+        counter[name] = total
+    else:
+        counter.pop(name, None)

@@ -1,0 +1,79 @@
+"""Says in words and numbers why some seats find no nodes."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from muster.api.quantity import format_amount
+from muster.engine.layout import Layout
+from muster.engine.nodes import Mask
+from muster.engine.planner import Planner
+from muster.engine.pod import Seat
+
+
+def describe_nodes(planner: Planner, layout: Layout, seats: Sequence[Seat], verb: str) -> str:
+    """`verb` says what the planner's room is: what a node "has", or "has free"."""
+    present = planner.ledger.nodes.column("present", lambda node: node.present)
+    if not present.any():
+        return "the cluster has no nodes"
+    counts = Counter(seat.shape for seat in seats)
+    samples = {seat.shape: seat for seat in seats}
+    for shape, count in counts.items():
+        fitting = len(planner.plan_some(samples[shape], count))
+        if fitting < count:
+            causes = "; ".join(_causes(planner, layout, samples[shape], present, count, verb))
+            nodes = _count(int(present.sum()), "node")
+            if len(seats) == 1:
+                return f"of {nodes}, {causes}"
+            size = ", ".join(
+                f"{format_amount(name, amount)} {name}"
+                for name, amount in shape.requests.items()
+                if name != "pods"
+            )
+            head = f"there is room for {fitting} of its {_count(count, 'pod')}"
+            return f"{head}{f' of {size}' if size else ''} on {nodes}: {causes}"
+    return f"its {len(seats)} pods fit on the nodes shape by shape, but not all together"
+
+
+def _causes(
+    planner: Planner, layout: Layout, seat: Seat, left: Mask, count: int, verb: str
+) -> list[str]:
+    nodes, rules, passing = planner.ledger.nodes, seat.shape.rules, planner.passing
+    causes = []
+
+    def rule_out(passed: Mask, cause: str) -> None:
+        nonlocal left
+        if failed := int((left & ~passed).sum()):
+            causes.append(f"{failed} {cause}")
+        left = left & passed
+
+    selected = nodes.column(("selected", rules), lambda node: node.selected_by(rules))
+    rule_out(selected, "not matching its nodeSelector or node affinity")
+    reached = nodes.column(("volumes", rules), lambda node: node.reaches_volumes(rules))
+    rule_out(reached, "unable to reach its volumes")
+    rule_out(nodes.accepting(rules, passing), "tainted or cordoned")
+    for rule, passed in layout.filters(seat):
+        rule_out(passed, f"ruled out by {rule}")
+    suitable = left
+    for name, amount in seat.shape.requests.items():
+        room = np.maximum(planner.room[name][suitable], 0)
+        need, total = format_amount(name, amount), int(room.sum(dtype=object))
+        most = format_amount(name, int(room.max(initial=0)))
+        lack = f"short of {name} (a pod needs {need}, the best node {verb} {most}"
+        if verb != "has" and total >= amount * count and (room // amount).sum() < count:
+            lack += f"; the {format_amount(name, total)} free in all are fragmented across nodes"
+        rule_out(planner.room[name] >= amount, f"{lack})")
+        if left.any() and (room // amount).sum() < count:
+            causes.append(
+                f"they need {format_amount(name, amount * count)} {name}, {need} on one node each, "
+                f"and the suitable nodes together {verb.replace('has', 'have')} "
+                f"{format_amount(name, total)}"
+            )
+    if left.any() and seat.shape.social and not causes:
+        causes.append("its host ports, pod affinity or topology spread leave no node for the rest")
+    return causes
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

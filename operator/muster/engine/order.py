@@ -1,0 +1,128 @@
+"""Whose turn it is: between sibling queues, and within one queue."""
+
+import heapq
+import itertools
+import math
+from collections.abc import Mapping
+
+from muster.api.quantity import Resources
+from muster.engine.asks import Ask, Kind
+from muster.engine.backlog import Backlog, Level, Line, Position
+from muster.engine.pod import Pod
+from muster.engine.queues import Queue
+from muster.engine.world import World
+
+
+def position_in_queue(ask: Ask) -> Position:
+    """Priority and, in a Fair queue, the application's share come before this."""
+    if ask.queue.policy.ordering == "ShortestFirst" and not ask.overdue:
+        duration = max(s.duration if isinstance(s, Pod) else math.inf for s in ask.seats)
+        return (1, duration, ask.since, ask.arrival)
+    return (0, 0, ask.since, ask.arrival)
+
+
+class Shares:
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._turns = itertools.count(1)
+
+    def served(self, queue: Queue) -> None:
+        """Equal shares take turns."""
+        queue.own_turn = turn = next(self._turns)
+        for level in queue.path:
+            level.turn = turn
+
+    def of_queue(self, queue: Queue) -> Position:
+        """Queues under their guarantee first, then by weighted dominant share of what is spare."""
+        guaranteed, used = queue.policy.guaranteed, queue.used
+        filled = max((used[n] / amount for n, amount in guaranteed.items() if amount), default=1)
+        if filled < 1:
+            return (0, filled, queue.turn)
+        share = self._dominant(used, guaranteed, queue.parent or queue)
+        return (1, share / queue.policy.weight, queue.turn)
+
+    def of_own_pods(self, queue: Queue) -> Position:
+        return (1, self._dominant(queue.own, {}, queue), queue.own_turn)
+
+    def of_line(self, line: Line) -> Position:
+        application = self._world.ledger.applications.running.get(line.lane)
+        share = self._dominant(application.used, {}, line.level.queue) if application else 0
+        return (-line.kind.demand.priority, share, *line.head()[0])
+
+    def _dominant(self, used: Mapping[str, int], free_of_charge: Resources, pool: Queue) -> float:
+        total = self._world.nodes.total
+        share = 0.0
+        for name, amount in used.items():
+            whole = total.get(name) or math.inf
+            for level in pool.path:
+                whole = min(whole, level.policy.max.get(name) or math.inf)
+            share = max(share, (amount - free_of_charge.get(name, 0)) / whole)
+        return share
+
+
+class Walk:
+    """Yields the next ask that is open at every level. Shares may only grow while it is in use."""
+
+    def __init__(self, backlog: Backlog, shares: Shares) -> None:
+        self._backlog = backlog
+        self._shares = shares
+        self._additions = backlog.additions
+        self._children: dict[Level, list[tuple[Position, str, Level]]] = {}
+        self._lines: dict[Level, list[tuple[Position, int, Line]]] = {}
+
+    def next(self) -> Ask | None:
+        if self._additions != self._backlog.additions:
+            self._additions = self._backlog.additions
+            self._children.clear()
+            self._lines.clear()
+        root = self._backlog.root
+        return self._first(root, (root.open,)) if root.open else None
+
+    def _first(self, level: Level, opens: tuple[set[Kind], ...]) -> Ask | None:
+        heap = self._children.get(level)
+        if heap is None:
+            children = {child for kind in _common(opens) for child in level.below.get(kind, ())} | (
+                {level} if level.lines else set()
+            )
+            heap = [(self._share(level, child), child.queue.name, child) for child in children]
+            heapq.heapify(heap)
+            self._children[level] = heap
+        while heap:
+            share, name, child = heap[0]
+            if len(heap) > 1 and (current := self._share(level, child)) != share:
+                heapq.heapreplace(heap, (current, name, child))
+                continue
+            if child is level:
+                ask = self._first_own(level, opens)
+            else:
+                ask = self._first(child, (*opens, child.open)) if child.open else None
+            if ask:
+                return ask
+            heapq.heappop(heap)
+        return None
+
+    def _share(self, level: Level, child: Level) -> Position:
+        if child is level:
+            return self._shares.of_own_pods(level.queue)
+        return self._shares.of_queue(child.queue)
+
+    def _first_own(self, level: Level, opens: tuple[set[Kind], ...]) -> Ask | None:
+        heap = self._lines.get(level)
+        if heap is None:
+            lines = (line for k in _common(opens) for line in level.lines.get(k, {}).values())
+            heap = [(self._shares.of_line(line), n, line) for n, line in enumerate(lines)]
+            heapq.heapify(heap)
+            self._lines[level] = heap
+        while heap:
+            position, number, line = heap[0]
+            if not line or not all(line.kind in kinds for kinds in opens):
+                heapq.heappop(heap)
+            elif len(heap) > 1 and (current := self._shares.of_line(line)) != position:
+                heapq.heapreplace(heap, (current, number, line))
+            else:
+                return line.head()[1]
+        return None
+
+
+def _common(opens: tuple[set[Kind], ...]) -> set[Kind]:
+    return opens[0] if len(opens) == 1 else opens[-1].intersection(*opens[:-1])

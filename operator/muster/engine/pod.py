@@ -1,0 +1,282 @@
+"""The engine's record of a pod: what was observed, and what was decided but is not yet seen."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+from muster.api import names, objects
+from muster.api.duration import DurationError, parse_duration, parse_time
+from muster.api.names import Reason
+from muster.api.quantity import Resources
+from muster.api.requests import effective_requests
+from muster.api.selectors import named_nodes
+from muster.engine.shape import Shape, Traits, read_shape
+
+if TYPE_CHECKING:
+    from muster.engine.asks import Ask
+    from muster.engine.launch import Launch
+    from muster.engine.ledger import Charge
+    from muster.engine.queues import Queue
+
+# Creation times have whole seconds only, so the order of arrival breaks ties.
+arrivals = itertools.count()
+_UNSEEN = Shape.of(Traits(requests=(("pods", 1),)))
+
+
+class Why(NamedTuple):
+    reason: Reason
+    message: str
+
+
+class Stage(Enum):
+    WAITING = "waiting"  # gated and uncharged
+    GRANTED = "granted"  # gated and charged; everything can still be undone
+    LIFTED = "lifted"  # the gate is gone, or its removal is on its way
+    ENDED = "ended"
+
+
+class Seat:
+    """A pod, or the description of one that does not exist yet."""
+
+    __slots__ = ("labels", "namespace", "role", "shape")
+
+    def __init__(
+        self, shape: Shape, namespace: str, labels: Mapping[str, str], role: str = ""
+    ) -> None:
+        self.shape = shape
+        self.namespace = namespace
+        self.labels = labels
+        self.role = role
+
+
+class Pod(Seat):
+    __slots__ = (
+        "admitted_at",
+        "admitted_queue",
+        "application",
+        "arrival",
+        "ask",
+        "charge",
+        "claims",
+        "created",
+        "deadline",
+        "duration",
+        "evicted",
+        "floor",
+        "gated",
+        "gone",
+        "key",
+        "launch",
+        "min_member",
+        "name",
+        "named_queue",
+        "node_name",
+        "nominated",
+        "other_gates",
+        "owner",
+        "phase",
+        "preemptible",
+        "reported",
+        "requests",
+        "service",
+        "stage",
+        "stranded",
+        "uid",
+        "unconfirmed",
+        "unschedulable",
+        "why",
+    )
+
+    def __init__(self, namespace: str, name: str) -> None:
+        super().__init__(_UNSEEN, namespace, {})
+        self.name = name
+        self.key = f"{namespace}/{name}"
+        self.arrival = next(arrivals)
+
+        self.uid = ""
+        self.created = 0.0
+        self.owner: objects.OwnerReference | None = None
+        self.requests: Resources = _UNSEEN.requests
+        self.application = ""
+        self.claims: tuple[str, ...] = ()
+        self.min_member = 0
+        self.duration = math.inf
+        self.preemptible = True
+        self.service = False
+        self.gated = False
+        self.other_gates: tuple[str, ...] = ()
+        self.node_name = ""
+        self.phase = ""
+        self.deadline: float | None = None  # set once it is terminating
+        self.gone = False
+        self.unschedulable = ""
+        self.reported: tuple[str, str] | None = None
+
+        self.stage = Stage.WAITING
+        self.named_queue: Queue | None = None
+        self.why: Why | None = None  # why it is not even asking
+        self.ask: Ask | None = None
+        self.launch: Launch | None = None
+        self.charge: Charge | None = None
+        self.floor: Resources | None = None  # the size of the place that it took over
+        self.admitted_queue = ""
+        self.admitted_at = 0.0
+        self.nominated = ""
+        self.unconfirmed = 0  # nominations on their way
+        self.evicted = False
+        self.stranded = False  # lifted, and not bound in time
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.key} {self.stage.value}>"
+
+    def observe(self, view: objects.Pod) -> None:
+        metadata, spec, status = view.metadata, view.spec, view.status
+        if not self.uid:
+            self._observe_first(view)
+        self._observe_shape(view)
+        self.owner = metadata.controller
+        self.preemptible = metadata.annotations.get(names.PREEMPTIBLE_ANNOTATION) != "false"
+        self.duration = _duration(view)
+        gates = [gate.name for gate in spec.scheduling_gates]
+        self.gated = names.GATE in gates
+        self.other_gates = tuple(gate for gate in gates if gate != names.GATE)
+        self.node_name = spec.node_name
+        self.phase = status.phase
+        if metadata.deletion_timestamp:
+            self.deadline = parse_time(metadata.deletion_timestamp)
+        if not self.gated and not self.unconfirmed:
+            self.nominated = status.nominated_node_name
+        self.unschedulable, self.reported = "", None
+        for condition in status.conditions:
+            if condition.type == "PodScheduled" and condition.reason == "Unschedulable":
+                self.unschedulable = condition.message or condition.reason
+            elif condition.type == names.ADMITTED_CONDITION and condition.status == "False":
+                self.reported = (condition.reason, condition.message)
+
+    def _observe_first(self, view: objects.Pod) -> None:
+        metadata, annotations = view.metadata, view.metadata.annotations
+        self.uid = metadata.uid
+        self.created = parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 0
+        self.nominated = view.status.nominated_node_name
+        self.service = view.spec.restart_policy == "Always"
+        self.admitted_queue = annotations.get(names.ADMITTED_QUEUE_ANNOTATION, self.admitted_queue)
+        self.admitted_at = read_time(annotations.get(names.ADMITTED_AT_ANNOTATION), self.created)
+        minimum = annotations.get(names.MIN_MEMBER_ANNOTATION, "").strip()
+        self.min_member = int(minimum) if minimum.isdecimal() and len(minimum) < 10 else 0
+        self.claims = tuple(
+            volume.persistent_volume_claim.claim_name
+            if volume.persistent_volume_claim
+            else f"{self.name}-{volume.name}"
+            for volume in view.spec.volumes
+            if volume.persistent_volume_claim or volume.ephemeral
+        )
+
+    def _observe_shape(self, view: objects.Pod) -> None:
+        labels = self.labels = view.metadata.labels
+        self.role = labels.get(names.ROLE_LABEL, "")
+        requests = effective_requests(view.spec, view.status)
+        daemon = view.metadata.annotations.get(names.DAEMON_ANNOTATION) == "true"
+        shape = read_shape(view.spec, requests, self.namespace, labels, daemon)
+        self.shape = shape.with_volumes(self.shape.rules.volumes)
+        self.requests = self.shape.requests
+        application = labels.get(names.APPLICATION_LABEL) or labels.get(
+            names.SPARK_APPLICATION_LABEL
+        )
+        if self.group and not self.state_aware:
+            # Bare pods each get an id of their own, but a gang is one application.
+            application = f"podgroup/{self.group}"
+        self.application = f"{self.namespace}/{application or self.uid}"
+
+    @property
+    def group(self) -> str:
+        return self.labels.get(names.POD_GROUP_LABEL, "")
+
+    @property
+    def reservation(self) -> str:
+        return self.labels.get(names.RESERVATION_LABEL, "")
+
+    @property
+    def state_aware(self) -> bool:
+        return self.labels.get(names.STATE_AWARE_LABEL) != "false"
+
+    @property
+    def finished(self) -> bool:
+        return self.gone or self.phase in ("Succeeded", "Failed")
+
+    @property
+    def leaving(self) -> bool:
+        return self.evicted or self.deadline is not None
+
+    @property
+    def only_node(self) -> str:
+        """The node that its affinity names, as that of a DaemonSet pod or a placeholder does."""
+        affinity = self.shape.rules.affinity
+        named = named_nodes(affinity) if affinity else None
+        return named.pop() if named and len(named) == 1 else ""
+
+
+class HolderRef(NamedTuple):
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+
+class Placeholder(Pod):
+    """A pause pod that holds one place. It stands in the ledger before it exists."""
+
+    __slots__ = ("holder", "kept_until", "peers", "pinned_to", "released", "requested_at", "spent")
+
+    def __init__(self, namespace: str, name: str, holder: HolderRef) -> None:
+        super().__init__(namespace, name)
+        self.holder = holder
+        self.stage = Stage.LIFTED
+        self.pinned_to = ""
+        self.kept_until = math.inf
+        self.requested_at: float | None = None
+        self.released = False
+        self.spent = False  # a member has taken over its charge
+        self.peers: Sequence[Seat] = ()  # the seats that its inter-pod terms may be about
+
+    def stand_for(self, seat: Seat) -> None:
+        self.shape = seat.shape.as_placeholder()
+        self.labels = seat.labels
+        self.role = seat.role
+
+    def _observe_shape(self, view: objects.Pod) -> None:
+        # A LimitRange may have added to what we asked for.
+        self.requests = effective_requests(view.spec, view.status)
+        if self.shape is _UNSEEN:  # made before a restart
+            annotations = view.metadata.annotations
+            self.shape = read_shape(view.spec, self.requests, self.namespace, {})
+            self.role = annotations.get(names.PLACE_ROLE_ANNOTATION, "")
+            self.kept_until = read_time(annotations.get(names.KEPT_UNTIL_ANNOTATION), math.inf)
+            self.pinned_to = self.only_node
+            self.requested_at = self.created
+
+
+def new_record(metadata: objects.Metadata) -> Pod:
+    holder = metadata.annotations.get(names.HOLDER_ANNOTATION, "").split("/")
+    if names.PLACEHOLDER_LABEL in metadata.labels and len(holder) == 3:
+        kind, name, uid = holder
+        reference = HolderRef(kind, metadata.namespace, name, uid)
+        return Placeholder(metadata.namespace, metadata.name, reference)
+    return Pod(metadata.namespace, metadata.name)
+
+
+def read_time(text: str | None, default: float) -> float:
+    try:
+        return parse_time(text) if text else default
+    except ValueError:
+        return default
+
+
+def _duration(view: objects.Pod) -> float:
+    if declared := view.metadata.annotations.get(names.DURATION_ANNOTATION):
+        try:
+            return parse_duration(declared)
+        except DurationError:  # the webhook refuses these, but never saw an unmanaged pod
+            return math.inf
+    return view.spec.active_deadline_seconds or math.inf

@@ -1,0 +1,77 @@
+"""A cheap test of whether a shut kind is worth another try. It never says no wrongly."""
+
+import numpy as np
+
+from muster.engine.asks import LAST, Kind, Rank
+from muster.engine.gathering import Gatherings
+from muster.engine.queues import Queue
+from muster.engine.world import World
+
+
+class Prospects:
+    """Knows what came free in one admission pass."""
+
+    def __init__(self, world: World, gatherings: Gatherings) -> None:
+        self._world = world
+        self._gatherings = gatherings
+        self.freed_nodes: set[int] = set()
+        self.pods_moved = False
+        self._bounds: dict[tuple[str, Rank | None, int | None], tuple[int, float]] = {}
+
+    def refresh(self) -> None:
+        self._bounds.clear()
+
+    def worth_trying(self, kind: Kind, level: Queue) -> bool:
+        if level is self._world.queues.root:
+            return self.may_fit_nodes(kind, LAST) or self._may_claim_nodes(kind)
+        if self.closed(kind, level):
+            return False
+        gatherings, rank = self._gatherings, None if kind.terms.passes else LAST
+        needs = kind.smallest
+        lacking = [
+            name
+            for name in level.policy.max
+            if name in needs and needs[name] > gatherings.headroom(level, name, rank)
+        ]
+        return not lacking or (
+            kind.insistent and not all(gatherings.quota_holder(level, n, LAST) for n in lacking)
+        )
+
+    def closed(self, kind: Kind, level: Queue) -> bool:
+        """Whether this level refuses the kind for a reason that waiting for room cannot mend."""
+        policy, total = level.policy, kind.demand.total
+        return (
+            policy.paused
+            or any(total.get(name, 0) > limit for name, limit in policy.max.items())
+            or (kind.terms.new_application and bool(self._world.ledger.applications.refusal(level)))
+        )
+
+    def may_fit_nodes(self, kind: Kind, rank: Rank) -> bool:
+        demand = kind.demand
+        if self.pods_moved and (demand.social or kind.terms.repelled_by):
+            return True
+        if not self.freed_nodes:
+            return False
+        respected = None if kind.terms.passes else rank
+        priority = demand.priority if demand.may_preempt and self._world.nodes.outside else None
+        for name, amount in kind.smallest.items():
+            most, total = self._bounds.get((name, respected, priority)) or self._measure(
+                name, respected, priority
+            )
+            if amount > total or demand.least.get(name, 0) > most:
+                return False
+        return True
+
+    def _may_claim_nodes(self, kind: Kind) -> bool:
+        versions = (self._world.nodes.version, self._world.ledger.fixed_version)
+        may_gather = kind.terms.overdue and kind.demand.cannot_gather_at != versions
+        return (may_gather or kind.terms.partial or kind.terms.scale_up) and (
+            self._gatherings.node_rival(kind, LAST) is None
+        )
+
+    def _measure(self, name: str, rank: Rank | None, priority: int | None) -> tuple[int, float]:
+        room = np.maximum(self._gatherings.room([name], rank, priority)[name], 0)
+        most = int(room[list(self.freed_nodes)].max())
+        # Floats cannot overflow; the margin covers their rounding.
+        bounds = self._bounds[name, rank, priority] = (most, room.sum(dtype=float) * 1.000001)
+        return bounds

@@ -1,0 +1,132 @@
+"""The queue tree, and what each level has in use."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from muster.api.crds import QueueSpec
+from muster.api.names import Reason
+from muster.api.selectors import matches
+from muster.engine.namespaces import Namespace
+from muster.engine.pod import Why
+from muster.engine.settings import QueuePolicy
+
+
+class Queue:
+    """It exists as soon as anything names it; `defined` says whether a Queue object does."""
+
+    def __init__(self, name: str, policy: QueuePolicy) -> None:
+        self.name = name
+        self.policy = policy
+        self.defined = False
+        self.invalid = ""
+        self.parent: Queue | None = None
+        self.children: dict[str, Queue] = {}
+        self.path: tuple[Queue, ...] = (self,)  # itself, then its ancestors; without the root
+        self.used: Counter[str] = Counter()  # by its own pods and all below it
+        self.own: Counter[str] = Counter()
+        self.applications: Counter[str] = Counter()  # charges of each running application
+        self.turn = self.own_turn = 0  # when it, and its own pods, were last served
+        self.charged: dict[Any, None] = {}  # its own pods and placeholders
+        self.dependents: dict[Any, None] = {}  # pods and holders to look at again if it changes
+
+    def __repr__(self) -> str:
+        return f"<Queue {self.name}>"
+
+    def subtree(self) -> Iterator["Queue"]:
+        pending = [self]
+        while pending:
+            queue = pending.pop()
+            yield queue
+            pending += queue.children.values()
+
+
+class QueueTree:
+    def __init__(self, defaults: QueueSpec) -> None:
+        self._defaults = defaults
+        self._implicit = QueuePolicy.of(QueueSpec(), defaults)
+        self.root = Queue("", QueuePolicy())  # stands for the cluster
+        self.by_name: dict[str, Queue] = {}
+        self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
+
+    def named(self, name: str) -> Queue:
+        queue = self.by_name.get(name)
+        if queue is None:
+            queue = self.by_name[name] = Queue(name, self._implicit)
+            self._link(queue)
+        return queue
+
+    def read(self, spec: QueueSpec | None) -> tuple[QueuePolicy, bool, str]:
+        """Return the policy, whether it is defined, and what is wrong with it."""
+        if spec is None:
+            return self._implicit, False, ""
+        try:
+            return QueuePolicy.of(spec, self._defaults), True, ""
+        except ValueError as error:
+            return replace(self._implicit, parent=spec.parent or ""), True, str(error)
+
+    def affected_by(self, queue: Queue) -> list[Queue]:
+        """The queues whose path or rules can change when this one is edited."""
+        return [below for top in (queue, *self._cut) for below in top.subtree()]
+
+    def relink(self, queue: Queue) -> None:
+        for edited in (queue, *self._cut):
+            self._link(edited)
+
+    def refusal(self, queue: Queue, namespace: Namespace) -> Why | None:
+        """Say why a namespace cannot use a queue at all."""
+        if not queue.defined and queue.name != namespace.name:
+            return Why(Reason.QUEUE_NOT_FOUND, f"queue {queue.name} does not exist")
+        if problem := self.problem(queue):
+            return Why(Reason.QUEUE_NOT_FOUND, problem)
+        for level in queue.path:
+            if not matches(level.policy.namespace_selector, namespace.labels):
+                return Why(
+                    Reason.QUEUE_NOT_ALLOWED,
+                    f"the namespaceSelector of queue {level.name} does not select "
+                    f"namespace {namespace.name}",
+                )
+        return None
+
+    def problem(self, queue: Queue) -> str:
+        for level in queue.path:
+            if level.invalid:
+                return f"queue {level.name} is invalid: {level.invalid}"
+            if level in self._cut:
+                return f"the parents of queue {level.name} form a cycle"
+            if level is not queue and not level.defined:
+                return f"queue {level.name}, above queue {queue.name}, does not exist"
+        return ""
+
+    def prune(self) -> None:
+        """Forget queues that nothing defines or names any more."""
+        for queue in list(self.by_name.values()):
+            if not (queue.defined or queue.children or queue.charged or queue.dependents):
+                del self.by_name[queue.name]
+                del (queue.parent or self.root).children[queue.name]
+
+    def _link(self, queue: Queue) -> None:
+        name = queue.policy.parent
+        if name == queue.name and name == self._implicit.parent:
+            name = ""  # queueDefaults cannot make a queue its own parent
+        parent = self.named(name) if name else self.root
+        self._cut.discard(queue)
+        if queue in parent.path:
+            self._cut.add(queue)
+            parent = self.root
+        if parent is queue.parent:
+            return
+        for level in queue.path[1:]:
+            level.used -= queue.used
+            level.applications -= queue.applications
+        if queue.parent is not None:
+            del queue.parent.children[queue.name]
+        queue.parent = parent
+        parent.children[queue.name] = queue
+        for below in queue.subtree():
+            above = below.parent or self.root
+            below.path = (below,) if above is self.root else (below, *above.path)
+        for level in queue.path[1:]:
+            level.used += queue.used
+            level.applications += queue.applications

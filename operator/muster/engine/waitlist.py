@@ -1,0 +1,141 @@
+"""Files asks in the backlog under their kind, and files them again when that changes."""
+
+from functools import partial
+
+from muster.engine.asks import Ask, Kind, Terms
+from muster.engine.backlog import Backlog
+from muster.engine.gathering import Gathering, Gatherings
+from muster.engine.launch import Launcher
+from muster.engine.order import position_in_queue
+from muster.engine.pod import Pod, Stage
+from muster.engine.queues import Queue
+from muster.engine.world import World
+
+
+class Waitlist:
+    def __init__(self, world: World, launcher: Launcher) -> None:
+        self._world = world
+        self._launcher = launcher
+        self.backlog = Backlog(world.queues.root)
+        self.gatherings = Gatherings(world)
+        self.untried: dict[Gathering, None] = {}
+        self._by_application: dict[str, dict[Ask, None]] = {}
+
+    def submit_alone(self, pod: Pod, queue: Queue, overdue: bool = False) -> None:
+        ask = pod.ask
+        if ask and ask.queue is queue and ask.owner is None and pod.shape in ask.demand.shapes:
+            return
+        self.withdraw_alone(pod)
+        pod.ask = Ask((pod,), queue, pod.created, pod.arrival)
+        pod.ask.overdue = overdue
+        self.submit(pod.ask)
+
+    def withdraw_alone(self, pod: Pod) -> None:
+        if pod.ask:
+            self.withdraw(pod.ask)
+            pod.ask = None
+
+    def submit(self, ask: Ask) -> None:
+        clock = self._world.clock
+        due = ask.since + ask.queue.policy.overtake_for
+        # A nomination found on a gated pod is room that was gathering before a restart.
+        ask.overdue |= due <= clock.now or any(pod.nominated for pod in ask.pods)
+        self._displace_lower_priority(ask)
+        if not ask.overdue:
+            clock.alarm(ask, due, partial(self._make_overdue, ask))
+        if ask.application and (_counts_applications(ask.queue) or ask.pods[0].state_aware):
+            self._by_application.setdefault(ask.application, {})[ask] = None
+        if ask.rank is None:
+            self.file(ask)
+        else:
+            ask.kind = self.kind_of(ask)
+            self.untried[self.gatherings.begin(ask, ask.rank)] = None
+
+    def withdraw(self, ask: Ask) -> None:
+        self._world.clock.cancel(ask)
+        self.backlog.remove(ask)
+        self._stop_gathering(ask)
+        if asks := self._by_application.get(ask.application):
+            asks.pop(ask, None)
+            if not asks:
+                del self._by_application[ask.application]
+
+    def file(self, ask: Ask) -> None:
+        """Put it in line, from wherever it is."""
+        self.backlog.remove(ask)
+        self._stop_gathering(ask)
+        ask.kind = self.kind_of(ask)
+        self.backlog.add(ask, self._lane(ask), position_in_queue(ask))
+
+    def follow_applications(self) -> None:
+        changed = self._world.ledger.applications.changed
+        while changed:
+            for ask in self._by_application.get(changed.pop(), ()):
+                self.refile_if_changed(ask)
+
+    def refile_if_changed(self, ask: Ask) -> bool:
+        kind = self.kind_of(ask)
+        if ask.line is None:
+            if kind is not ask.kind:
+                ask.kind = kind
+                self.untried[self.gatherings.by_ask[ask]] = None
+        elif kind is not ask.kind or self._lane(ask) != ask.line.lane:
+            self.file(ask)
+            return True
+        return False
+
+    def kind_of(self, ask: Ask) -> Kind:
+        ledger, first = self._world.ledger, ask.seats[0]
+        running = ledger.applications.running.get(ask.application)
+        terms = Terms(
+            overdue=ask.overdue,
+            partial=ask.partial,
+            scale_up=ask.queue.policy.scale_up,
+            new_application=bool(ask.application and not running)
+            and _counts_applications(ask.queue),
+            passes=bool(running and isinstance(first, Pod) and running.hangs_on(first)),
+            repelled_by=ledger.neighbours.repelling(first).union(
+                *map(ledger.neighbours.repelling, ask.seats[1:])
+            ),
+        )
+        return Kind.of(ask.demand, terms)
+
+    def _lane(self, ask: Ask) -> str:
+        fair = ask.queue.policy.ordering == "Fair"
+        running = self._world.ledger.applications.running
+        return ask.application if fair and ask.application in running else ""
+
+    def _make_overdue(self, ask: Ask) -> None:
+        ask.overdue = True
+        self.refile_if_changed(ask)
+
+    def _displace_lower_priority(self, ask: Ask) -> None:
+        """Priority comes first within a queue, so it inherits the turn of one that gathers."""
+        watching = self.gatherings.watching
+        if not watching:
+            return
+        for level in (*ask.queue.path, self._world.queues.root):
+            for gathering in list(watching.get(level, ())):
+                other = gathering.ask
+                if (
+                    other.queue is ask.queue
+                    and other.demand.priority < ask.demand.priority
+                    and other.rank is None
+                    and not other.partial
+                ):
+                    ask.overdue = True
+                    self.file(other)
+
+    def _stop_gathering(self, ask: Ask) -> None:
+        gathering = self.gatherings.by_ask.get(ask)
+        if gathering is not None:
+            self.untried.pop(gathering, None)
+            self.gatherings.end(gathering)
+            self._launcher.unsteer_later(pod for pod in ask.pods if pod.stage is Stage.WAITING)
+
+
+def _counts_applications(queue: Queue) -> bool:
+    return queue.policy.ordering == "Fair" or any(
+        level.policy.max_applications is not None or level.policy.ordering == "StateAware"
+        for level in queue.path
+    )

@@ -1,0 +1,48 @@
+"""The facts and accounts that every part of the engine shares."""
+
+from typing import TYPE_CHECKING
+
+from muster.api.objects import PriorityClass, RuntimeClass
+from muster.engine.clock import Clock
+from muster.engine.decisions import Decision
+from muster.engine.ledger import Ledger
+from muster.engine.namespaces import Namespaces
+from muster.engine.native_quota import NativeQuotas
+from muster.engine.pod import Pod
+from muster.engine.queues import Queue, QueueTree
+from muster.engine.settings import Settings
+from muster.engine.volumes import Volumes
+
+if TYPE_CHECKING:
+    from muster.engine.holder import Holder
+
+
+class World:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.clock = Clock()
+        self.namespaces = Namespaces()
+        self.queues = QueueTree(settings.queue_defaults)
+        self.ledger = Ledger(self.namespaces, self.clock)
+        self.nodes = self.ledger.nodes
+        self.volumes = Volumes()
+        self.native_quotas = NativeQuotas()
+        self.priority_classes: dict[str, PriorityClass] = {}
+        self.runtime_classes: dict[str, RuntimeClass] = {}
+        self.pods: dict[str, Pod] = {}
+        self.decisions: list[Decision] = []
+        # What to look at again in the next step. Dicts keep the order.
+        self.stale_pods: dict[Pod, None] = {}
+        self.stale_holders: dict[Holder, None] = {}
+
+    def touch(self, pod: Pod) -> None:
+        self.stale_pods[pod] = None
+
+    def depend(self, subject: "Pod | Holder", queue: Queue | None) -> None:
+        """Have the subject looked at again whenever this queue is edited."""
+        if subject.named_queue is not queue:
+            if subject.named_queue is not None:
+                del subject.named_queue.dependents[subject]
+            if queue is not None:
+                queue.dependents[subject] = None
+            subject.named_queue = queue

@@ -1,0 +1,57 @@
+"""The writes that Muster makes to pods. Each names the uid, so a re-created pod is left alone."""
+
+from typing import Protocol
+
+from muster.api import names
+from muster.kube.client import METADATA_ONLY, STRATEGIC, ApiError, Body, Client, api_path
+
+
+class Identified(Protocol):
+    @property
+    def namespace(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def uid(self) -> str: ...
+
+
+def is_gone(error: ApiError) -> bool:
+    """Whether the object no longer exists, or its name now belongs to another."""
+    changed = error.status in (409, 422) and ("UID" in error.message or "uid" in error.message)
+    return error.status == 404 or changed
+
+
+async def lift_gate(client: Client, pod: Identified, annotations: dict[str, str]) -> None:
+    metadata: Body = {"uid": pod.uid} | ({"annotations": annotations} if annotations else {})
+    gates = [{"name": names.GATE, "$patch": "delete"}]
+    await _patch(client, pod, "", {"metadata": metadata, "spec": {"schedulingGates": gates}})
+
+
+async def patch_status(client: Client, pod: Identified, status: Body) -> None:
+    await _patch(client, pod, "status", {"metadata": {"uid": pod.uid}, "status": status})
+
+
+async def evict(client: Client, pod: Identified) -> None:
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name, "namespace": pod.namespace},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    await client.request("POST", _path(pod, "eviction"), eviction)
+
+
+async def delete_now(client: Client, pod: Identified) -> None:
+    options: Body = {"gracePeriodSeconds": 0} | (
+        {"preconditions": {"uid": pod.uid}} if pod.uid else {}
+    )
+    await client.request("DELETE", _path(pod), options, accept=METADATA_ONLY)
+
+
+async def _patch(client: Client, pod: Identified, subresource: str, body: Body) -> None:
+    path = _path(pod, subresource)
+    await client.request("PATCH", path, body, content_type=STRATEGIC, accept=METADATA_ONLY)
+
+
+def _path(pod: Identified, subresource: str = "") -> str:
+    return api_path("v1", "pods", pod.namespace, pod.name, subresource)
