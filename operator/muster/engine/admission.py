@@ -107,7 +107,7 @@ class Admission:
         return (
             bool(gathering.lacks)
             or self._prospects.may_fit_nodes(kind, rank)
-            or self._gatherings.node_rival(kind, rank) is None
+            or self._gatherings.node_rival(kind, rank, gathering.ask.owner) is None
         )
 
     def _reopen(self, stirred: set[Queue]) -> None:
@@ -166,7 +166,7 @@ class Admission:
                 self._grant(ask, [self._world.nodes.slots[i] for i in plan], options)
                 return None
             if kind.terms.scale_up and (
-                ask.owner is None or self._gatherings.node_rival(kind, rank) is None
+                ask.owner is None or self._gatherings.node_rival(kind, rank, ask.owner) is None
             ):
                 self._grant(ask, [None] * len(ask.seats))
                 return None
@@ -188,7 +188,7 @@ class Admission:
         lacks: frozenset[str] = frozenset()
         plan: Plan = []
         on_nodes = not lacking or (ask.partial and not self.plan(ask.seats, ask.demand, rank)[0])
-        if on_nodes and gatherings.node_rival(ask.kind, rank):
+        if on_nodes and gatherings.node_rival(ask.kind, rank, ask.owner):
             outdone.append(self._root)
         elif on_nodes:
             lacks, plan = gatherings.plan_ahead(ask, rank)
@@ -223,9 +223,11 @@ class Admission:
             self._launcher.unsteer_later(ask.pods)
             return
         slots = self._world.nodes.slots
+        # Its nomination would keep a pod that was promised this node from being bound there.
+        awaited = {i for i in set(plan) if any(not pod.node_name for pod in slots[i].pods)}
         for pod, index in zip(ask.seats, keep_nominations(ask.seats, plan, slots), strict=True):
             if isinstance(pod, Pod):
-                self._launcher.steer(pod, slots[index].name)
+                self._launcher.steer(pod, "" if index in awaited else slots[index].name)
 
     def _grant_part(self, gathering: Gathering) -> None:
         ask, seat, rank = gathering.ask, gathering.ask.seats[0], gathering.rank
@@ -238,7 +240,7 @@ class Admission:
             return
         plan = self.planners(ask.demand, rank)[0].plan_some(seat, most)
         nodes: list[Node | None] = [self._world.nodes.slots[index] for index in plan]
-        if ask.kind.terms.scale_up and not self._gatherings.node_rival(ask.kind, rank):
+        if ask.kind.terms.scale_up and not self._gatherings.node_rival(ask.kind, rank, ask.owner):
             nodes += [None] * (most - len(plan))
         if nodes:
             self._gatherings.hold_nodes(gathering, gathering.lacks, [])

@@ -60,6 +60,7 @@ class Engine:
             pod = None
         if view is not None:
             pod = pod or new_record(view.metadata)
+            world.ledger.pods_moved |= pod.node_name != view.spec.node_name
             pod.observe(view)
             world.pods[key] = pod
             world.touch(pod)
@@ -132,7 +133,6 @@ class Engine:
         match decision:
             case Nominate(pod):
                 self.launcher.nomination_written(pod)
-                self.holders.touch_for(pod)
             case Record(ref):
                 if holder := self.holders.find(ref):
                     holder.unrecorded = max(holder.unrecorded - 1, 0)

@@ -28,7 +28,7 @@ def fits_empty_cluster(world: World, demand: Demand, seats: Sequence[Seat]) -> b
         if attracted and not _attract_each_other(world, seats):
             # The pods that it wants to be near may yet come.
             seats = [_without_affinity(seat) for seat in seats]
-        fits = demand.quota_only or _empty_cluster(world).plan(seats) is not None
+        fits = demand.quota_only or _empty_cluster(world, demand).plan(seats) is not None
         demand.fits_empty_cluster = (world.nodes.version, fits)
     return fits
 
@@ -44,7 +44,9 @@ def infeasibility(world: World, seats: Sequence[Seat], queue: Queue, noun: str) 
         )
     if queue.policy.scale_up or fits_empty_cluster(world, demand, seats):
         return None
-    report = describe_nodes(_empty_cluster(world), Layout(world.ledger, nobody), seats, "has")
+    report = describe_nodes(
+        _empty_cluster(world, demand), Layout(world.ledger, nobody), seats, "has"
+    )
     return Why(
         Reason.EXCEEDS_CLUSTER,
         f"this {noun} would not fit even on an empty cluster: {report}. {scale_up_hint(queue)}",
@@ -59,8 +61,9 @@ def scale_up_hint(queue: Queue) -> str:
     return f"If the cluster has an autoscaler, set whenFull: ScaleUp on queue {queue.name}"
 
 
-def _empty_cluster(world: World) -> Planner:
-    return Planner(world.ledger, world.nodes.capacity, nobody, passing=False)
+def _empty_cluster(world: World, demand: Demand) -> Planner:
+    room = {name: world.nodes.capacity[name] for name in demand.total}
+    return Planner(world.ledger, room, nobody, passing=False)
 
 
 def _attract_each_other(world: World, seats: Sequence[Seat]) -> bool:

@@ -240,7 +240,8 @@ class Gang(Holder):
             self._apply_to(self.reservation, seats, roster)
         else:
             since = roster.live[0].created
-            self.request(seats, queue, since, overdue=self._had_its_turn)
+            rank = (REPAIR, since, self.arrival) if self._had_its_turn else None
+            self.request(seats, queue, since, rank=rank, overdue=self._had_its_turn)
 
     def _no_pods(self) -> str:
         return f"0 of {self.spec.minimum} pods exist; nothing is held until the first one does"
@@ -294,6 +295,8 @@ class Gang(Holder):
                 self.launcher.steer_to_plan(pod)
             if not all(place.node_name for place in self.places):
                 return
+            # Those that survived a rollback may be all the pods there are.
+            self.opened = not (roster.staged(Stage.GRANTED) or roster.entrants)
         elif not roster.live and not roster.leaving:
             self.reset()
             return

@@ -123,7 +123,9 @@ class Gatherings:
         """Whether room gathers on any of these nodes."""
         return any(g.ask.overdue and mask[g.plan].any() for g in self.on_nodes)
 
-    def node_rival(self, kind: Kind, rank: Rank) -> Ask | ScaleUp | None:
+    def node_rival(
+        self, kind: Kind, rank: Rank, owner: Owner | None = None
+    ) -> Ask | ScaleUp | None:
         """The earlier ask that holds part of the node room for which this kind competes."""
         demand, holds_part = kind.demand, kind.terms.partial or kind.terms.scale_up
         for other in self.on_nodes:
@@ -134,7 +136,8 @@ class Gatherings:
                 and self._overlap(demand, other.ask.demand)
             ):
                 return other.ask
-        return next((s for s in self.scale_ups.values() if self._overlap(demand, s.demand)), None)
+        others = (scale_up for who, scale_up in self.scale_ups.items() if who is not owner)
+        return next((other for other in others if self._overlap(demand, other.demand)), None)
 
     def plan_ahead(self, ask: Ask, rank: Rank) -> tuple[frozenset[str], Plan]:
         """Choose the nodes that are nearest to having room, and say what they still lack."""

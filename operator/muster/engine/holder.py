@@ -11,7 +11,7 @@ from muster.api.names import Reason
 from muster.api.objects import Metadata
 from muster.engine.admission import Admission
 from muster.engine.asks import Ask, Demand, Rank
-from muster.engine.decisions import Hold, Notice, Record, Release
+from muster.engine.decisions import Notice, Record, Release
 from muster.engine.explain import Explainer
 from muster.engine.gathering import ScaleUp
 from muster.engine.launch import Launcher
@@ -241,13 +241,9 @@ class Holder(ABC):
         return requested is not None and self.is_due(requested + _PLACEHOLDER_BIND_TIMEOUT)
 
     def _write_drafts(self) -> None:
-        drafts = [place for place in self.places if place.requested_at is None]
-        # A member's old nomination would keep the placeholder off its node.
-        if drafts and not self.unrecorded and not any(pod.unconfirmed for pod in self.members):
-            for place in drafts:
-                place.requested_at = self.world.clock.now
-                self.world.decisions.append(Hold(place))
-            self.is_due(self.world.clock.now + _PLACEHOLDER_BIND_TIMEOUT)
+        for place in self.places if not self.unrecorded else ():
+            if place.requested_at is None:
+                self.launcher.create(place)
 
     def _track_scale_up(self) -> None:
         unbound = [place for place in self.places if not place.pinned_to and not place.node_name]

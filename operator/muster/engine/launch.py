@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from muster.api.duration import format_duration
-from muster.engine.decisions import Lift, Nominate, Notice, Release
+from muster.engine.decisions import Hold, Lift, Nominate, Notice, Release
 from muster.engine.nodes import Node
 from muster.engine.pod import Placeholder, Pod, Stage
 from muster.engine.queues import Queue
@@ -22,9 +22,9 @@ class Launch:
 
     __slots__ = ("number", "pods", "spent", "undeleted", "unnominated")
 
-    def __init__(self, pods: Sequence[Pod], spent: Sequence[Placeholder], number: int) -> None:
+    def __init__(self, pods: Sequence[Pod], spent: Sequence[Placeholder]) -> None:
         self.pods = pods
-        self.number = number
+        self.number: int | None = None  # it waits for what was unsettled before this
         self.unnominated = list(pods)
         self.undeleted = list(spent)
         self.spent = list(spent)
@@ -35,6 +35,7 @@ class Launcher:
         self._world = world
         self._numbers = itertools.count()
         self.launches: dict[Launch, None] = {}
+        self._drafts: dict[Placeholder, int | None] = {}
         self._loose: OrderedDict[Pod, tuple[int, Shape]] = OrderedDict()
         self._loose_shapes: Counter[Shape] = Counter()
         self._fewest_options = 0
@@ -71,12 +72,16 @@ class Launcher:
     ) -> None:
         for pod in pods:
             self.steer_to_plan(pod)
-        launch = Launch(pods, spent, next(self._numbers))
+        launch = Launch(pods, spent)
         self.launches[launch] = None
         for pod in pods:
             pod.launch = launch
         if pressing:
             self.pressing.update(pods)
+
+    def create(self, place: Placeholder) -> None:
+        """Have a placeholder created, once no nomination that is being withdrawn is in its way."""
+        self._drafts.setdefault(place)
 
     def steer_to_plan(self, pod: Pod) -> None:
         self.steer(pod, pod.charge.node.name if pod.charge and pod.charge.node else "")
@@ -135,7 +140,7 @@ class Launcher:
         self._world.clock.alarm(pod, due, partial(self._give_back_room, pod))
 
     def advance(self) -> None:
-        if not self.launches:
+        if not self.launches and not self._drafts:
             return
         clock = self._world.clock
         while self._loose:
@@ -144,13 +149,25 @@ class Launcher:
                 clock.alarm(self, oldest.admitted_at + _LOOSE_FOR, self.advance)
                 break
             self.settled(oldest)
-        unsettled = [number for number, _ in itertools.islice(self._loose.values(), 1)]
-        unsettled += itertools.islice(self._moving.values(), 1)
+        number = next(self._numbers)
+        moving = next(iter(self._moving.values()), number + 1)
+        for place, since in list(self._drafts.items()):
+            self._drafts[place] = since = number if since is None else since
+            if since < moving or place.released:
+                self._create(place)
+        unsettled = min(moving, next(iter(self._loose.values()), (moving,))[0])
         for launch in list(self.launches):
-            if unsettled and launch.number > min(unsettled):
-                break
-            if self._is_clear(launch):
+            if launch.number is None:
+                launch.number = number
+            if launch.number < unsettled and self._is_clear(launch):
                 self._finish(launch)
+
+    def _create(self, place: Placeholder) -> None:
+        del self._drafts[place]
+        if not place.released:
+            place.requested_at = self._world.clock.now
+            self._world.decisions.append(Hold(place))
+            self._world.touch(place)
 
     def plan_holds(self, pod: Pod) -> bool:
         node = pod.charge.node if pod.charge else None

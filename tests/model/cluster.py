@@ -1,0 +1,387 @@
+"""Drives the pure engine with facts and virtual time, and audits it after every step.
+
+Decisions take effect on plain manifests, and a simple scheduler binds what is lifted. Writes and
+watch events queue up, so a test can deliver them late.
+"""
+
+import copy
+import itertools
+from collections import Counter, deque
+
+import msgspec
+
+from muster.api import crds, names, objects
+from muster.api.duration import format_time
+from muster.api.quantity import parse_resources
+from muster.api.requests import effective_requests
+from muster.controller.placeholders import placeholder_manifest
+from muster.controller.statuses import holder_status
+from muster.engine import decisions as d
+from muster.engine.audit import audit
+from muster.engine.engine import Engine
+from muster.engine.settings import Settings
+from muster.engine.summary import Census
+from support import manifests
+
+NAMESPACE = "team"
+START = 1_800_000_000.0
+KINDS = {
+    "Pod": (objects.Pod, "set_pod"),
+    "Node": (objects.Node, "set_node"),
+    "Namespace": (objects.Object, "set_namespace"),
+    "Queue": (crds.Queue, "set_queue"),
+    "PodGroup": (crds.PodGroup, "set_pod_group"),
+    "Reservation": (crds.Reservation, "set_reservation"),
+    "PersistentVolumeClaim": (objects.VolumeClaim, "set_volume_claim"),
+    "PersistentVolume": (objects.PersistentVolume, "set_volume"),
+    "StorageClass": (objects.StorageClass, "set_storage_class"),
+    "PriorityClass": (objects.PriorityClass, "set_priority_class"),
+    "ResourceQuota": (objects.ResourceQuota, "set_resource_quota"),
+    "PodDisruptionBudget": (objects.DisruptionBudget, "set_disruption_budget"),
+}
+CLUSTER_SCOPED = {"Node", "Namespace", "Queue", "PersistentVolume", "StorageClass", "PriorityClass"}
+JOB = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job", "controller": True}
+
+
+class Model:
+    def __init__(self, queue_defaults=None, **settings):
+        defaults = msgspec.convert(queue_defaults or {}, crds.QueueSpec)
+        self.settings = Settings(queue_defaults=defaults, **settings)
+        self.now = START
+        self.objects = {kind: {} for kind in KINDS}
+        self.events, self.writes, self.log = deque(), deque(), []
+        self.eager = True  # settle after every change
+        self.scheduling = True
+        self.refuse = lambda decision: None
+        self._numbers = itertools.count(1)
+        self.engine, self._snapshot = Engine(self.settings), None
+        self.namespace(NAMESPACE)
+
+    # What users do
+
+    def add(self, *items):
+        for item in map(copy.deepcopy, items):
+            metadata, kind = item["metadata"], item["kind"]
+            if kind not in CLUSTER_SCOPED:
+                metadata.setdefault("namespace", NAMESPACE)
+            metadata |= {
+                "uid": f"u{next(self._numbers)}",
+                "creationTimestamp": format_time(self.now),
+            }
+            key = self._key(kind, metadata["name"], metadata.get("namespace"))
+            self.objects[kind][key] = item
+            self._changed(kind, key)
+        self._settle_if_eager()
+
+    def namespace(self, name, managed=True, labels=None, annotations=None):
+        labels = {names.MANAGED_LABEL: str(managed).lower(), **(labels or {})}
+        metadata = {"name": name, "labels": labels, "annotations": annotations or {}}
+        self.add({"kind": "Namespace", "metadata": metadata})
+
+    def nodes(self, count=1, cpu=8, memory="32Gi", gpu=None, labels=None, taints=()):
+        amounts = manifests.resources(cpu, memory, gpu) | {"pods": "110"}
+        made = [f"n{next(self._numbers)}" for _ in range(count)]
+        self.add(
+            *(
+                manifests.node(n, amounts, {"kubernetes.io/hostname": n, **(labels or {})}, taints)
+                for n in made
+            )
+        )
+        return made
+
+    def queue(self, name, **spec):
+        if name in self.objects["Queue"]:
+            self.edit("Queue", name, **spec)
+        else:
+            self.add(manifests.queue(name, **spec))
+
+    def pods(self, prefix, count, **template):
+        made = [f"{prefix}{index}" for index in range(count)]
+        self.add(*(self.gated_pod(name, **template) for name in made))
+        return made
+
+    def pod(self, name, **template):
+        self.add(self.gated_pod(name, **template))
+        return name
+
+    def gang(self, name, count, spec=None, **template):
+        self.add(manifests.pod_group(name, count, **(spec or {})))
+        return self.pods(name, count, group=name, **template)
+
+    def gated_pod(self, name, app=None, owned=False, gated=True, **template):
+        """A pod as the webhook leaves it."""
+        pod = manifests.pod(name, **template)
+        marks = {"applicationId": app} if app else {"applicationId": name, "stateAware": "false"}
+        pod["metadata"]["labels"] = marks | pod["metadata"]["labels"]
+        if owned:
+            pod["metadata"]["ownerReferences"] = [JOB]
+        if gated:
+            pod["spec"].setdefault("schedulingGates", []).append({"name": names.GATE})
+        return pod | {"status": {"phase": "Pending"}}
+
+    def edit(self, kind, name, **spec):
+        key = self._key(kind, name)
+        self.objects[kind][key]["spec"].update(spec)
+        self._changed(kind, key)
+        self._settle_if_eager()
+
+    def finish(self, *pods, phase="Succeeded"):
+        for name in pods:
+            self.get(name)["status"]["phase"] = phase
+            self._changed("Pod", self._key("Pod", name))
+        self._settle_if_eager()
+
+    def terminate(self, name, grace=60):
+        self.get(name)["metadata"]["deletionTimestamp"] = format_time(self.now + grace)
+        self._changed("Pod", self._key("Pod", name))
+        self._settle_if_eager()
+
+    def delete(self, kind, *names_):
+        for name in names_:
+            self._remove(kind, self._key(kind, name))
+        self._settle_if_eager()
+
+    def restart(self):
+        """Kill the operator: what it has not yet written is lost."""
+        self.engine, self._snapshot = Engine(self.settings), None
+        self.writes.clear()
+        self.events.clear()
+        for kind, items in self.objects.items():
+            for key in sorted(items):
+                self._changed(kind, key)
+        self.deliver()
+        self._settle_if_eager()
+
+    def wait(self, seconds):
+        end = self.now + seconds
+        while self.now < end:
+            self.now = max(min(self.engine.next_alarm, end), self.now)
+            self.settle()
+
+    # What users see
+
+    def get(self, name, kind="Pod"):
+        return self.objects[kind][self._key(kind, name)]
+
+    def exists(self, name):
+        return self._key("Pod", name) in self.objects["Pod"]
+
+    def live(self):
+        pods = self.objects["Pod"].values()
+        return [pod for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+
+    def running(self, prefix=""):
+        bound = (pod for pod in self.live() if pod["spec"].get("nodeName") and not is_place(pod))
+        return sorted(n for pod in bound if (n := pod["metadata"]["name"]).startswith(prefix))
+
+    def gated(self, prefix=""):
+        gated = (pod["metadata"]["name"] for pod in self.live() if is_gated(pod))
+        return sorted(name for name in gated if name.startswith(prefix))
+
+    def placeholders(self, owner=""):
+        pods = (pod for pod in self.live() if is_place(pod))
+        return [pod for pod in pods if pod["metadata"]["name"].startswith(owner)]
+
+    def node_of(self, name):
+        return self.get(name)["spec"].get("nodeName")
+
+    def why(self, name):
+        return self.engine.explain(self.engine.world.pods[self._key("Pod", name)])
+
+    def used(self, queue=NAMESPACE, resource="cpu"):
+        amount = self.engine.world.queues.named(queue).used[resource]
+        return amount / 1000 if resource == "cpu" else amount
+
+    def status(self, name, kind="PodGroup"):
+        if kind == "Queue":
+            return Census(self.engine).status(self.engine.world.queues.named(name))
+        holders = self.engine.holders
+        table = holders.gangs if kind == "PodGroup" else holders.reservations
+        return holder_status(table[self._key(kind, name)])
+
+    def notices(self, reason):
+        return [n.message for n in self.log if isinstance(n, d.Notice) and n.reason == reason]
+
+    def evicted(self):
+        return sorted(e.pod.name for e in self.log if isinstance(e, d.Evict))
+
+    # The machinery
+
+    def settle(self):
+        for _ in range(2000):
+            self.deliver()
+            if not (self.write() | self.schedule() | bool(self.events)):
+                self.report()
+                if not self.events:
+                    return
+        raise AssertionError(f"the engine does not come to rest: {self.log[-8:]}")
+
+    def deliver(self, most=None):
+        for _ in range(min(len(self.events), most or len(self.events))):
+            kind, key, view = self.events.popleft()
+            getattr(self.engine, KINDS[kind][1])(key, view)
+        self.step()
+
+    def step(self):
+        decisions = self.engine.step(self.now)
+        self._snapshot = audit(self.engine, self._snapshot)
+        self.writes += decisions
+        self.log += decisions
+
+    def write(self, most=None):
+        count = min(len(self.writes), most or len(self.writes))
+        for decision in [self.writes.popleft() for _ in range(count)]:
+            if message := self.refuse(decision):
+                self.engine.refuse(decision, message)
+            else:
+                self._apply(decision)
+                self.engine.confirm(decision)
+        return count > 0
+
+    def report(self):
+        for holder in self.engine.holders:
+            self._store_status(holder.ref)
+
+    def schedule(self):
+        """Like kube-scheduler: the nominated node if it fits, else the emptiest."""
+        changed = False
+        pending = [p for p in self.live() if not p["spec"].get("nodeName") and not has_gates(p)]
+        for pod in sorted(pending, key=lambda pod: -priority(pod)) if self.scheduling else ():
+            room = {name: self._room(name, pod) for name in self.objects["Node"]}
+            fitting = [name for name in room if self._suits(name, pod, room[name])]
+            status = pod["status"]
+            if fitting:
+                nominated = status.get("nominatedNodeName")
+                emptiest = max(fitting, key=lambda name: room[name]["cpu"])
+                pod["spec"]["nodeName"] = nominated if nominated in fitting else emptiest
+                status |= {"phase": "Running", "conditions": []}
+            elif not status.get("conditions"):
+                status["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
+            else:
+                continue
+            changed = True
+            self._changed(
+                "Pod", self._key("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
+            )
+        return changed
+
+    def _room(self, node, asker):
+        room = Counter(parse_resources(self.objects["Node"][node]["status"]["allocatable"]))
+        for pod in self.live():
+            where = pod["spec"].get("nodeName")
+            if not where and pod is not asker and priority(pod) >= priority(asker):
+                where = pod["status"].get("nominatedNodeName")
+            if where == node:
+                room.subtract(requests(pod))
+        return room
+
+    def _suits(self, name, pod, room):
+        node, spec = self.objects["Node"][name], pod["spec"]
+        required = spec.get("affinity", {}).get("nodeAffinity", {})
+        terms = required.get("requiredDuringSchedulingIgnoredDuringExecution", {})
+        pins = [
+            f["values"][0]
+            for t in terms.get("nodeSelectorTerms", ())
+            for f in t.get("matchFields", ())
+        ]
+        return (
+            all(amount <= room[resource] for resource, amount in requests(pod).items())
+            and spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
+            and (not pins or name in pins)
+            and not node["spec"].get("unschedulable")
+            and (not node["spec"]["taints"] or spec.get("tolerations"))
+        )
+
+    def _apply(self, decision):
+        match decision:
+            case d.Hold(place) if not place.released:
+                pod = placeholder_manifest(place, "pause") | {"kind": "Pod", "status": {}}
+                pod["metadata"]["namespace"] = place.namespace
+                pod["spec"] |= {"priority": place.shape.priority, "preemptionPolicy": "Never"}
+                self._add_quietly(pod)
+            case d.Release(place):
+                self._remove("Pod", place.key)
+            case d.Record(ref):
+                self._store_status(ref)
+            case d.DeclareGroup(ref, min_member) if (
+                f"{ref.namespace}/{ref.name}" not in self.objects["PodGroup"]
+            ):
+                group = manifests.pod_group(ref.name, min_member, namespace=ref.namespace)
+                group["metadata"]["labels"] = {names.DECLARED_LABEL: "true"}
+                self._add_quietly(group)
+            case d.RetireGroup(ref):
+                self._remove("PodGroup", f"{ref.namespace}/{ref.name}")
+            case d.Nominate(record) | d.Lift(record) | d.Evict(record) | d.Fail(record):
+                pod = self.objects["Pod"].get(record.key)
+                if pod and pod["metadata"]["uid"] == record.uid:
+                    self._patch(pod, decision)
+                    self._changed("Pod", record.key)
+
+    def _patch(self, pod, decision):
+        metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
+        match decision:
+            case d.Nominate(_, node):
+                status["nominatedNodeName"] = node
+            case d.Lift(record, queue):
+                spec["schedulingGates"] = [
+                    g for g in spec["schedulingGates"] if g["name"] != names.GATE
+                ]
+                metadata["annotations"] |= {
+                    names.ADMITTED_QUEUE_ANNOTATION: queue,
+                    names.ADMITTED_AT_ANNOTATION: format_time(record.admitted_at, "milliseconds"),
+                }
+            case d.Evict():
+                grace = spec.get("terminationGracePeriodSeconds", 0)
+                metadata["deletionTimestamp"] = format_time(self.now + grace)
+                if not grace or not spec.get("nodeName"):
+                    status["phase"] = "Failed"
+            case d.Fail():
+                status["phase"] = "Failed"
+
+    def _store_status(self, ref):
+        holder = self.engine.holders.find(ref)
+        stored = self.objects[ref.kind].get(f"{ref.namespace}/{ref.name}")
+        if holder and stored and stored["metadata"]["uid"] == ref.uid:
+            stored["status"] = msgspec.to_builtins(holder_status(holder))
+
+    def _add_quietly(self, item):
+        eager, self.eager = self.eager, False
+        self.add(item)
+        self.eager = eager
+
+    def _remove(self, kind, key):
+        if self.objects[kind].pop(key, None):
+            self._changed(kind, key)
+
+    def _changed(self, kind, key):
+        item = self.objects[kind].get(key)
+        self.events.append((kind, key, item and msgspec.convert(item, KINDS[kind][0])))
+
+    def _key(self, kind, name, namespace=None):
+        return name if kind in CLUSTER_SCOPED or "/" in name else f"{namespace or NAMESPACE}/{name}"
+
+    def _settle_if_eager(self):
+        if self.eager:
+            self.settle()
+
+
+def is_place(pod):
+    return names.PLACEHOLDER_LABEL in pod["metadata"]["labels"]
+
+
+def has_gates(pod):
+    return bool(pod["spec"].get("schedulingGates"))
+
+
+def is_gated(pod):
+    return {"name": names.GATE} in pod["spec"].get("schedulingGates", ())
+
+
+def priority(pod):
+    return pod["spec"].get("priority", 0)
+
+
+def requests(pod):
+    if "requests" not in pod:  # a cache; views ignore fields that they do not know
+        pod["requests"] = effective_requests(msgspec.convert(pod["spec"], objects.PodSpec))
+    return pod["requests"]
