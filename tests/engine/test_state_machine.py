@@ -1,4 +1,4 @@
-"""Random histories. The model audits the engine after every step; this adds what users would see."""
+"""Random histories. The model audits the engine after every step; this adds what users see."""
 
 from collections import Counter
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from muster.engine.asks import LAST, Demand
+from muster.engine.asks import Demand
 from muster.engine.holder import Holder
 from muster.engine.layout import Layout
 from muster.engine.nodes import Node
@@ -85,14 +85,17 @@ def hand_over(holder: Holder, queue: Queue, pairs: Pairs, with_them: Sequence[Po
 
 
 def exchange(holder: Holder, queue: Queue, pod: Pod, place: Placeholder) -> bool:
-    """Trade a place for other room, for a pod that is larger than its role said or otherwise."""
+    """Trade a place for other room, for a pod that is not as its role said.
+
+    Room that gathers for others is not spared: they may be waiting for this very gang to end.
+    """
     ledger, node = holder.world.ledger, _node_of(place)
     extra = {name: n - place.requests.get(name, 0) for name, n in pod.requests.items()}
     extra = {name: amount for name, amount in extra.items() if amount > 0}
-    if node is None or holder.waitlist.gatherings.lacking_quota(queue, extra, LAST):
+    if node is None or holder.waitlist.gatherings.lacking_quota(queue, extra, None):
         return False
     ledger.charge(place, queue, None)
-    plan, _ = holder.admission.plan([pod], Demand.of([pod]), LAST)
+    plan, _ = holder.admission.plan([pod], Demand.of([pod]), None)
     if not plan:
         ledger.charge(place, queue, node)
         return False

@@ -59,7 +59,7 @@ class Launcher:
         fewest = min(options, self._fewest_options) if self._loose else options
         mixed = len(self._loose) > self._loose_shapes[pod.shape]
         tight = pod.shape.social or (mixed and fewest <= len(self._loose) + 1)
-        if tight or contested or self.pressing or pod.nominated:
+        if tight or contested or self.pressing or self._world.ledger.undersized or pod.nominated:
             self.start([pod], pressing=tight)
             return
         self._fewest_options = fewest

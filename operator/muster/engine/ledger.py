@@ -26,6 +26,8 @@ class Ledger:
         self.nodes = Nodes()
         self.neighbours = Neighbours(namespaces)
         self.applications = Applications(clock)
+        # Pods that are smaller than their place. kube-scheduler sees the rest of it as free.
+        self.undersized: set[Pod] = set()
         # What has come free since the last admission pass.
         self.freed_queues: set[Queue] = set()
         self.freed_nodes: set[int] = set()
@@ -81,7 +83,10 @@ class Ledger:
         priority = pod.shape.priority if pod.shape.traits.may_preempt else None
         tallies = (self.nodes.free, *self.nodes.preemptible(priority))
         index = pod.charge.node.index
-        return any(sum(tally[name][index] for tally in tallies) < 0 for name in pod.requests)
+        return any(
+            sum(tally[name][index] for tally in tallies) + pod.charge.requests.get(name, 0) < amount
+            for name, amount in pod.requests.items()
+        )
 
     def _same_room(self, pod: Pod, old: Charge, new: Charge) -> bool:
         return (
@@ -131,9 +136,12 @@ class Ledger:
         if sign > 0:
             node.pods[pod] = None
             self.neighbours.add(pod)
+            if charge.requests != pod.requests:
+                self.undersized.add(pod)
         else:
             del node.pods[pod]
             self.neighbours.remove(pod)
+            self.undersized.discard(pod)
             self.freed_nodes.add(node.index)
             if charge.tallies and charge.tallies[0] is self.nodes.fixed:
                 self.fixed_version += 1

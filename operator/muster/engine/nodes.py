@@ -1,5 +1,6 @@
 """Nodes and their room, as one array for each resource."""
 
+import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
@@ -19,6 +20,8 @@ Room = dict[str, Amounts]
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _CACHED_COLUMNS = 512
+# Shapes and demands, with their cached verdicts, are shared by all engines in a process.
+_versions = itertools.count()
 
 
 class Node:
@@ -86,7 +89,7 @@ class Nodes:
     def __init__(self) -> None:
         self.by_name: dict[str, Node] = {}
         self.slots: list[Node] = []
-        self.version = 0
+        self.version = next(_versions)
         self.total: Resources = {}
         self.capacity = Tally(0)
         self.free = Tally(0)
@@ -201,7 +204,7 @@ class Nodes:
             for name, amount in resources.items():
                 self.total[name] = self.total.get(name, 0) + sign * amount
         node.allocatable = allocatable
-        self.version += 1
+        self.version = next(_versions)
         self._changed.append(node.index)
         if len(self._changed) > 4 * len(self.slots):
             self._forget_columns()
@@ -212,7 +215,7 @@ class Nodes:
         self.slots += [Node("", index) for index in range(len(self.slots), size)]
         for tally in (self.capacity, self.free, self.fixed, self.services, *self.outside.values()):
             tally.grow(size)
-        self.version += 1
+        self.version = next(_versions)
         self._forget_columns()
 
     def _forget_columns(self) -> None:
