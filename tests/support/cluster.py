@@ -6,9 +6,12 @@ import contextlib
 import itertools
 import subprocess
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import TypeVar
 
-from support import manifests
+from kubernetes.utils import parse_quantity
+
+from support import manifests, storage
 from support.manifests import Amount, Manifest, Strings
 from support.rest import ApiError, Rest
 from support.sandbox import Sandbox
@@ -90,6 +93,19 @@ class Cluster(Rest):
             return ready and "node.kubernetes.io/not-ready" not in taints
 
         self.eventually(is_ready, what=f"node {name} to be ready")
+
+    def add_volume(self, *, zone: str | None = None, storage_class: str = "") -> str:
+        name = f"volume-{next(_serial)}"
+        self.create(storage.volume(name, zone=zone, storage=storage_class))
+        # A claim that the volume controller sees before its volume waits 15 s for a second look.
+        self.wait_phase(name, "Available", kind="PersistentVolume")
+        return name
+
+    def add_bound_claim(
+        self, name: str, namespace: str | None = None, *, zone: str | None = None
+    ) -> None:
+        self.create(storage.claim(name, volumeName=self.add_volume(zone=zone)), namespace)
+        self.wait_phase(name, "Bound", namespace, kind="PersistentVolumeClaim")
 
     def kubectl(
         self, *arguments: str, stdin: str | None = None, check: bool = True
@@ -186,6 +202,50 @@ class Cluster(Rest):
         """The Events about the object that now has this name."""
         uid = self.get(kind, name, namespace)["metadata"]["uid"]
         return self.list("Event", "*", fields=f"involvedObject.uid={uid}")
+
+    def wait_event(self, kind: str, name: str, reason: str) -> Manifest:
+        def matching() -> Manifest:
+            return {event["reason"]: event for event in self.events(kind, name)}[reason]
+
+        return self.eventually(matching, what=f"a {reason} Event on {kind} {name}")
+
+    def wait_status(self, kind: str, name: str, **fields: object) -> Manifest:
+        """Wait until the status has these values, and return all of it."""
+
+        def matching() -> Manifest:
+            status = self.get(kind, name)["status"]
+            assert {key: status.get(key) for key in fields} == fields, status
+            return status
+
+        return self.eventually(matching, what=f"{kind} {name} to report {fields}")
+
+    def used(self, queue: str, resource: str = "cpu", field: str = "used") -> Decimal:
+        """What a Queue's status says is charged, or borrowed."""
+        amounts = self.get("Queue", queue)["status"].get(field) or {}
+        return parse_quantity(amounts.get(resource, 0))
+
+    def wait_used(self, queue: str, amount: Amount, resource: str = "cpu") -> None:
+        def matches() -> bool:
+            used = self.used(queue, resource)
+            assert used == parse_quantity(amount), f"it uses {used}"
+            return True
+
+        self.eventually(matches, what=f"queue {queue} to use {amount} {resource}")
+
+    def start(self, name: str, namespace: str | None = None, **template: object) -> str | None:
+        """Create a pod, wait until it runs, and return its node."""
+        self.create(manifests.pod(name, **template), namespace)
+        self.wait_running(name, namespace)
+        return self.node_of(name, namespace)
+
+    def gated(self, labels: str | None = None) -> set[str]:
+        return {pod["metadata"]["name"] for pod in self.list("Pod", labels=labels) if has_gate(pod)}
+
+    def wait_unschedulable(self, name: str, namespace: str | None = None) -> None:
+        def reason() -> str:
+            return condition(self.get("Pod", name, namespace), "PodScheduled")["reason"]
+
+        self.eventually(lambda: reason() == "Unschedulable", what=f"the scheduler to refuse {name}")
 
     def webhook_calls(self, name: str = "") -> int:
         """How often the API server has called webhooks whose name contains `name`."""

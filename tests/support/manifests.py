@@ -112,6 +112,36 @@ def node(
     }
 
 
+def container(name: str, cpu: Amount = None, **fields: Any) -> Manifest:
+    return {"name": name, "image": IMAGE, "resources": {"requests": resources(cpu)}, **fields}
+
+
+def daemon_set(name: str, **template: Any) -> Manifest:
+    """Its pods have the label `app=NAME`. Keywords are those of `pod_template`."""
+    built = pod_template(labels={"app": name}, restartPolicy="Always", **template)
+    spec = {"selector": {"matchLabels": {"app": name}}, "template": built}
+    return {"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name}, "spec": spec}
+
+
+def priority_class(name: str, value: int, **fields: Any) -> Manifest:
+    header = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return {**header, "metadata": {"name": name}, "value": value, **fields}
+
+
+def runtime_class(name: str, overhead: Strings) -> Manifest:
+    header = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}}
+    return {**header, "handler": name, "overhead": {"podFixed": dict(overhead)}}
+
+
+def requirement(key: str, operator: str, *values: str) -> Manifest:
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+def node_affinity(*terms: Manifest) -> Manifest:
+    required = {"nodeSelectorTerms": list(terms)}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
+
+
 def _custom(kind: str, name: str, namespace: str | None, spec: Manifest) -> Manifest:
     metadata = _metadata(name, namespace)
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": metadata, "spec": spec}

@@ -1,0 +1,93 @@
+"""The engine's node fit against the real kube-scheduler's, on generated nodes and pods."""
+
+import itertools
+import time
+from collections import Counter
+
+import msgspec
+import pytest
+import yaml
+
+from muster.api import objects
+from muster.engine.decisions import Lift
+from muster.engine.engine import Engine
+from muster.engine.settings import Settings
+from support.cluster import condition
+from support.generator import PRIORITY_CLASS, RUNTIME_CLASS, ZONES, Generator
+
+NODES = 4
+PODS = 50
+# Few enough that the cluster never fills up and refuses everything.
+MOST_RUNNING = 8
+
+FACTS = {
+    "Namespace": (Engine.set_namespace, objects.Object),
+    "Node": (Engine.set_node, objects.Node),
+    "PersistentVolume": (Engine.set_volume, objects.PersistentVolume),
+    "PersistentVolumeClaim": (Engine.set_volume_claim, objects.VolumeClaim),
+    "Pod": (Engine.set_pod, objects.Pod),
+}
+
+
+def engine_lifts(stored):
+    """Whether a new engine that is told these objects lifts the one gated pod among them."""
+    engine = Engine(Settings())
+    for kind, (tell, view) in FACTS.items():
+        for manifest in stored[kind]:
+            metadata = manifest["metadata"]
+            key = f"{metadata.get('namespace', '')}/{metadata['name']}".lstrip("/")
+            tell(engine, key, msgspec.convert(manifest, view))
+    while decisions := engine.step(time.time()):
+        if any(isinstance(decision, Lift) for decision in decisions):
+            return True
+        for decision in decisions:
+            engine.confirm(decision)
+    return False
+
+
+def scheduler_binds(cluster, twin, namespace, expected):
+    name = cluster.create(twin, namespace)["metadata"]["name"]
+    # A refusal can come from a cache that lags, so an unexpected one is given time to change.
+    patience = time.monotonic() + (5 if expected else 0)
+
+    def verdict():
+        pod = cluster.get("Pod", name, namespace)
+        if pod["spec"].get("nodeName"):
+            return "bound"
+        refused = condition(pod, "PodScheduled").get("reason") == "Unschedulable"
+        preempting = pod["status"].get("nominatedNodeName")
+        return refused and not preempting and time.monotonic() > patience and "refused"
+
+    return cluster.eventually(verdict, what=f"the scheduler's verdict on {name}") == "bound"
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_engine_lifts_exactly_the_pods_that_the_scheduler_binds(cluster, seed):
+    generator = Generator(seed)
+    outside = cluster.new_namespace(managed=False)
+    for manifest in (RUNTIME_CLASS, PRIORITY_CLASS, *(generator.node() for _ in range(NODES))):
+        cluster.create(manifest)
+    for zone, namespace in itertools.product(ZONES, (cluster.namespace, outside)):
+        cluster.add_bound_claim(zone, namespace, zone=zone)
+    for name in generator.node_names:
+        cluster.wait_node_ready(name)
+    stored = {kind: cluster.list(kind, "*") for kind in FACTS}
+
+    verdicts = Counter()
+    for index in range(PODS):
+        name = f"pod-{index:03}"
+        pod = generator.pod(name)
+        running = cluster.list("Pod", outside)
+        # The dry run gives the pod its gate and defaults, and keeps it from the live operator.
+        lifted = engine_lifts(stored | {"Pod": [*running, cluster.create(pod, dry_run=True)]})
+        bound = scheduler_binds(cluster, pod, outside, lifted)
+        said = condition(cluster.get("Pod", name, outside), "PodScheduled").get("message")
+        assert lifted == bound, f"the scheduler said {said!r} of\n{yaml.safe_dump(pod)}"
+
+        verdicts[bound] += 1
+        if not bound:
+            cluster.delete("Pod", name, outside, grace=0)
+        elif len(running) >= MOST_RUNNING:
+            cluster.delete("Pod", running[0]["metadata"]["name"], outside, grace=0)
+
+    assert min(verdicts[True], verdicts[False]) >= PODS // 6, verdicts

@@ -1,0 +1,277 @@
+"""Queues: who is charged, how much, and who goes first."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.cluster import GATE, condition
+from support.injector import injecting
+from support.manifests import GPU, container, pod, priority_class, queue, runtime_class
+from support.rest import ApiError
+
+QUEUE = "muster.dev/queue"
+OTHER = {"name": "example.com/other"}
+
+
+@pytest.fixture(autouse=True)
+def node(cluster):
+    return cluster.add_nodes(1, cpu=16, gpu=8)[0]
+
+
+def since_version(cluster, minor):
+    """Whether the control plane has a feature that is on by default from 1.MINOR."""
+    return int(cluster.request("GET", "/version")["minor"]) >= minor
+
+
+@pytest.mark.parametrize("failed", [False, True], ids=["succeeded", "failed"])
+def test_a_pod_waits_for_quota_until_another_ends(cluster, failed):
+    cluster.create(queue("vision", max={"cpu": "2"}))
+    cluster.start("first", cpu=2, queue="vision")
+    cluster.create(pod("second", cpu=2, queue="vision"))
+    cluster.settle()
+    assert cluster.gated() == {"second"}
+
+    cluster.finish("first", failed=failed)
+    cluster.wait_running("second")
+
+
+def test_max_holds_for_any_resource(cluster):
+    limits = {"memory": ("memory", "1Gi"), "gpu": (GPU, "1"), "pods": ("pods", "1")}
+    for name, (resource, amount) in limits.items():
+        cluster.create(queue(name, max={resource: amount}))
+        cluster.start(f"{name}-1", memory="1Gi", gpu=1, queue=name)
+        cluster.create(pod(f"{name}-2", memory="1Gi", gpu=1, queue=name))
+    for name, (resource, amount) in limits.items():
+        assert f"0 of {amount} {resource} free" in cluster.wait_reason(
+            f"{name}-2", "WaitingForQuota"
+        )
+
+
+def test_a_max_of_zero_allows_none_and_an_unlisted_resource_is_unlimited(cluster):
+    cluster.create(queue("vision", max={GPU: "0"}))
+    cluster.create(pod("gpu", gpu=1, queue="vision"))
+    cluster.start("cpu", cpu=15, queue="vision")
+    assert "the max of queue vision is 0" in cluster.wait_reason("gpu", "ExceedsQuota")
+
+
+def test_children_that_submit_together_stay_within_their_parents_max(cluster):
+    cluster.create(queue("research", max={"cpu": "2"}))
+    children = ["vision", "speech"]
+    for name in children:
+        cluster.create(queue(name, parent="research", max={"cpu": "2"}))
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(cluster.create, [pod(name, cpu=2, queue=name) for name in children]))
+
+    cluster.wait_used("research", 2)
+    cluster.settle()
+    (loser,) = cluster.gated()
+    assert "queue research" in cluster.wait_reason(loser, "WaitingForQuota")
+
+
+def test_a_grandparents_max_holds_until_it_is_raised(cluster):
+    cluster.create(queue("company", max={"cpu": "3"}))
+    cluster.create(queue("research", parent="company"))
+    cluster.create(queue("vision", parent="research", max={"cpu": "10"}))
+    cluster.start("own", cpu=2, queue="company")
+    cluster.create(pod("below", cpu=2, queue="vision"))
+    assert "queue company" in cluster.wait_reason("below", "WaitingForQuota")
+
+    cluster.patch("Queue", "company", {"spec": {"max": {"cpu": "4"}}})
+    cluster.wait_running("below")
+
+
+def test_a_queue_borrows_a_siblings_idle_guarantee(cluster):
+    cluster.create(queue("research", max={"cpu": "8"}))
+    for name in ("vision", "speech"):
+        cluster.create(queue(name, parent="research", guaranteed={"cpu": "4"}))
+    cluster.start("large", cpu=7, queue="vision")
+    cluster.wait_used("vision", 7)
+    assert cluster.used("vision", field="borrowed") == 3
+
+
+def test_only_selected_namespaces_may_use_a_queue(cluster):
+    cluster.create(queue("vision", namespaceSelector={"matchLabels": {"team": "vision"}}))
+    cluster.create(pod("p", queue="vision"))
+    assert cluster.namespace in cluster.wait_reason("p", "QueueNotAllowed")
+
+    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": {"team": "vision"}}})
+    cluster.wait_running("p")
+
+
+def test_a_pod_waits_for_its_queue_to_exist(cluster):
+    cluster.create(pod("p", queue="vision"))
+    assert "vision" in cluster.wait_reason("p", "QueueNotFound")
+
+    cluster.create(queue("vision"))
+    cluster.wait_running("p")
+
+
+def test_pausing_a_parent_stops_new_pods_and_leaves_running_ones(cluster):
+    cluster.create(queue("research"))
+    cluster.create(queue("vision", parent="research"))
+    cluster.start("old", queue="vision")
+    cluster.patch("Queue", "research", {"spec": {"paused": True}})
+    cluster.settle()
+    cluster.create(pod("new", queue="vision"))
+    assert "research" in cluster.wait_reason("new", "QueuePaused")
+    assert cluster.phase("old") == "Running"
+
+    cluster.patch("Queue", "research", {"spec": {"paused": False}})
+    cluster.wait_running("new")
+
+
+def test_pods_start_by_priority_and_then_in_order_of_arrival(cluster):
+    cluster.create(priority_class("urgent", 100))
+    cluster.create(queue("vision", max={"cpu": "1"}))
+    running = "first"
+    cluster.start(running, cpu=1, queue="vision")
+    for name in ("c", "a", "b"):
+        cluster.create(pod(name, cpu=1, queue="vision"))
+    cluster.create(pod("urgent", cpu=1, queue="vision", priorityClassName="urgent"))
+    cluster.settle()
+
+    order = ["urgent", "c", "a", "b"]
+    while order:
+        cluster.finish(running)
+        running = order.pop(0)
+        cluster.wait_running(running)
+        assert cluster.gated() == set(order)
+
+
+def test_a_pod_without_a_queue_label_uses_its_namespaces_queue(cluster):
+    def charged(name):
+        cluster.start(name, cpu=1)
+        return cluster.get("Pod", name)["metadata"]["annotations"]["muster.dev/admitted-queue"]
+
+    assert charged("implicit") == cluster.namespace
+    # A Queue of that name takes over what the implicit one was charged.
+    cluster.create(queue(cluster.namespace, max={"cpu": "1"}))
+    cluster.wait_used(cluster.namespace, 1)
+    cluster.create(pod("named", cpu=1))
+    cluster.wait_reason("named", "WaitingForQuota")
+
+    cluster.create(queue("vision"))
+    cluster.patch("Namespace", cluster.namespace, {"metadata": {"annotations": {QUEUE: "vision"}}})
+    cluster.wait_running("named")
+    assert charged("annotated") == "vision"
+
+
+def test_sidecars_init_containers_and_overhead_are_charged_as_the_scheduler_counts(cluster):
+    cluster.create(runtime_class("heavy", {"cpu": "250m"}))
+    cluster.create(queue("vision"))
+    init = [container("sidecar", 1, restartPolicy="Always"), container("init", 4)]
+    cluster.start("p", cpu=2, queue="vision", initContainers=init, runtimeClassName="heavy")
+    cluster.wait_used("vision", "5250m")
+    assert cluster.used("vision", "pods") == 1
+
+
+def test_pod_level_requests_replace_the_containers_where_the_cluster_keeps_them(cluster):
+    cluster.create(queue("vision"))
+    manifest = pod("p", cpu=1, queue="vision", resources={"requests": {"cpu": "3"}})
+    # Not strict: an API server without the feature drops the field.
+    cluster.request("POST", cluster.path("Pod"), manifest)
+    cluster.wait_used("vision", 3 if since_version(cluster, 34) else 1)
+    assert cluster.used("vision", "pods") == 1
+
+
+def test_the_charge_follows_a_resize(cluster):
+    cluster.create(queue("vision", max={"cpu": "4"}))
+    cluster.start("first", cpu=4, queue="vision")
+    cluster.create(pod("second", cpu=3, queue="vision"))
+    smaller = [{"op": "replace", "path": "/spec/containers/0/resources/requests/cpu", "value": "1"}]
+    if since_version(cluster, 33):
+        cluster.patch("Pod", "first", smaller, subresource="resize")
+        cluster.wait_running("second")
+    else:
+        with pytest.raises(ApiError):
+            cluster.patch("Pod", "first", smaller, subresource="resize")
+    cluster.wait_used("vision", 4)
+    assert cluster.phase("first") == "Running"
+
+
+def test_quota_cannot_be_dodged_by_dropping_the_label_or_the_gate(cluster):
+    cluster.create(queue("vision", max={"cpu": "2"}))
+    cluster.start("running", cpu=2, queue="vision")
+    cluster.create(pod("waiting", cpu=2, queue="vision"))
+
+    with pytest.raises(ApiError, match=QUEUE):
+        cluster.patch("Pod", "running", {"metadata": {"labels": {QUEUE: None}}})
+    with pytest.raises(ApiError, match=GATE):
+        cluster.patch("Pod", "waiting", {"spec": {"schedulingGates": None}})
+    cluster.wait_used("vision", 2)
+    assert cluster.is_gated("waiting")
+
+
+def test_a_pod_is_not_charged_while_it_carries_another_gate(cluster):
+    cluster.create(queue("vision", max={"cpu": "2"}))
+    cluster.create(pod("held", cpu=2, queue="vision", schedulingGates=[OTHER]))
+    cluster.start("behind", cpu=2, queue="vision")
+    assert OTHER["name"] in cluster.wait_reason("held", "OtherGates")
+    cluster.finish("behind")
+    cluster.wait_used("vision", 0)
+    assert cluster.get("Pod", "held")["spec"]["schedulingGates"] == [OTHER, {"name": GATE}]
+
+    cluster.patch("Pod", "held", [{"op": "remove", "path": "/spec/schedulingGates/0"}])
+    cluster.wait_running("held")
+    cluster.wait_used("vision", 2)
+
+
+def test_what_a_later_webhook_adds_is_charged(cluster):
+    def inject(manifest):
+        manifest["spec"]["containers"].append(container("proxy", "500m"))
+        manifest["metadata"].setdefault("labels", {})[QUEUE] = "vision"
+
+    cluster.create(queue("vision"))
+    with injecting(cluster, inject):
+        stored = cluster.create(pod("p", cpu=1))
+    assert stored["spec"]["schedulingGates"] == [{"name": GATE}]
+    cluster.wait_used("vision", "1500m")
+
+
+def test_gates_are_lifted_when_a_namespace_stops_being_managed(cluster):
+    cluster.create(queue("vision", max={"cpu": "0"}))
+    cluster.create(pod("ours", cpu=1, queue="vision"))
+    cluster.create(pod("shared", cpu=1, queue="vision", schedulingGates=[OTHER]))
+    cluster.wait_reason("ours", "ExceedsQuota")
+
+    unmanage = {"metadata": {"labels": {"muster.dev/managed": None}}}
+    cluster.patch("Namespace", cluster.namespace, unmanage)
+    cluster.wait_running("ours")
+    cluster.eventually(lambda: not cluster.is_gated("shared"))
+    assert cluster.get("Pod", "shared")["spec"]["schedulingGates"] == [OTHER]
+
+
+def test_pods_that_ran_before_their_namespace_was_managed_are_charged(cluster):
+    namespace = cluster.new_namespace(managed=False)
+    cluster.create(queue(namespace))
+    cluster.start("early", namespace, cpu=3)
+    cluster.patch("Namespace", namespace, {"metadata": {"labels": {"muster.dev/managed": "true"}}})
+    cluster.wait_used(namespace, 3)
+    assert cluster.phase("early", namespace) == "Running"
+
+
+def test_admission_goes_on_with_a_warning_when_guarantees_exceed_the_cluster(cluster, node):
+    def warning():
+        return condition(cluster.get("Queue", "vision"), "Overcommitted")
+
+    for name in ("vision", "speech"):
+        cluster.create(queue(name, guaranteed={GPU: "4"}))
+    cluster.wait_used("vision", 0, GPU)
+    assert warning().get("status") != "True"
+
+    cluster.patch("Node", node, {"status": {"allocatable": {GPU: "7"}}}, subresource="status")
+    cluster.eventually(lambda: warning()["status"] == "True")
+    assert GPU in warning()["message"]
+    assert cluster.start("p", gpu=4, queue="vision") == node
+
+
+def test_a_restarted_operator_comes_back_with_the_same_charges(cluster):
+    cluster.create(queue("vision", max={"cpu": "2"}))
+    cluster.start("first", cpu=2, queue="vision")
+    cluster.create(pod("second", cpu=2, queue="vision"))
+    cluster.restart_operator()
+    cluster.settle()
+    assert cluster.gated() == {"second"}
+
+    cluster.finish("first")
+    cluster.wait_running("second")
