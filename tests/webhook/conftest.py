@@ -16,14 +16,17 @@ import msgspec
 import pytest
 from aiohttp import web
 
-from muster.api.crds import Queue
+from muster.api.crds import Queue, QueueSpec
+from muster.api.objects import Object
 from muster_webhook.policy import Policy
 from muster_webhook.server import admission_app, runner
+from muster_webhook.stored import Stored
 
 Manifest = dict[str, Any]
 
 OPERATOR = "system:serviceaccount:muster-system:muster-operator"
 POLICY = Policy(OPERATOR, frozenset({"muster:admins"}), frozenset({"monitoring"}))
+QUEUE_DEFAULTS = QueueSpec(max={"example.com/licence": 100})
 
 
 @dataclass
@@ -36,13 +39,23 @@ class Answer:
 
 
 class Webhook:
-    def __init__(self, port: int, queues: dict[str, Queue]) -> None:
+    def __init__(
+        self, port: int, queues: dict[str, Queue | Exception], namespaces: dict[str, Object]
+    ) -> None:
         self.port = port
         self.operator = OPERATOR
         self._queues = queues
+        self._namespaces = namespaces
 
     def store_queue(self, manifest: Manifest) -> None:
         self._queues[manifest["metadata"]["name"]] = msgspec.convert(manifest, Queue)
+
+    def fail_queue(self, name: str, error: Exception) -> None:
+        self._queues[name] = error
+
+    def store_namespace(self, name: str, annotations: dict[str, str]) -> None:
+        metadata = {"name": name, "annotations": annotations}
+        self._namespaces[name] = msgspec.convert({"metadata": metadata}, Object)
 
     def mutate(self, pod: Manifest, **request: Any) -> Answer:
         return self.review("/mutate/pods", pod, **request)
@@ -97,13 +110,19 @@ class Webhook:
 
 @pytest.fixture(scope="module")
 def webhook() -> Iterator[Webhook]:
-    queues: dict[str, Queue] = {}
+    queues: dict[str, Queue | Exception] = {}
+    namespaces: dict[str, Object] = {}
 
     async def find_queue(name: str) -> Queue | None:
-        return queues.get(name)
+        if isinstance(found := queues.get(name), Exception):
+            raise found
+        return found
+
+    async def find_namespace(name: str) -> Object | None:
+        return namespaces.get(name)
 
     async def start() -> web.AppRunner:
-        server = runner(admission_app(POLICY, find_queue))
+        server = runner(admission_app(POLICY, Stored(find_queue, find_namespace, QUEUE_DEFAULTS)))
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
         return server
@@ -112,7 +131,7 @@ def webhook() -> Iterator[Webhook]:
     server = loop.run_until_complete(start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    yield Webhook(server.addresses[0][1], queues)
+    yield Webhook(server.addresses[0][1], queues, namespaces)
     loop.call_soon_threadsafe(loop.stop)
     thread.join()
     loop.run_until_complete(server.cleanup())

@@ -7,16 +7,18 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from functools import partial
 
+import msgspec
 from aiohttp import web
 
+from muster.api.crds import QueueSpec
+from muster.api.quantity import parse_resources
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, CredentialsError
 from muster_webhook.keeper import Installation, Keeper
 from muster_webhook.policy import Policy
-from muster_webhook.queues import fetch_queue
 from muster_webhook.server import admission_app, probe_app, runner
+from muster_webhook.stored import Stored
 from muster_webhook.tls import ServingContext
 
 log = logging.getLogger(__name__)
@@ -60,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="namespace whose DaemonSet pods are not gated; repeatable",
     )
+    add("--queue-defaults", type=_queue_defaults, default="{}", help="a Queue spec, as JSON")
     levels = ("debug", "info", "warning", "error")
     add("--log-level", type=str.lower, choices=levels, default="info", help="least level logged")
     return parser
@@ -69,6 +72,15 @@ def _port(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 65535):
         raise argparse.ArgumentTypeError(f"{text!r} is not a port; use 1 to 65535")
     return int(text)
+
+
+def _queue_defaults(text: str) -> QueueSpec:
+    try:
+        spec = msgspec.json.decode(text, type=QueueSpec)
+        parse_resources(spec.max or {})
+    except (msgspec.DecodeError, ValueError) as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+    return spec
 
 
 async def _serve(options: argparse.Namespace) -> None:
@@ -87,7 +99,7 @@ async def _serve(options: argparse.Namespace) -> None:
         client = await stack.enter_async_context(Client(Credentials(), "muster-webhook"))
         keeper = Keeper(client, names, tls)
         probes = probe_app(lambda: "stopping" if stopping.is_set() else keeper.why_unready)
-        admission = admission_app(policy, partial(fetch_queue, client))
+        admission = admission_app(policy, Stored.live(client, options.queue_defaults))
         for app, port, context in (
             (probes, options.probe_port, None),
             (admission, options.port, tls.context),

@@ -1,28 +1,13 @@
 """What the schema cannot check in a Queue: its amounts, and its place in the tree."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 
-import msgspec
-
-from muster.api import names
 from muster.api.crds import Queue, QueueSpec
 from muster.api.quantity import parse_millis
-from muster.kube.client import ApiError, Client, api_path
+from muster.kube.client import ApiError
 from muster_webhook import fields
 from muster_webhook.review import Verdict, quoted
-
-FindQueue = Callable[[str], Awaitable[Queue | None]]
-
-
-async def fetch_queue(client: Client, name: str) -> Queue | None:
-    """Read live: a cache would miss the Queue that the same `kubectl apply` has just written."""
-    try:
-        body = await client.request("GET", api_path(names.API_VERSION, "queues", name=name))
-    except ApiError as error:
-        if error.status == 404:
-            return None
-        raise
-    return msgspec.json.decode(body, type=Queue)
+from muster_webhook.stored import FindQueue
 
 
 async def check_queue(queue: Queue, find: FindQueue) -> Verdict:

@@ -9,8 +9,10 @@ from muster.api.duration import parse_time
 from muster.api.objects import Object, PodSpec
 from muster.api.requests import effective_requests
 from muster_webhook import fields
-from muster_webhook.queues import FindQueue, check_queue
+from muster_webhook.limits import exceeded_limits
+from muster_webhook.queues import check_queue
 from muster_webhook.review import MalformedError, Request, Verdict, quoted
+from muster_webhook.stored import Stored
 
 _VIEWS: dict[str, type[Queue | PodGroup | Reservation]] = {
     "Queue": Queue,
@@ -20,7 +22,7 @@ _VIEWS: dict[str, type[Queue | PodGroup | Reservation]] = {
 _TEMPLATE = "spec.template.spec"
 
 
-async def validate_resource(request: Request, find_queue: FindQueue) -> Verdict:
+async def validate_resource(request: Request, stored: Stored) -> Verdict:
     view = _VIEWS.get(request.kind.kind)
     if view is None:
         kinds = ", ".join(_VIEWS)
@@ -34,10 +36,15 @@ async def validate_resource(request: Request, find_queue: FindQueue) -> Verdict:
         cause, _, field = str(error).partition(" - at `$.")
         return Verdict([f"{field.rstrip('`') or 'spec'}: {cause}; correct or remove the field"])
     if isinstance(resource, Queue):
-        return await check_queue(resource, find_queue)
+        return await check_queue(resource, stored.queue)
     if isinstance(resource, PodGroup):
-        return _check_pod_group(resource.spec)
-    return _check_reservation(resource.spec)
+        verdict = _check_pod_group(resource.spec)
+    else:
+        verdict = _check_reservation(resource.spec)
+    if verdict.refusals:
+        return verdict
+    exceeded = await exceeded_limits(resource.spec, request.namespace, stored)
+    return Verdict(warnings=[*exceeded, *verdict.warnings])
 
 
 def _check_pod_group(spec: PodGroupSpec) -> Verdict:

@@ -9,7 +9,6 @@ from aiohttp.typedefs import Handler
 
 from muster_webhook.mutation import mutate_pod
 from muster_webhook.policy import Policy
-from muster_webhook.queues import FindQueue
 from muster_webhook.resources import validate_resource
 from muster_webhook.review import (
     MalformedError,
@@ -19,6 +18,7 @@ from muster_webhook.review import (
     encode_response,
     quoted,
 )
+from muster_webhook.stored import Stored
 from muster_webhook.validation import validate_pod
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ MAX_BODY = 8 * 2**20
 _JSON = "application/json"
 
 
-def admission_app(policy: Policy, find_queue: FindQueue) -> web.Application:
+def admission_app(policy: Policy, stored: Stored) -> web.Application:
     async def mutate_pods(request: Request) -> Verdict:
         return mutate_pod(_about_a_pod(request), policy)
 
@@ -36,7 +36,7 @@ def admission_app(policy: Policy, find_queue: FindQueue) -> web.Application:
         return validate_pod(_about_a_pod(request), policy)
 
     async def validate_resources(request: Request) -> Verdict:
-        return await validate_resource(request, find_queue)
+        return await validate_resource(request, stored)
 
     app = web.Application(client_max_size=MAX_BODY)
     app.router.add_post("/mutate/pods", _handler(mutate_pods))

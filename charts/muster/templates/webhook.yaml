@@ -42,6 +42,7 @@ spec:
         - --secret=muster-webhook-tls
         - --configuration=muster
         - --operator-user={{ include "muster.operatorUser" . }}
+        - {{ printf "--queue-defaults=%s" (.Values.queueDefaults | default dict | toJson) | quote }}
         {{- range .Values.adminGroups }}
         - {{ printf "--admin-group=%s" . | quote }}
         {{- end }}

@@ -1,0 +1,44 @@
+"""The stored objects that a resource is judged against."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Self, TypeVar
+
+import msgspec
+
+from muster.api import names
+from muster.api.crds import Queue, QueueSpec
+from muster.api.objects import Object
+from muster.kube.client import ApiError, Client, api_path
+
+T = TypeVar("T", bound=Object)
+
+FindQueue = Callable[[str], Awaitable[Queue | None]]
+FindNamespace = Callable[[str], Awaitable[Object | None]]
+
+
+@dataclass(frozen=True)
+class Stored:
+    queue: FindQueue
+    namespace: FindNamespace
+    queue_defaults: QueueSpec
+
+    @classmethod
+    def live(cls, client: Client, queue_defaults: QueueSpec) -> Self:
+        """A cache would miss the Queue that the same `kubectl apply` has just written."""
+        return cls(
+            partial(_fetch, client, names.API_VERSION, "queues", Queue),
+            partial(_fetch, client, "v1", "namespaces", Object),
+            queue_defaults,
+        )
+
+
+async def _fetch(client: Client, version: str, plural: str, view: type[T], name: str) -> T | None:
+    try:
+        body = await client.request("GET", api_path(version, plural, name=name))
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise
+    return msgspec.json.decode(body, type=view)
