@@ -111,8 +111,8 @@ def test_a_pod_costs_nothing_until_its_claim_exists_and_is_bound(cluster):
     assert quota_is_free(cluster)
 
     volume = cluster.add_volume(storage_class="eager")
-    # The volume controller would otherwise look at the claim again only after 15 s.
     cluster.patch(CLAIM, "data", {"spec": {"volumeName": volume}})
+    cluster.wait_bound("data")
     cluster.wait_running("p")
 
 

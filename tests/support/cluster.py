@@ -97,15 +97,25 @@ class Cluster(Rest):
     def add_volume(self, *, zone: str | None = None, storage_class: str = "") -> str:
         name = f"volume-{next(_serial)}"
         self.create(storage.volume(name, zone=zone, storage=storage_class))
-        # A claim that the volume controller sees before its volume waits 15 s for a second look.
-        self.wait_phase(name, "Available", kind="PersistentVolume")
+        self._wait_storage("PersistentVolume", name, "Available")
         return name
 
     def add_bound_claim(
         self, name: str, namespace: str | None = None, *, zone: str | None = None
     ) -> None:
         self.create(storage.claim(name, volumeName=self.add_volume(zone=zone)), namespace)
-        self.wait_phase(name, "Bound", namespace, kind="PersistentVolumeClaim")
+        self.wait_bound(name, namespace)
+
+    def wait_bound(self, claim: str, namespace: str | None = None) -> None:
+        self._wait_storage("PersistentVolumeClaim", claim, "Bound", namespace)
+
+    def _wait_storage(self, kind: str, name: str, phase: str, namespace: str | None = None) -> None:
+        def touched_phase() -> str:
+            # The volume controller retries only when the object changes, or else every 15 s.
+            touch = {"metadata": {"annotations": {"example.com/touch": str(next(_serial))}}}
+            return self.patch(kind, name, touch, namespace)["status"]["phase"]
+
+        self.eventually(lambda: touched_phase() == phase, what=f"{kind} {name} to be {phase}")
 
     def kubectl(
         self, *arguments: str, stdin: str | None = None, check: bool = True
