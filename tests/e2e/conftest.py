@@ -14,7 +14,8 @@ from support.sandbox import Sandbox
 def sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox]:
     """It has no worker nodes: each test adds the ones it needs."""
     sandbox = Sandbox(tmp_path_factory.mktemp("e2e") / "sandbox")
-    with sandbox.running("--nodes", "0", "--set", "operator.bindTimeout=8s"):
+    timeouts = ("--set", "operator.bindTimeout=8s", "--set", "operator.replacementTimeout=4s")
+    with sandbox.running("--nodes", "0", *timeouts):
         yield sandbox
 
 

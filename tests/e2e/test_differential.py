@@ -1,6 +1,5 @@
 """The engine's node fit against the real kube-scheduler's, on generated nodes and pods."""
 
-import itertools
 import time
 from collections import Counter
 
@@ -13,7 +12,7 @@ from muster.engine.decisions import Lift
 from muster.engine.engine import Engine
 from muster.engine.settings import Settings
 from support.cluster import condition
-from support.generator import PRIORITY_CLASS, RUNTIME_CLASS, ZONES, Generator
+from support.generator import PRIORITY_CLASS, RUNTIME_CLASS, ZONES, Generator, NeighbourGenerator
 
 NODES = 4
 PODS = 50
@@ -31,7 +30,7 @@ FACTS = {
 
 def engine_lifts(stored):
     """Whether a new engine that is told these objects lifts the one gated pod among them."""
-    engine = Engine(Settings())
+    engine = Engine(Settings(manage_all_namespaces=True))
     for kind, (tell, view) in FACTS.items():
         for manifest in stored[kind]:
             metadata = manifest["metadata"]
@@ -61,17 +60,26 @@ def scheduler_binds(cluster, twin, namespace, expected):
     return cluster.eventually(verdict, what=f"the scheduler's verdict on {name}") == "bound"
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_the_engine_lifts_exactly_the_pods_that_the_scheduler_binds(cluster, seed):
-    generator = Generator(seed)
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        (Generator, 1),
+        (Generator, 2),
+        (Generator, 3),
+        (NeighbourGenerator, 4),
+        (NeighbourGenerator, 5),
+    ],
+)
+def test_the_engine_lifts_exactly_the_pods_that_the_scheduler_binds(cluster, kind, seed):
+    generator = kind(seed)
     outside = cluster.new_namespace(managed=False)
     for manifest in (RUNTIME_CLASS, PRIORITY_CLASS, *(generator.node() for _ in range(NODES))):
         cluster.create(manifest)
-    for zone, namespace in itertools.product(ZONES, (cluster.namespace, outside)):
-        cluster.add_bound_claim(zone, namespace, zone=zone)
+    for zone in ZONES:
+        cluster.add_bound_claim(zone, outside, zone=zone)
     for name in generator.node_names:
         cluster.wait_node_ready(name)
-    stored = {kind: cluster.list(kind, "*") for kind in FACTS}
+    stored = {fact: cluster.list(fact, "*") for fact in FACTS}
 
     verdicts = Counter()
     for index in range(PODS):
@@ -79,7 +87,9 @@ def test_the_engine_lifts_exactly_the_pods_that_the_scheduler_binds(cluster, see
         pod = generator.pod(name)
         running = cluster.list("Pod", outside)
         # The dry run gives the pod its gate and defaults, and keeps it from the live operator.
-        lifted = engine_lifts(stored | {"Pod": [*running, cluster.create(pod, dry_run=True)]})
+        gated = cluster.create(pod, dry_run=True)
+        gated["metadata"]["namespace"] = outside  # where its twin's terms look for neighbours
+        lifted = engine_lifts(stored | {"Pod": [*running, gated]})
         bound = scheduler_binds(cluster, pod, outside, lifted)
         said = condition(cluster.get("Pod", name, outside), "PodScheduled").get("message")
         assert lifted == bound, f"the scheduler said {said!r} of\n{yaml.safe_dump(pod)}"

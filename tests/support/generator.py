@@ -3,11 +3,13 @@
 import random
 from collections.abc import Callable
 
-from support import manifests, storage
+from support import manifests, placement, storage
 from support.manifests import GPU, Manifest, container, requirement
 
 ZONES = ("a", "b", "c")
 LABELS = {storage.ZONE: ZONES, "disk": ("ssd", "hdd"), "generation": ("1", "2", "3")}
+APPS = ("red", "blue")
+TOPOLOGY_KEYS = (placement.HOST, placement.ZONE, "disk")
 TAINT_KEYS = ("team", "spot")
 EFFECTS = ("NoSchedule", "NoExecute", "PreferNoSchedule")
 # The test makes these, and a bound claim named after each zone.
@@ -44,7 +46,7 @@ class Generator:
             name,
             cpu=pick((None, "250m", 1, "1500m", 3, 6)),
             memory=pick((None, "512Mi", "3G", "8Gi")),
-            labels={"app": pick(("red", "blue"))},
+            labels={"app": pick(APPS)},
         )
         for probability, add in FEATURES:
             if self.chance(probability):
@@ -53,6 +55,18 @@ class Generator:
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
+
+
+class NeighbourGenerator(Generator):
+    """Small pods, so that it is their rules about each other that decide."""
+
+    def pod(self, name: str) -> Manifest:
+        labels = {"app": self.random.choice(APPS), "revision": self.random.choice("12")}
+        pod = manifests.pod(name, cpu="100m", labels=labels)
+        for probability, add in NEIGHBOUR_FEATURES:
+            if self.chance(probability):
+                add(self, pod["spec"])
+        return pod
 
 
 def _gpus(generator: Generator, spec: Manifest) -> None:
@@ -127,6 +141,50 @@ def _volume(generator: Generator, spec: Manifest) -> None:
     spec["volumes"] = storage.mounting(generator.random.choice(ZONES))
 
 
+def _pod_term(generator: Generator, key: str) -> Manifest:
+    term = placement.term({"app": generator.random.choice(APPS)}, key)
+    if generator.chance(0.2):
+        selector = requirement("app", "NotIn", generator.random.choice(APPS))
+        term["labelSelector"] = {"matchExpressions": [selector]}
+    if generator.chance(0.25):
+        term["matchLabelKeys"] = ["revision"]
+    return term
+
+
+def _pod_terms(generator: Generator) -> list[Manifest]:
+    keys = generator.random.sample(TOPOLOGY_KEYS, generator.random.choice((1, 1, 2)))
+    return [_pod_term(generator, key) for key in keys]
+
+
+def _required_terms(generator: Generator) -> Manifest:
+    scopes = ({}, {}, {}, {"namespaceSelector": {}}, {"namespaces": ["default"]})
+    terms = [term | generator.random.choice(scopes) for term in _pod_terms(generator)]
+    return {placement.REQUIRED: terms}
+
+
+def _pod_affinity(generator: Generator, spec: Manifest) -> None:
+    spec.setdefault("affinity", {})["podAffinity"] = _required_terms(generator)
+
+
+def _pod_anti_affinity(generator: Generator, spec: Manifest) -> None:
+    spec.setdefault("affinity", {})["podAntiAffinity"] = _required_terms(generator)
+
+
+def _spread(generator: Generator, spec: Manifest) -> None:
+    pick = generator.random.choice
+    spec["topologySpreadConstraints"] = [
+        term
+        | {
+            "maxSkew": pick((1, 1, 2)),
+            "whenUnsatisfiable": "DoNotSchedule",
+            "minDomains": pick((None, None, 2, 5)),
+            "nodeAffinityPolicy": pick((None, "Honor", "Ignore")),
+            "nodeTaintsPolicy": pick((None, "Honor", "Ignore")),
+        }
+        for term in _pod_terms(generator)
+    ]
+
+
 # How often a pod gets each feature. To cover another rule, add a row.
 FEATURES: tuple[tuple[float, Callable[[Generator, Manifest], None]], ...] = (
     (0.15, _gpus),
@@ -138,4 +196,11 @@ FEATURES: tuple[tuple[float, Callable[[Generator, Manifest], None]], ...] = (
     (0.6, _tolerations),
     (0.3, _host_port),
     (0.15, _volume),
+)
+NEIGHBOUR_FEATURES: tuple[tuple[float, Callable[[Generator, Manifest], None]], ...] = (
+    (0.15, _node_selector),
+    (0.7, _tolerations),
+    (0.3, _pod_affinity),
+    (0.3, _pod_anti_affinity),
+    (0.45, _spread),
 )
