@@ -198,6 +198,9 @@ spec:
               attempts:
                 description: How often the gang has timed out and been requeued.
                 type: integer
+              rollingBack:
+                description: Its last attempt was left half bound, and its members are being evicted.
+                type: boolean
               released:
                 description: The gang timed out, and its pods are admitted one by one.
                 type: boolean

@@ -229,6 +229,29 @@ spec:
                     pods:
                       description: How many pods wait for this cause.
                       type: integer
+              applications:
+                description: With StateAware ordering, up to 20 of the newest running applications.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    namespace:
+                      description: The namespace of its pods.
+                      type: string
+                    id:
+                      description: Its applicationId.
+                      type: string
+                    state:
+                      description: Starting until its second pod or startingTimeout, then Running.
+                      type: string
+                    pods:
+                      description: How many of its pods are admitted.
+                      type: integer
+                    tags:
+                      description: Has application.stateaware.disable if it opts out of Starting.
+                      type: object
+                      additionalProperties:
+                        type: string
               conditions:
                 description: The latest observations, one for each type.
                 type: array

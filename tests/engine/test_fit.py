@@ -52,8 +52,8 @@ def test_the_reason_counts_the_nodes_that_each_cause_rules_out(model):
     model.pod("p", cpu=2, nodeSelector={"pool": "a"})
     assert model.why("p").message == (
         "no room for this pod: of 5 nodes, 2 not matching its nodeSelector or node affinity; "
-        "1 tainted or cordoned; 2 short of cpu (a pod needs 2, the best node has free 1; the 2 "
-        "free in all are fragmented across nodes). If the cluster has an autoscaler, set "
+        "1 tainted or cordoned; 2 short of cpu (a pod needs 2, the best of them has 1 free); the "
+        "2 cpu free in all are fragmented across nodes. If the cluster has an autoscaler, set "
         "whenFull: ScaleUp on queue team"
     )
 

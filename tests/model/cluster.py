@@ -311,7 +311,13 @@ class Model:
                 self._add_quietly(group)
             case d.RetireGroup(ref):
                 self._remove("PodGroup", f"{ref.namespace}/{ref.name}")
-            case d.Nominate(record) | d.Lift(record) | d.Evict(record) | d.Fail(record):
+            case (
+                d.MarkRunning(record)
+                | d.Nominate(record)
+                | d.Lift(record)
+                | d.Evict(record)
+                | d.Fail(record)
+            ):
                 pod = self.objects["Pod"].get(record.key)
                 if pod and pod["metadata"]["uid"] == record.uid:
                     self._patch(pod, decision)
@@ -330,7 +336,14 @@ class Model:
                     names.ADMITTED_QUEUE_ANNOTATION: queue,
                     names.ADMITTED_AT_ANNOTATION: format_time(record.admitted_at, "milliseconds"),
                 }
+                if record.followed:
+                    metadata["annotations"][names.APPLICATION_STATE_ANNOTATION] = "Running"
+            case d.MarkRunning():
+                metadata["annotations"][names.APPLICATION_STATE_ANNOTATION] = "Running"
             case d.Evict():
+                status["conditions"] = [
+                    {"type": "DisruptionTarget", "reason": "EvictionByEvictionAPI"}
+                ]
                 grace = spec.get("terminationGracePeriodSeconds", 0)
                 metadata["deletionTimestamp"] = format_time(self.now + grace)
                 if not grace or not spec.get("nodeName"):

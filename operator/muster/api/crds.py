@@ -48,12 +48,21 @@ class Waiting(View, frozen=True):
     pods: int = 0
 
 
+class ApplicationStatus(View, frozen=True):
+    namespace: str
+    id: str
+    state: str
+    pods: int
+    tags: dict[str, str] = {}
+
+
 class QueueStatus(View, frozen=True):
     used: dict[str, Quantity] = {}
     borrowed: dict[str, Quantity] = {}
     waiting_pods: int = 0
     running_pods: int = 0
     waiting: tuple[Waiting, ...] = ()
+    applications: tuple[ApplicationStatus, ...] = ()
     message: str = ""
     conditions: tuple[Condition, ...] = ()
 
@@ -96,6 +105,7 @@ class PodGroupStatus(View, frozen=True):
     bound: int = 0
     succeeded: int = 0
     attempts: int = 0
+    rolling_back: bool = False
     released: bool = False
     admitted_at: str | None = None
     started_at: str | None = None

@@ -4,6 +4,7 @@ import re
 from datetime import UTC, datetime
 
 MAX_SECONDS = (2**63 - 1) / 1e9  # what Go's time.Duration can hold
+_LAST_MOMENT = 253402300799  # RFC 3339 ends with the year 9999
 _MAX_LENGTH = 64
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_UNITS)})")
@@ -41,4 +42,5 @@ def parse_time(text: str) -> float:
 
 
 def format_time(moment: float, timespec: str = "seconds") -> str:
+    moment = min(moment, _LAST_MOMENT)
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")

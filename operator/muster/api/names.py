@@ -31,6 +31,10 @@ ADMITTED_QUEUE_ANNOTATION = "muster.dev/admitted-queue"
 ADMITTED_AT_ANNOTATION = "muster.dev/admitted-at"
 OPERATOR_ANNOTATIONS = (ADMITTED_QUEUE_ANNOTATION, ADMITTED_AT_ANNOTATION)
 
+# Written in StateAware queues once an application has had its second pod.
+APPLICATION_STATE_ANNOTATION = "muster.dev/application-state"
+STATE_AWARE_DISABLED_TAG = "application.stateaware.disable"
+
 # Marks that decide who is charged, and so cannot change once the pod exists.
 PROTECTED_LABELS = (
     APPLICATION_LABEL,

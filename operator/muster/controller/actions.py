@@ -18,6 +18,7 @@ from muster.engine.decisions import (
     Fail,
     Hold,
     Lift,
+    MarkRunning,
     Nominate,
     Notice,
     Record,
@@ -31,6 +32,8 @@ from muster.kube.client import METADATA_ONLY, ApiError, Client, api_path
 from muster.kube.writes import Urgency, Write, WriteQueue
 
 log = logging.getLogger("muster.decisions")
+
+_RUNNING = {names.APPLICATION_STATE_ANNOTATION: "Running"}
 
 
 class Actions:
@@ -74,6 +77,8 @@ class Actions:
                 log.info("fail %s: %s", pod.key, message)
                 status = {"phase": "Failed", "reason": "PodGroupFailed", "message": message}
                 submit(pod, partial(pods.patch_status, client, pod, status))
+            case MarkRunning(pod):
+                submit(pod, partial(pods.annotate, client, pod, _RUNNING))
             case Record(ref):
                 submit(ref, partial(self._record, ref))
             case DeclareGroup(ref):
@@ -115,7 +120,7 @@ class Actions:
         marks = {
             names.ADMITTED_QUEUE_ANNOTATION: queue,
             names.ADMITTED_AT_ANNOTATION: format_time(pod.admitted_at, "milliseconds"),
-        }
+        } | (_RUNNING if pod.followed else {})
         try:
             if pod.gated and not pod.gone:
                 await pods.lift_gate(self._client, pod, marks if queue else {})
@@ -147,7 +152,9 @@ class Actions:
         pod = decision.pod
         if pod.evicted and not pod.finished:
             await pods.evict(self._client, pod)
-            self._reports.events.append(Notice(pod, "Evicted", decision.message, warning=True))
+            self._reports.events.append(
+                Notice(pod, decision.reason, decision.message, warning=True)
+            )
 
     async def _record(self, ref: HolderRef) -> None:
         holder = self._engine.holders.find(ref)

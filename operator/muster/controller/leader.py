@@ -48,6 +48,12 @@ class Leader:
         self._follow("v1", "persistentvolumeclaims", objects.VolumeClaim, engine.set_volume_claim)
         self._follow("v1", "persistentvolumes", objects.PersistentVolume, engine.set_volume)
         self._follow("v1", "resourcequotas", objects.ResourceQuota, engine.set_resource_quota)
+        self._follow(
+            "policy/v1",
+            "poddisruptionbudgets",
+            objects.DisruptionBudget,
+            engine.set_disruption_budget,
+        )
         storage, scheduling = "storage.k8s.io/v1", "scheduling.k8s.io/v1"
         self._follow(storage, "storageclasses", objects.StorageClass, engine.set_storage_class)
         self._follow(

@@ -60,6 +60,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
                 {"kube-system", flags.namespace, *flags.excluded_namespace}
             ),
             nominate=flags.nominate,
+            isolate_faults=True,
             bind_timeout=flags.bind_timeout,
             replacement_timeout=flags.replacement_timeout,
         ),

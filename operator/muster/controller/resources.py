@@ -70,7 +70,7 @@ class Resources:
                     await self._sweep(kind)
                 self.listed.set()
                 await asyncio.sleep(_SWEEP_EVERY)
-                self._engine.world.queues.prune()
+                self._engine.prune()
             except ApiError as error:
                 log.warning("cannot list Muster's resources: %s", error.message)
                 await asyncio.sleep(max(1.0, error.retry_after))

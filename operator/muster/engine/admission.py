@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from muster.api.quantity import Resources
 from muster.engine.asks import LAST, OVERDUE, PARTIAL, Ask, Demand, Kind, Rank
 from muster.engine.feasibility import fits_empty_cluster
 from muster.engine.gathering import Gathering
@@ -13,7 +14,7 @@ from muster.engine.layout import Layout, everyone
 from muster.engine.nodes import Node
 from muster.engine.order import Shares, Walk
 from muster.engine.planner import Plan, Planner, keep_nominations
-from muster.engine.pod import Pod, Seat
+from muster.engine.pod import Pod, Seat, is_stuck
 from muster.engine.prospects import Prospects
 from muster.engine.queues import Queue
 from muster.engine.waitlist import Waitlist
@@ -35,9 +36,11 @@ class Admission:
         self._prospects = Prospects(world, self._gatherings)
         self._reopened: dict[Queue, list[Kind]] = {}
         self._swept: set[Queue] = set()
+        self._last_granted: Resources = {}
 
     def run(self) -> None:
         self._prospects = Prospects(self._world, self._gatherings)
+        self._last_granted = {}
         while True:
             stirred: set[Queue] = set()
             while (levels := self._take_stirred()) or self._waitlist.untried:
@@ -162,6 +165,8 @@ class Admission:
                 self._grant(ask, [node])
                 return None
             plan, options = self.plan(ask.seats, ask.demand, respected)
+            if plan and gathering and gathering.tentative:
+                return self._root
             if plan:
                 self._grant(ask, [self._world.nodes.slots[i] for i in plan], options)
                 return None
@@ -170,9 +175,19 @@ class Admission:
             ):
                 self._grant(ask, [None] * len(ask.seats))
                 return None
+        if gathering and self._awaits_victims(gathering):
+            return None
         if not kind.insistent:
             return next(iter(lacking), self._root)
         return self._gather(ask, gathering, lacking)
+
+    def _awaits_victims(self, gathering: Gathering) -> bool:
+        now = self._world.clock.now
+        leaving = {p for p in gathering.victims if p.charge and not is_stuck(p, now)}
+        self._gatherings.await_victims(gathering, leaving)
+        if leaving:
+            self._steer(gathering.ask, gathering.plan)
+        return bool(leaving)
 
     def _gather(self, ask: Ask, gathering: Gathering | None, lacking: Lacking) -> Queue | None:
         gatherings, rank = self._gatherings, gathering.rank if gathering else LAST
@@ -193,9 +208,9 @@ class Admission:
         elif on_nodes:
             lacks, plan = gatherings.plan_ahead(ask, rank)
             if not plan and not ask.partial:
-                versions = (self._world.nodes.version, self._world.ledger.fixed_version)
-                ask.demand.cannot_gather_at = versions
-                return self._root
+                return self._out_of_reach(ask)
+        elif quota and not (ask.kind.terms.scale_up or gatherings.within_reach(ask)):
+            return self._out_of_reach(ask)
         if ask.partial and outdone and ask.owner:
             ask.owner.give_way()
             quota, lacks, plan = {}, frozenset(), []
@@ -206,6 +221,10 @@ class Admission:
             own = (PARTIAL, ask.since, ask.arrival)
             elected = own if ask.partial else (OVERDUE, 0.0, next(self._elections))
             gathering = gatherings.begin(ask, ask.rank or elected)
+            gathering.tentative = gathering.rank[0] == OVERDUE and all(
+                amount <= self._last_granted.get(name, 0)
+                for name, amount in ask.demand.total.items()
+            )
         gatherings.hold_quota(gathering, quota)
         gatherings.hold_nodes(gathering, lacks, plan)
         gatherings.watch(gathering, {*lacking, *quota, *([self._root] if on_nodes else ())})
@@ -216,6 +235,11 @@ class Admission:
         else:
             self._steer(ask, plan)
         return None
+
+    def _out_of_reach(self, ask: Ask) -> Queue:
+        """Waiting would not free the nodes that it needs, so it must hold nobody up."""
+        ask.demand.cannot_gather_at = (self._world.nodes.version, self._world.ledger.fixed_version)
+        return self._root
 
     def _steer(self, ask: Ask, plan: Plan) -> None:
         """Nominate the asker to its room, moving as few nominations as possible."""
@@ -255,6 +279,7 @@ class Admission:
             self._attempt(ask, gathering)
 
     def _grant(self, ask: Ask, nodes: Sequence[Node | None], options: int = 0) -> None:
+        self._last_granted = ask.demand.total
         self._waitlist.withdraw(ask)
         self._shares.served(ask.queue)
         if ask.owner:

@@ -4,19 +4,18 @@ from collections import Counter
 from functools import partial
 
 from muster.engine.clock import Clock
-from muster.engine.pod import Placeholder, Pod
+from muster.engine.pod import Placeholder, Pod, Stage
 from muster.engine.queues import Queue
 
 
 class Application:
-    __slots__ = ("charges", "first", "followed", "key", "starting_in", "used")
+    __slots__ = ("charges", "first", "key", "starting_in", "used")
 
     def __init__(self, key: str) -> None:
         self.key = key
         self.charges = 0
         self.used: Counter[str] = Counter()
         self.first: Pod | None = None
-        self.followed = False  # a second pod has been admitted
         self.starting_in: Queue | None = None
 
     def hangs_on(self, pod: Pod) -> bool:
@@ -37,6 +36,7 @@ class Applications:
         self.running: dict[str, Application] = {}
         self.starting: dict[Queue, dict[Application, None]] = {}
         self.changed: set[str] = set()  # those whose waiting pods may now be judged otherwise
+        self.unmarked: list[Pod] = []  # a pod that is still gated gets its mark with the lift
         self.opened: set[Queue] = set()  # queues where an application has left Starting
 
     def add(self, pod: Pod, queue: Queue) -> Application:
@@ -52,10 +52,15 @@ class Applications:
             application.first = pod
             self._start(application, pod, queue)
         elif pod is not first:
-            application.followed = True
-            self._stop_starting(application)
             if pod.admitted_at < first.admitted_at:  # a restart lists pods by name
                 application.first = pod
+            if queue.policy.ordering == "StateAware" and pod.state_aware:
+                # Whichever of them outlives the other must tell a restarted operator.
+                self.unmarked += [
+                    p for p in (first, pod) if p.stage is Stage.LIFTED and not p.followed
+                ]
+                first.followed = pod.followed = True
+            self._stop_starting(application)
         return application
 
     def remove(self, application: Application) -> None:
@@ -73,7 +78,8 @@ class Applications:
 
     def _start(self, application: Application, pod: Pod, queue: Queue) -> None:
         until = pod.admitted_at + queue.policy.starting_timeout
-        if queue.policy.ordering == "StateAware" and pod.state_aware and until > self._clock.now:
+        waits = pod.state_aware and not pod.followed and until > self._clock.now
+        if waits and queue.policy.ordering == "StateAware":
             application.starting_in = queue
             self.starting.setdefault(queue, {})[application] = None
             self._clock.alarm(application, until, partial(self._stop_starting, application))

@@ -40,7 +40,12 @@ class Demand:
             if (least := min(shape.requests.get(name, 0) for shape in self.shapes))
         }
         self.priority = min((shape.priority for shape in self.shapes), default=0)
-        self.may_preempt = all(shape.traits.may_preempt for shape in self.shapes)
+        # A gang with such terms may be held by placeholders first, and those never preempt.
+        self.may_preempt = all(
+            traits.may_preempt
+            and not (self.total["pods"] > 1 and (traits.spread or traits.affinity))
+            for traits in (shape.traits for shape in self.shapes)
+        )
         self.social = any(shape.social for shape in self.shapes)
         self.quota_only = all(shape.traits.quota_only for shape in self.shapes)
         # Verdicts, each with the version of the facts that it was reached on.
@@ -92,6 +97,7 @@ class Kind:
 
 class Owner(Protocol):
     noun: str
+    never_preempts: bool
 
     def granted(self, seats: Sequence[Seat], nodes: Sequence[Node | None]) -> None:
         """Charge these seats now. A seat without a node is left to the autoscaler."""
@@ -140,6 +146,11 @@ class Ask:
     @property
     def pods(self) -> list[Pod]:
         return [seat for seat in self.seats if isinstance(seat, Pod)]
+
+    @property
+    def may_evict(self) -> bool:
+        polite = self.owner is not None and self.owner.never_preempts
+        return not polite and all(pod.shape.traits.may_preempt for pod in self.pods)
 
     @property
     def noun(self) -> str:

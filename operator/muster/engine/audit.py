@@ -8,7 +8,7 @@ import numpy as np
 
 from muster.engine.asks import LAST, Ask
 from muster.engine.engine import Engine
-from muster.engine.feasibility import exceeded_limit
+from muster.engine.feasibility import exceeds_quota
 from muster.engine.nodes import Tally
 from muster.engine.pod import Placeholder, Pod, Stage
 from muster.engine.prospects import Prospects
@@ -92,9 +92,10 @@ def _held_in_part(engine: Engine) -> Iterator[str]:
     for gathering in gatherings.by_ask.values():
         ask, rank = gathering.ask, gathering.rank
         for level, names in gathering.quota.items():
-            if any(gatherings.quota_holder(level, name, rank) for name in names):
+            rivalled = any(gatherings.quota_holder(level, name, rank) for name in names)
+            if rivalled and not gathering.victims:
                 yield f"two asks gather the same quota in queue {level.name}"
-        if exceeded_limit(ask.demand, ask.queue):
+        if exceeds_quota(ask.demand, ask.queue, ask.noun):
             yield f"room gathers for a {ask.noun} that can never fit"
     for gang in engine.holders.gangs.values():
         held = gang.places or any(pod.stage is Stage.GRANTED for pod in gang.members)

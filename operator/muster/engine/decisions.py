@@ -41,6 +41,14 @@ class Release:
 class Evict:
     pod: Pod
     message: str
+    reason: str = "Evicted"  # of the Event
+
+
+@dataclass(slots=True)
+class MarkRunning:
+    """Record on an application's first pod that it has left Starting."""
+
+    pod: Pod
 
 
 @dataclass(slots=True)
@@ -84,6 +92,5 @@ class Notice:
     warning: bool = False
 
 
-Decision = (
-    Nominate | Lift | Hold | Release | Evict | Fail | Record | DeclareGroup | RetireGroup | Notice
-)
+PodDecision = Nominate | Lift | Hold | Release | Evict | Fail | MarkRunning
+Decision = PodDecision | Record | DeclareGroup | RetireGroup | Notice

@@ -12,6 +12,7 @@ from muster.engine.decisions import (
     Evict,
     Fail,
     Hold,
+    MarkRunning,
     Nominate,
     Notice,
     Record,
@@ -26,6 +27,7 @@ from muster.engine.launch import Launcher
 from muster.engine.namespaces import read_namespace
 from muster.engine.nodes import Node
 from muster.engine.pod import Placeholder, Pod, Stage, Why, new_record
+from muster.engine.preemption import Preemptor
 from muster.engine.settings import Settings
 from muster.engine.waitlist import Waitlist
 from muster.engine.world import World
@@ -48,7 +50,9 @@ class Engine:
         parts = Parts(world, self.waitlist, self.launcher, self.admission, self._explainer)
         self.holders = Holders(parts)
         self._intake = Intake(parts, self.holders)
-        self._nodes_changed = False
+        self._preemptor = Preemptor(parts, self.holders)
+        self._restarted = True
+        self._nodes_version = -1
         self._changed_namespaces: set[str] = set()
 
     def set_pod(self, key: str, view: objects.Pod | None) -> None:
@@ -128,6 +132,9 @@ class Engine:
             if holder.ref.namespace == namespace and (holder.why or holder.ask):
                 holder.touch()
 
+    def set_disruption_budget(self, key: str, view: objects.DisruptionBudget | None) -> None:
+        self.world.budgets.set(key, view)
+
     def confirm(self, decision: Decision) -> None:
         """The API server has taken this write, or its object is gone."""
         match decision:
@@ -137,7 +144,11 @@ class Engine:
                 if holder := self.holders.find(ref):
                     holder.unrecorded = max(holder.unrecorded - 1, 0)
                     holder.touch()
+            case Evict(pod):
+                self._preemptor.evicted(pod)
             case Release(place) if not place.uid:
+                place.spent = place.deleted = True
+                self.world.ledger.release(place)
                 due = self.world.clock.now + _WATCH_LAG
                 self.world.clock.alarm(place, due, partial(self._forget, place))
 
@@ -156,6 +167,7 @@ class Engine:
                 pod.evicted = False
                 notice = Notice(pod, "EvictionRefused", message, warning=True)
                 self.world.decisions.append(notice)
+                self._preemptor.refused(pod, message)
                 if gang := self.holders.gang_of(pod):
                     gang.patience.eviction_refused()
                     gang.notice("EvictionRefused", f"pod {pod.name}: {message}", warning=True)
@@ -172,20 +184,35 @@ class Engine:
         world = self.world
         self._explainer.forget()
         world.clock.advance(now)
-        self._touch_what_changed()
         while True:
             self._intake.run()
+            self._touch_what_changed()
+            if world.stale_pods:
+                continue
             if world.stale_holders:
                 self.holders.step()
                 continue
+            if self._restarted:  # room that victims have left belongs to their preemptor
+                self._restarted = False
+                self._preemptor.run(restarted=True)
             self.admission.run()
-            if not world.stale_holders:
-                self.launcher.unsteer()
-                self.launcher.advance()
+            if world.stale_holders or self._preemptor.run() or self.waitlist.untried:
+                continue
+            self.launcher.unsteer()
+            self.launcher.advance()
+            self._preemptor.start_evictions()
             if not world.stale_pods and not world.stale_holders:
                 break
+        unmarked = world.ledger.applications.unmarked
+        world.decisions += map(MarkRunning, unmarked)
+        unmarked.clear()
         decisions, world.decisions = world.decisions, []
         return decisions
+
+    def prune(self) -> None:
+        """Forget the queues of namespaces and names that are no longer in use."""
+        for queue in self.world.queues.prune():
+            self.waitlist.backlog.forget(queue)
 
     @property
     def next_alarm(self) -> float:
@@ -219,7 +246,6 @@ class Engine:
             self.waitlist.withdraw_alone(pod)
 
     def _node_changed(self, node: Node) -> None:
-        self._nodes_changed = True
         self.world.ledger.freed_nodes.add(node.index)
         self.world.ledger.pods_moved = True
         for pod in node.pods:
@@ -230,12 +256,13 @@ class Engine:
     def _touch_what_changed(self) -> None:
         if changed := self._changed_namespaces:
             self._touch_all([pod for pod in self.world.pods.values() if pod.namespace in changed])
-        if self._nodes_changed or changed:
+        nodes_changed = self._nodes_version != self.world.nodes.version
+        if nodes_changed or changed:
             for holder in self.holders:
-                waits = self._nodes_changed and (holder.ask or holder.why)
+                waits = nodes_changed and (holder.ask or holder.why)
                 if waits or holder.ref.namespace in changed:
                     holder.touch()
-        self._nodes_changed, self._changed_namespaces = False, set()
+        self._nodes_version, self._changed_namespaces = self.world.nodes.version, set()
 
     def _touch_all(self, pods: list[Pod]) -> None:
         for pod in pods:

@@ -3,12 +3,13 @@
 from muster.api.names import Reason
 from muster.api.quantity import format_amount
 from muster.engine.admission import Admission
-from muster.engine.asks import LAST, Ask, Rank
+from muster.engine.asks import LAST, Ask, Demand, Rank
 from muster.engine.feasibility import infeasibility, name_level, scale_up_hint
 from muster.engine.gathering import Gatherings
 from muster.engine.layout import Layout
 from muster.engine.node_report import describe_nodes
 from muster.engine.pod import Why
+from muster.engine.queues import Queue
 from muster.engine.world import World
 
 
@@ -17,6 +18,7 @@ class Explainer:
         self._world = world
         self._admission = admission
         self._gatherings = gatherings
+        self.hindrances: dict[tuple[Queue, Demand], str] = {}  # to preemption
         self._known: dict[object, Why] = {}
 
     def forget(self) -> None:
@@ -26,13 +28,17 @@ class Explainer:
         key = (ask.line or ask, ask.noun)  # a whole line waits for the same reason
         if key not in self._known:
             gathering = self._gatherings.by_ask.get(ask)
-            self._known[key] = (
+            why = (
                 infeasibility(self._world, ask.seats, ask.queue, ask.noun)
                 or self._closed(ask)
                 or self._short_of_quota(ask)
                 or self._short_of_nodes(ask)
                 or self._behind_others(ask, gathering.rank if gathering else LAST)
             )
+            note = self.hindrances.get((ask.queue, ask.demand))
+            if gathering and gathering.victims:
+                note = f"{len(gathering.victims)} pods are leaving to make room for it"
+            self._known[key] = Why(why.reason, f"{why.message}. {note}") if note else why
         return self._known[key]
 
     def _closed(self, ask: Ask) -> Why | None:
@@ -65,7 +71,7 @@ class Explainer:
             return None  # it would have asked the autoscaler, but for an earlier ask
         planner = self._admission.planners(ask.demand, None)[-1]
         layout = Layout(self._world.ledger, planner.counted)
-        report = describe_nodes(planner, layout, ask.seats, "has free")
+        report = describe_nodes(planner, layout, ask.seats, " free")
         gathering = self._gatherings.by_ask.get(ask)
         kept = ". Room that comes free is kept for it" if gathering and gathering.plan else ""
         return Why(

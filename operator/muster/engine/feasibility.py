@@ -13,14 +13,6 @@ from muster.engine.queues import Queue
 from muster.engine.world import World
 
 
-def exceeded_limit(demand: Demand, queue: Queue) -> tuple[Queue, str] | None:
-    for level in queue.path:
-        for name, limit in level.policy.max.items():
-            if demand.total.get(name, 0) > limit:
-                return level, name
-    return None
-
-
 def fits_empty_cluster(world: World, demand: Demand, seats: Sequence[Seat]) -> bool:
     version, fits = demand.fits_empty_cluster
     if version != world.nodes.version:
@@ -33,20 +25,25 @@ def fits_empty_cluster(world: World, demand: Demand, seats: Sequence[Seat]) -> b
     return fits
 
 
+def exceeds_quota(demand: Demand, queue: Queue, noun: str) -> Why | None:
+    for level in queue.path:
+        for name, limit in level.policy.max.items():
+            if demand.total.get(name, 0) > limit:
+                return Why(
+                    Reason.EXCEEDS_QUOTA,
+                    f"this {noun} needs {format_amount(name, demand.total[name])} {name}, but the "
+                    f"max of {name_level(level, queue)} is {format_amount(name, limit)}",
+                )
+    return None
+
+
 def infeasibility(world: World, seats: Sequence[Seat], queue: Queue, noun: str) -> Why | None:
     demand = Demand.of(seats)
-    if exceeded := exceeded_limit(demand, queue):
-        level, name = exceeded
-        return Why(
-            Reason.EXCEEDS_QUOTA,
-            f"this {noun} needs {format_amount(name, demand.total[name])} {name}, but the max of "
-            f"{name_level(level, queue)} is {format_amount(name, level.policy.max[name])}",
-        )
+    if why := exceeds_quota(demand, queue, noun):
+        return why
     if queue.policy.scale_up or fits_empty_cluster(world, demand, seats):
         return None
-    report = describe_nodes(
-        _empty_cluster(world, demand), Layout(world.ledger, nobody), seats, "has"
-    )
+    report = describe_nodes(_empty_cluster(world, demand), Layout(world.ledger, nobody), seats, "")
     return Why(
         Reason.EXCEEDS_CLUSTER,
         f"this {noun} would not fit even on an empty cluster: {report}. {scale_up_hint(queue)}",
@@ -62,7 +59,10 @@ def scale_up_hint(queue: Queue) -> str:
 
 
 def _empty_cluster(world: World, demand: Demand) -> Planner:
-    room = {name: world.nodes.capacity[name] for name in demand.total}
+    nodes = world.nodes
+    room = {name: nodes.capacity[name] for name in demand.total}
+    if not (demand.may_preempt and nodes.preemptible(demand.priority)):
+        room = {name: amounts - nodes.daemons[name] for name, amounts in room.items()}
     return Planner(world.ledger, room, nobody, passing=False)
 
 

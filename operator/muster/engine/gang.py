@@ -9,12 +9,12 @@ from muster.api.duration import parse_duration, parse_time
 from muster.api.names import Reason
 from muster.engine.asks import REPAIR, Demand
 from muster.engine.decisions import DeclareGroup, RetireGroup
-from muster.engine.feasibility import infeasibility
+from muster.engine.feasibility import exceeds_quota, infeasibility
 from muster.engine.gang_timeout import Patience
 from muster.engine.handover import exchange, goes_stepwise, hand_over, in_flight, pair_up
 from muster.engine.holder import Holder, Parts
 from muster.engine.nodes import Node
-from muster.engine.pod import Placeholder, Pod, Seat, Stage, Why
+from muster.engine.pod import BLANK, Placeholder, Pod, Seat, Stage, Why
 from muster.engine.queues import Queue
 from muster.engine.reservation import Reservation
 from muster.engine.roster import Roster, role_of
@@ -39,9 +39,11 @@ class Gang(Holder):
         self.opened = False  # a member has been lifted, so the admission cannot be undone
         self.done: Counter[str] = Counter()  # members that have succeeded, by role
         self.owed = 0  # places of its Reservation that it has been promised
+        self.wanted = 0  # places there that later work may no longer take
         self.declare_error = ""
         self._vacated: list[tuple[Pod, str]] = []
         self._templates: dict[str, Seat] = {}
+        self._found: Counter[str] = Counter()
         self._restored = False
         self._had_its_turn = False
         self._declared_at = -math.inf
@@ -85,6 +87,11 @@ class Gang(Holder):
         elif pod.charge.node and self.admitted_at is not None and not pod.evicted:
             self._vacated.append((pod, pod.charge.node.name))
 
+    def found_succeeded(self, pod: Pod) -> None:
+        """It ended before this operator started."""
+        if self._restored and pod.admitted_queue and pod.admitted_at >= (self.admitted_at or 0):
+            self._found[role_of(pod, self.spec)] += 1
+
     def granted(self, seats: Sequence[Seat], nodes: Sequence[Node | None]) -> None:
         queue, self.ask = self.named_queue, None
         assert queue is not None
@@ -104,8 +111,15 @@ class Gang(Holder):
         self.touch()
 
     def roll_back(self) -> None:
-        if self.admitted_at is not None and not self.opened and not self.one_by_one:
+        if self.admitted_at is not None and not self._has_opened() and not self.one_by_one:
             self.reset()
+
+    def _has_opened(self) -> bool:
+        since = (self.admitted_at or 0) - 1  # stored times have whole seconds
+        self.opened = self.opened or any(
+            pod.stage is Stage.LIFTED and pod.admitted_at >= since for pod in self.members
+        )
+        return self.opened
 
     def reset(self) -> None:
         """Go back to waiting for the whole minimum."""
@@ -133,11 +147,13 @@ class Gang(Holder):
         return Why(Reason.WAITING_FOR_TURN, message)
 
     def _reconcile(self) -> None:
-        vacated, self._vacated = self._vacated, []
+        vacated, self._vacated, self.wanted = self._vacated, [], 0
         queue = self._open()
         if queue is None:
             self.roll_back()
             self.dissolve()
+            if self.ref.uid and not self.one_by_one:
+                self._watch_without_queue()
             return
         if self._restored:
             self._resume(queue)
@@ -153,6 +169,16 @@ class Gang(Holder):
         else:
             self._bring_up(queue, roster)
         self._retire_if_abandoned()
+
+    def _watch_without_queue(self) -> None:
+        """Members that were lifted before it lost its queue must still start whole or go."""
+        roster = self.roster()
+        if self.admitted_at is None:
+            self.patience.finish_rollback(roster)
+        elif roster.bound:
+            self.start()
+        else:
+            self.patience.watch_start(roster)
 
     def _open(self) -> Queue | None:
         first = min(self.members, key=lambda pod: (pod.created, pod.arrival), default=None)
@@ -194,6 +220,13 @@ class Gang(Holder):
     def _resume(self, queue: Queue) -> None:
         """After a restart, take up the plan that the members' nominations record."""
         self._restored, self._had_its_turn = False, True
+        deleted, self.done = self.done.total() - self._found.total(), self._found
+        roster = Roster(self.spec, self.members, self.places, self.done)
+        for role in roster.minimum:  # status has only their number, not their roles
+            credit = max(min(deleted, roster.shortage(role) - len(roster.ready[role])), 0)
+            self.done[role] += credit
+            deleted -= credit
+        self.done[""] += max(deleted, 0)
         roster = self.roster()
         for role in roster.minimum if not self.reservation and not self.one_by_one else ():
             nominated = [pod for pod in roster.ready[role] if pod.nominated]
@@ -225,8 +258,7 @@ class Gang(Holder):
     def _apply(self, queue: Queue, roster: Roster) -> None:
         self.release(self.places)
         seats, unknown = self._seats(self.roster())
-        if seats and not self.reservation:
-            self.why = infeasibility(self.world, seats, queue, self.noun)
+        self.why = self._impossibility(queue, seats, unknown.total())
         if self.why is None and (unknown or not roster.live):
             missing = unknown if roster.live else Counter({"": self.spec.minimum})
             message = roster.describe_missing(missing) if roster.live else self._no_pods()
@@ -237,11 +269,23 @@ class Gang(Holder):
             self._admit("the places of its running members")
             self.touch()
         elif self.reservation:
-            self._apply_to(self.reservation, seats, roster)
+            self._apply_to(self.reservation, queue, seats, roster)
         else:
             since = roster.live[0].created
             rank = (REPAIR, since, self.arrival) if self._had_its_turn else None
-            self.request(seats, queue, since, rank=rank, overdue=self._had_its_turn)
+            self.request(seats, queue, since, rank=rank)
+
+    def _impossibility(self, queue: Queue, seats: list[Seat], unknown: int) -> Why | None:
+        if self.reservation:
+            needed, places = len(seats) + unknown, self.reservation.spec.replicas
+            name = self.reservation.ref.name
+            message = f"this gang needs {needed} places, but Reservation {name} has only {places}"
+            return Why(Reason.WAITING_FOR_RESERVATION, message) if needed > places else None
+        # Of a pod that does not exist yet, all that is known is that it counts as one.
+        blanks = [Seat(BLANK, self.ref.namespace, {})] * unknown
+        return exceeds_quota(Demand.of(seats + blanks), queue, self.noun) or (
+            infeasibility(self.world, seats, queue, self.noun) if seats else None
+        )
 
     def _no_pods(self) -> str:
         return f"0 of {self.spec.minimum} pods exist; nothing is held until the first one does"
@@ -255,7 +299,9 @@ class Gang(Holder):
             self.why = Why(Reason.WAITING_FOR_QUOTA, shortfall)
         return bool(shortfall)
 
-    def _apply_to(self, reservation: Reservation, seats: Sequence[Seat], roster: Roster) -> None:
+    def _apply_to(
+        self, reservation: Reservation, queue: Queue, seats: Sequence[Seat], roster: Roster
+    ) -> None:
         places, pods, name = reservation.offered(self), roster.entrants, reservation.ref.name
         paired = {pod for pod, _ in pair_up(self.world, pods, places)}
         refusal = reservation.entry_refusal(roster.live[0])
@@ -263,7 +309,9 @@ class Gang(Holder):
             self._admit(f"{len(seats)} places in Reservation {name}")
             self.owed = len(seats)
             self.touch()
-        elif len(seats) > reservation.spec.replicas or 0 < len(places) < len(seats):
+        elif len(places) < len(seats) and not any(map(reservation.excess, pods)):
+            overtaking_ends = roster.live[0].created + queue.policy.overtake_for
+            self.wanted = len(seats) if self.is_due(overtaking_ends) and not refusal else 0
             message = (
                 f"this gang needs {len(seats)} places, and Reservation {name} has "
                 f"{len(places)} of {reservation.spec.replicas} free"
@@ -277,13 +325,11 @@ class Gang(Holder):
 
     def _bring_up(self, queue: Queue, roster: Roster) -> None:
         """Between the admission and the moment when every role has its minimum bound."""
-        since = (self.admitted_at or 0) - 1  # stored times have whole seconds
-        self.opened |= any(pod.admitted_at >= since for pod in roster.staged(Stage.LIFTED))
         if roster.bound:
             self.start()
             return
         granted = [pod for pod in roster.staged(Stage.GRANTED) if pod.launch is None]
-        if not self.opened:
+        if not self._has_opened():
             whole = roster.live and (self.reservation or roster.covered)
             if not whole or not all(map(self.launcher.plan_holds, granted)):
                 self._had_its_turn = True
@@ -305,8 +351,8 @@ class Gang(Holder):
         self.owed = sum(map(roster.shortage, roster.minimum)) if self.reservation else 0
         seats, _ = self._seats(roster)
         if self.opened and seats and not self.reservation and not self.backing_off():
-            rank = (REPAIR, since, self.arrival)
-            self.request(seats, queue, since, rank=rank, overdue=True)
+            since = self.admitted_at or 0.0
+            self.request(seats, queue, since, rank=(REPAIR, since, self.arrival))
         else:
             self.withdraw()
         if self.opened:
@@ -370,11 +416,16 @@ class Gang(Holder):
             self.waitlist.withdraw_alone(pod)
         for role, ready in list(roster.ready.items()):
             leaving = [p.node_name for p in roster.leaving[role] if p.charge and p.node_name]
-            heirs = max(min(roster.vacancies(role), len(leaving)), 0)
+            vacancies = roster.vacancies(role)
+            # The others may be unable to end without these, so nothing may gather ahead of them.
+            urgent = vacancies - self.done[role] if any(roster.admitted.values()) else 0
             for position, pod in enumerate(ready):
-                self.waitlist.submit_alone(pod, queue)
-                if position < heirs and pod.ask and pod.ask.line:
-                    self.launcher.steer(pod, leaving[position])
+                rank = (REPAIR, pod.created, pod.arrival) if position < urgent else None
+                self.waitlist.submit_alone(pod, queue, rank)
+                heir_to = leaving[position] if position < min(vacancies, len(leaving)) else ""
+                if heir_to != pod.heir_to:
+                    pod.heir_to = heir_to
+                    self.launcher.unsteer_later((pod,))
 
     def _keep_places(self, queue: Queue, vacated: list[tuple[Pod, str]]) -> None:
         roster, world = self.roster(), self.world

@@ -24,32 +24,40 @@ class Patience:
         self.released = False
         self.failed = ""
         self.evict_after = 0.0
-        # A back-off that followed no rollback ends as soon as its cause does.
-        self._nothing_rolled_back = False
+        self.rolling_back = False
+        # A back-off for being incomplete or infeasible ends as soon as its cause does.
+        self._excusable = False
 
     def restore(self, status: PodGroupStatus) -> None:
         self.stalled_since = parse_time(status.stalled_since) if status.stalled_since else None
         self.released = status.released
+        self.rolling_back = status.rolling_back
+        self._excusable = not status.rolling_back
         self.failed = status.message or "it failed" if status.phase == "Failed" else ""
 
     def may_ask(self, roster: Roster) -> bool:
         """For a gang that is not admitted. Its `why` is set if it is incomplete or infeasible."""
         gang, stall = self._gang, self._gang.why
-        if self._nothing_rolled_back and stall is None:
-            gang.retry_at, self._nothing_rolled_back = 0.0, False
+        if self._excusable and stall is None:
+            gang.retry_at, self._excusable = 0.0, False
         if gang.backing_off():
             if stall:
                 gang.why = Why(
                     stall.reason, f"{stall.message}. It timed out, and is {self._pause()}"
                 )
-            if not self._nothing_rolled_back:
-                self._evict(roster, gang.setback.message, everyone=False)
+            self.finish_rollback(roster)
             return False
+        self.rolling_back = False
         if stall is None or not roster.live:
             self._stall(False)
         elif self._stall(True):
             self._act(roster, stall)
         return stall is None
+
+    def finish_rollback(self, roster: Roster) -> None:
+        if self.rolling_back or self.failed:
+            message = self.failed or self._gang.setback.message
+            self._evict(roster, message, everyone=bool(self.failed))
 
     def watch_start(self, roster: Roster) -> None:
         """For a gang of which some members are lifted, and whose minimum is not yet bound."""
@@ -74,7 +82,7 @@ class Patience:
         """Pods that come after the failure fail too, in rounds that grow ever rarer."""
         gang = self._gang
         gang.why = Why(Reason.WAITING_FOR_MEMBERS, self.failed)
-        self._evict(roster, self.failed, everyone=True)
+        self.finish_rollback(roster)
         gated = [pod for pod in roster.live if pod.stage is Stage.WAITING and pod.gated]
         if gated and gang.is_due(gang.retry_at):
             for pod in gated:
@@ -107,7 +115,8 @@ class Patience:
         gang, action = self._gang, self._gang.spec.on_timeout
         message = f"timed out after {format_duration(self.timeout)}: {cause.message}"
         gang.notice("TimedOut", f"{message}. onTimeout is {action}", warning=True)
-        self._nothing_rolled_back = gang.admitted_at is None
+        self._excusable = gang.admitted_at is None
+        self.rolling_back = not self._excusable and action == "Requeue"
         gang.reset()
         if action == "Release":
             self.released = True
@@ -117,7 +126,7 @@ class Patience:
         else:
             gang.back_off(Why(cause.reason, message))
             for pod in roster.staged(Stage.LIFTED):
-                if pod.owner is None and not self._nothing_rolled_back:
+                if pod.owner is None and self.rolling_back:
                     self._report_left_running(pod)
 
     def _report_left_running(self, pod: Pod) -> None:
@@ -135,4 +144,5 @@ class Patience:
         if pods and gang.is_due(self.evict_after):
             for pod in pods:
                 pod.evicted = True
+                gang.world.ledger.note_leaving(pod)
                 gang.world.decisions.append(Evict(pod, f"gang {gang.ref.name}: {message}"))

@@ -11,8 +11,8 @@ import numpy as np
 
 from muster.engine.asks import Ask, Demand, Kind, Owner, Rank
 from muster.engine.nodes import Mask, Room, Tally
-from muster.engine.planner import Plan, Planner
-from muster.engine.pod import Seat
+from muster.engine.planner import Plan, Planner, add_room
+from muster.engine.pod import Pod, Seat, is_stuck
 from muster.engine.queues import Queue
 from muster.engine.world import World
 
@@ -27,6 +27,10 @@ class Gathering:
         self.lacks: frozenset[str] = frozenset()  # on nodes
         self.plan: Plan = []
         self.earmarks = Tally(0)
+        # One exit would make room for it, so fair order at that moment should decide instead.
+        self.tentative = False
+        # While these are leaving, it has all it needs in prospect, and is nobody's rival.
+        self.victims: set[Pod] = set()
 
 
 class ScaleUp(NamedTuple):
@@ -41,6 +45,7 @@ class Gatherings:
         self.watching: dict[Queue, dict[Gathering, None]] = {}
         self._on_quota: dict[Queue, dict[Gathering, None]] = {}
         self.on_nodes: dict[Gathering, None] = {}
+        self.preemptors: dict[Gathering, None] = {}
         self.scale_ups: dict[Owner, ScaleUp] = {}
         self.vacated = False  # nodes are no longer contested by one that did so
         self._overlaps: dict[tuple[Demand, Demand], bool] = {}
@@ -55,6 +60,14 @@ class Gatherings:
         self.hold_quota(gathering, {})
         self.hold_nodes(gathering, frozenset(), [])
         self.watch(gathering, set())
+        self.await_victims(gathering, set())
+
+    def await_victims(self, gathering: Gathering, victims: set[Pod]) -> None:
+        gathering.victims = victims
+        if victims:
+            self.preemptors[gathering] = None
+        else:
+            self.preemptors.pop(gathering, None)
 
     def watch(self, gathering: Gathering, levels: set[Queue]) -> None:
         _move(self.watching, gathering, gathering.watches, levels)
@@ -90,13 +103,13 @@ class Gatherings:
         """Quota left at a level that limits this resource. No rank means: ignore gatherings."""
         room = level.policy.max[name] - level.used[name]
         if rank is not None and level in self._on_quota:
-            holder = self.quota_holder(level, name, rank)
-            if holder and holder.ask.overdue:
-                room -= holder.ask.demand.total[name]
+            for holder in self._on_quota[level]:
+                if holder.rank < rank and holder.ask.overdue and name in holder.quota[level]:
+                    room -= holder.ask.demand.total[name]
         return room
 
     def quota_holder(self, level: Queue, name: str, rank: Rank) -> Gathering | None:
-        earlier = (g for g in self._on_quota.get(level, ()) if g.rank < rank)
+        earlier = (g for g in self._on_quota.get(level, ()) if g.rank < rank and not g.victims)
         return next((g for g in earlier if name in g.quota[level]), None)
 
     def lacking_quota(
@@ -131,6 +144,7 @@ class Gatherings:
         for other in self.on_nodes:
             if (
                 other.rank < rank
+                and not other.victims
                 and (other.plan or holds_part)
                 and not other.lacks.isdisjoint(demand.total)
                 and self._overlap(demand, other.ask.demand)
@@ -144,18 +158,34 @@ class Gatherings:
         nodes, ledger, demand = self._world.nodes, self._world.ledger, ask.demand
         names = list(demand.total)
         now = self.room(names, rank)
-        ever = {name: nodes.capacity[name] - nodes.fixed[name] for name in names}
+        coming = {name: amounts.copy() for name, amounts in now.items()}
+        add_room(
+            coming, (pod for pod in ledger.leaving if not is_stuck(pod, self._world.clock.now))
+        )
+        ever = self._attainable(names)
         soon = {name: ever[name] - nodes.services[name] for name in names}
         for room in (soon, ever):
-            planner = Planner(
-                ledger,
-                self.without_earmarks(room, rank),
-                lambda pod: bool(pod.charge and any(t is nodes.fixed for t in pod.charge.tallies)),
-                now,
-            )
+            planner = Planner(ledger, self.without_earmarks(room, rank), self._is_fixed, coming)
             if plan := planner.plan(ask.seats):
                 return _lacked(ask.seats, plan, now) or frozenset(names), plan
         return frozenset(names), []
+
+    def within_reach(self, ask: Ask) -> bool:
+        """Whether it would fit once all the work that Muster admitted has ended."""
+        demand = ask.demand
+        priority = demand.priority if demand.may_preempt else None
+        room = self._attainable(list(demand.total))
+        for tally in self._world.nodes.preemptible(priority):
+            room = {name: amounts + tally[name] for name, amounts in room.items()}
+        planner = Planner(self._world.ledger, room, self._is_fixed)
+        return demand.quota_only or planner.plan(ask.seats) is not None
+
+    def _attainable(self, names: Sequence[str]) -> Room:
+        nodes = self._world.nodes
+        return {name: nodes.capacity[name] - nodes.fixed[name] for name in names}
+
+    def _is_fixed(self, pod: Pod) -> bool:
+        return bool(pod.charge and any(t is self._world.nodes.fixed for t in pod.charge.tallies))
 
     def _earmarks(self, gathering: Gathering) -> Tally:
         if gathering.earmarks.size != len(self._world.nodes.slots):

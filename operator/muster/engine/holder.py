@@ -14,7 +14,7 @@ from muster.engine.asks import Ask, Demand, Rank
 from muster.engine.decisions import Notice, Record, Release
 from muster.engine.explain import Explainer
 from muster.engine.gathering import ScaleUp
-from muster.engine.launch import Launcher
+from muster.engine.launch import BINDINGS_PER_SECOND, Launcher
 from muster.engine.nodes import Node
 from muster.engine.pod import HolderRef, Placeholder, Pod, Seat, Stage, Why, arrivals
 from muster.engine.queues import Queue
@@ -52,10 +52,12 @@ class Holder(ABC):
         self.ask: Ask | None = None
         self.why: Why | None = None  # why it is not asking
         self.invalid = ""
+        self.never_preempts = False
         self.attempts = 0
         self.retry_at = 0.0
         self.setback = Why(Reason.WAITING_FOR_TURN, "its last attempt was rolled back")
         self.unrecorded = 0
+        self._thefts: list[float] = []
         self._wake_at = math.inf
         self._announced: Reason | None = None
 
@@ -133,7 +135,6 @@ class Holder(ABC):
         *,
         rank: Rank | None = None,
         partial: bool = False,
-        overdue: bool = False,
     ) -> None:
         ask = self.ask
         wanted = (queue, partial, seats, Demand.of(seats))
@@ -141,7 +142,7 @@ class Holder(ABC):
             return
         self.withdraw()
         self.ask = Ask(seats, queue, since, self.arrival, self)
-        self.ask.rank, self.ask.partial, self.ask.overdue = rank, partial, overdue
+        self.ask.rank, self.ask.partial = rank, partial
         self.waitlist.submit(self.ask)
 
     def withdraw(self) -> None:
@@ -216,6 +217,7 @@ class Holder(ABC):
                 self.world.ledger.release(place)
                 self.world.touch(place)
             else:
+                self.world.ledger.note_leaving(place)
                 self.world.decisions.append(Release(place))
 
     def _tend_places(self) -> None:
@@ -228,6 +230,10 @@ class Holder(ABC):
             taken = (
                 place.unschedulable and not place.node_name and self.world.ledger.overfull(place)
             )
+            if taken:
+                self._note_theft()
+            if place.released:
+                continue
             if lost or taken or place.holder != self.ref or self.is_due(place.kept_until):
                 self.release([place])
             elif node and not place.node_name and self._is_late(place):
@@ -236,9 +242,18 @@ class Holder(ABC):
                 message = f"a placeholder was not bound to node {node.name}: {cause}"
                 self.placeholder_failed(Why(Reason.WAITING_FOR_NODES, message))
 
+    def _note_theft(self) -> None:
+        """Planning again at once is right when a node is taken now and then, but not for ever."""
+        now = self.world.clock.now
+        self._thefts = [moment for moment in self._thefts if moment > now - _FIRST_BACK_OFF]
+        self._thefts.append(now)
+        if len(self._thefts) > 3 * len(self.placeholders):
+            message = "other pods keep taking the nodes that were planned for its placeholders"
+            self.placeholder_failed(Why(Reason.WAITING_FOR_NODES, message))
+
     def _is_late(self, place: Placeholder) -> bool:
-        requested = place.requested_at
-        return requested is not None and self.is_due(requested + _PLACEHOLDER_BIND_TIMEOUT)
+        allowed = _PLACEHOLDER_BIND_TIMEOUT + len(self.placeholders) / BINDINGS_PER_SECOND
+        return place.requested_at is not None and self.is_due(place.requested_at + allowed)
 
     def _write_drafts(self) -> None:
         for place in self.places if not self.unrecorded else ():

@@ -78,6 +78,8 @@ class Holders:
             self.join(pod)  # one that we drafted may never have been seen
         elif pod.finished and (gang := self.gang_of(pod)):
             gang.member_ended(pod)
+        elif pod.phase == "Succeeded" and (gang := self.gangs.get(f"{pod.namespace}/{pod.group}")):
+            gang.found_succeeded(pod)
         for holder in self._holding(pod):
             holder.members.pop(pod, None)
             if isinstance(pod, Placeholder):
@@ -95,7 +97,9 @@ class Holders:
             # A Reservation steps its gangs itself, once it knows what it can offer them.
             due[getattr(holder, "reservation", None) or holder] = None
         for holder in due:
-            holder.step()
+            if not world.guarded(holder.step, holder.ref):
+                holder.withdraw()
+                world.stale_holders.pop(holder, None)
         for holder in stale:
             if not (holder.ref.uid or holder.members or holder.placeholders):
                 self._discard(holder)

@@ -28,7 +28,7 @@ class Intake:
         while world.stale_pods:
             stale, world.stale_pods = world.stale_pods, {}
             for pod in stale:
-                self._sync(pod)
+                world.guarded(partial(self._sync, pod), pod)
         while self._unplanned:
             self._guess_node(self._unplanned.pop())
 
@@ -79,11 +79,14 @@ class Intake:
 
     def _sync_placeholder(self, place: Placeholder) -> None:
         world = self._world
-        self._holders.join(place)
+        managed = world.namespaces[place.namespace].managed
+        # No webhook vouches for the marks of a pod in an unmanaged namespace.
+        if managed or self._holders.find(place.holder):
+            self._holders.join(place)
         if place.node_name or place.unschedulable:
             self._launcher.settled(place)
         if not place.spent:
-            queue = world.queues.named(place.admitted_queue or place.namespace)
+            queue = world.queues.named(place.admitted_queue or place.namespace) if managed else None
             world.ledger.charge(place, queue, self._node(place.node_name or place.pinned_to))
 
     def _sync_unmanaged(self, pod: Pod) -> None:

@@ -15,6 +15,8 @@ from muster.engine.world import World
 
 # A pod lifted without a nomination may land anywhere. Plans wait this long to learn where.
 _LOOSE_FOR = 5.0
+# Deadlines allow for a kube-scheduler that binds this slowly, as under its default rate limit.
+BINDINGS_PER_SECOND = 20
 
 
 class Launch:
@@ -76,6 +78,11 @@ class Launcher:
         self.launches[launch] = None
         for pod in pods:
             pod.launch = launch
+        if spent:
+            wait = self._world.settings.bind_timeout + len(spent) / BINDINGS_PER_SECOND
+            self._world.clock.alarm(
+                launch, self._world.clock.now + wait, partial(self._abandon, launch)
+            )
         if pressing:
             self.pressing.update(pods)
 
@@ -88,12 +95,12 @@ class Launcher:
 
     def unsteer_later(self, pods: Iterable[Pod]) -> None:
         """Clear these nominations at the end of the step, unless they are renewed before."""
-        self._unwanted.update((pod, None) for pod in pods if pod.nominated)
+        self._unwanted.update((pod, None) for pod in pods if pod.nominated != pod.heir_to)
 
     def unsteer(self) -> None:
         for pod in list(self._unwanted):
             if pod.stage is Stage.WAITING and not pod.finished:
-                self.steer(pod, "")
+                self.steer(pod, pod.heir_to)
         self._unwanted.clear()
 
     def steer(self, pod: Pod, node: str) -> None:
@@ -115,7 +122,7 @@ class Launcher:
         """Undo a grant, with those of the pods that were to start beside it."""
         launch = pod.launch
         if launch:
-            del self.launches[launch]
+            self._close(launch)
             self._delete_spent(launch)
         for member in launch.pods if launch else (pod,):
             member.launch = member.floor = None
@@ -135,8 +142,8 @@ class Launcher:
             if not self._loose_shapes[entry[1]]:
                 del self._loose_shapes[entry[1]]
 
-    def expect_binding(self, pod: Pod) -> None:
-        due = pod.admitted_at + self._world.settings.bind_timeout
+    def expect_binding(self, pod: Pod, beside: int = 0) -> None:
+        due = pod.admitted_at + self._world.settings.bind_timeout + beside / BINDINGS_PER_SECOND
         self._world.clock.alarm(pod, due, partial(self._give_back_room, pod))
 
     def advance(self) -> None:
@@ -179,7 +186,7 @@ class Launcher:
         if launch.unnominated:
             return False
         self._delete_spent(launch)
-        while launch.spent and launch.spent[-1].gone:
+        while launch.spent and (launch.spent[-1].gone or launch.spent[-1].deleted):
             launch.spent.pop()
         return not launch.spent
 
@@ -191,22 +198,38 @@ class Launcher:
         if not all(self.plan_holds(pod) for pod in launch.pods):
             self.revoke(launch.pods[0])
             return
-        del self.launches[launch]
+        self._close(launch)
         for pod in launch.pods:
             pod.launch = None
             if not pod.reservation:
                 pod.floor = None
             if not (pod.group or pod.reservation):
                 self.pressing.discard(pod)
-            self._lift(pod)
+            self._lift(pod, len(launch.pods) - 1)
             self._world.touch(pod)
 
-    def _lift(self, pod: Pod) -> None:
+    def _close(self, launch: Launch) -> None:
+        del self.launches[launch]
+        self._world.clock.cancel(launch)
+
+    def _abandon(self, launch: Launch) -> None:
+        """A placeholder does not go, perhaps for a finalizer, so its room is still taken."""
+        for place in launch.spent:
+            if not place.gone:
+                place.spent = False
+                self._world.touch(place)
+                message = f"placeholder {place.name} was deleted for a handover but is still there"
+                self._world.decisions.append(
+                    Notice(place.holder, "PlaceholderStuck", message, True)
+                )
+        self.revoke(launch.pods[0])
+
+    def _lift(self, pod: Pod, beside: int = 0) -> None:
         pod.stage = Stage.LIFTED
         pod.admitted_at = self._world.clock.now
         node = pod.charge.node if pod.charge else None
         self._world.decisions.append(Lift(pod, pod.admitted_queue, node.name if node else ""))
-        self.expect_binding(pod)
+        self.expect_binding(pod, beside)
 
     def _give_back_room(self, pod: Pod) -> None:
         if pod.charge is None:

@@ -28,6 +28,8 @@ class Ledger:
         self.applications = Applications(clock)
         # Pods that are smaller than their place. kube-scheduler sees the rest of it as free.
         self.undersized: set[Pod] = set()
+        self.leaving: set[Pod] = set()  # charged, and on their way out
+        self.changes = 0
         # What has come free since the last admission pass.
         self.freed_queues: set[Queue] = set()
         self.freed_nodes: set[int] = set()
@@ -48,6 +50,7 @@ class Ledger:
         if application is None and queue and pod.application:
             application = self.applications.add(pod, queue)
         new = pod.charge = Charge(queue, node, requests, application, tallies)
+        self.note_leaving(pod)
         if old is None:
             self._count_quota(pod, new, 1)
             self._count_room(pod, new, 1)
@@ -73,8 +76,15 @@ class Ledger:
         if old.application:
             self.applications.remove(old.application)
         pod.charge = None
+        self.leaving.discard(pod)
         if old.node:
             self.nodes.drop_if_unused(old.node)
+
+    def note_leaving(self, pod: Pod) -> None:
+        leaving = pod.leaving or (isinstance(pod, Placeholder) and pod.released)
+        if leaving != (pod in self.leaving):
+            self.leaving ^= {pod}
+            self.changes += 1
 
     def overfull(self, pod: Pod) -> bool:
         """Whether its node now lacks the room that was planned for it."""
@@ -100,10 +110,14 @@ class Ledger:
         if queue is None:
             if pod.shape.priority not in nodes.outside:
                 nodes.outside[pod.shape.priority] = Tally(len(nodes.slots))
-            return (nodes.fixed, nodes.outside[pod.shape.priority])
+            tallies = (nodes.fixed, nodes.outside[pod.shape.priority])
+            per_node = pod.owner and pod.owner.kind in ("DaemonSet", "Node")
+            return (*tallies, nodes.daemons) if per_node else tallies
+        if pod.shape.traits.quota_only:
+            return (nodes.fixed, nodes.daemons)
         if isinstance(pod, Placeholder):
             return (nodes.fixed,) if pod.holder.kind == "Reservation" else ()
-        if pod.shape.traits.quota_only or (pod.floor and pod.reservation):
+        if pod.floor and pod.reservation:
             return (nodes.fixed,)
         return (nodes.services,) if pod.service else ()
 
@@ -111,6 +125,7 @@ class Ledger:
         queue, application = charge.queue, charge.application
         if queue is None:
             return
+        self.changes += 1
         counters = [queue.own, *(level.used for level in queue.path)]
         if application:
             counters.append(application.used)
@@ -132,7 +147,10 @@ class Ledger:
         self.nodes.free.add(node.index, charge.requests, -sign)
         for tally in charge.tallies:
             tally.add(node.index, charge.requests, sign)
+            if tally is self.nodes.daemons:
+                self.nodes.note_daemon()
         self.pods_moved = True
+        self.changes += 1
         if sign > 0:
             node.pods[pod] = None
             self.neighbours.add(pod)

@@ -12,8 +12,8 @@ from muster.engine.planner import Planner
 from muster.engine.pod import Seat
 
 
-def describe_nodes(planner: Planner, layout: Layout, seats: Sequence[Seat], verb: str) -> str:
-    """`verb` says what the planner's room is: what a node "has", or "has free"."""
+def describe_nodes(planner: Planner, layout: Layout, seats: Sequence[Seat], free: str) -> str:
+    """`free` is " free" if the planner's room is what is free now, and empty for capacity."""
     present = planner.ledger.nodes.column("present", lambda node: node.present)
     if not present.any():
         return "the cluster has no nodes"
@@ -22,7 +22,7 @@ def describe_nodes(planner: Planner, layout: Layout, seats: Sequence[Seat], verb
     for shape, count in counts.items():
         fitting = len(planner.plan_some(samples[shape], count))
         if fitting < count:
-            causes = "; ".join(_causes(planner, layout, samples[shape], present, count, verb))
+            causes = "; ".join(_causes(planner, layout, samples[shape], present, count, free))
             nodes = _count(int(present.sum()), "node")
             if len(seats) == 1:
                 return f"of {nodes}, {causes}"
@@ -37,7 +37,7 @@ def describe_nodes(planner: Planner, layout: Layout, seats: Sequence[Seat], verb
 
 
 def _causes(
-    planner: Planner, layout: Layout, seat: Seat, left: Mask, count: int, verb: str
+    planner: Planner, layout: Layout, seat: Seat, left: Mask, count: int, free: str
 ) -> list[str]:
     nodes, rules, passing = planner.ledger.nodes, seat.shape.rules, planner.passing
     causes = []
@@ -59,17 +59,16 @@ def _causes(
     for name, amount in seat.shape.requests.items():
         room = np.maximum(planner.room[name][suitable], 0)
         need, total = format_amount(name, amount), int(room.sum(dtype=object))
-        most = format_amount(name, int(room.max(initial=0)))
-        lack = f"short of {name} (a pod needs {need}, the best node {verb} {most}"
-        if verb != "has" and total >= amount * count and (room // amount).sum() < count:
-            lack += f"; the {format_amount(name, total)} free in all are fragmented across nodes"
-        rule_out(planner.room[name] >= amount, f"{lack})")
-        if left.any() and (room // amount).sum() < count:
-            causes.append(
-                f"they need {format_amount(name, amount * count)} {name}, {need} on one node each, "
-                f"and the suitable nodes together {verb.replace('has', 'have')} "
-                f"{format_amount(name, total)}"
-            )
+        most = format_amount(name, int(room[room < amount].max(initial=0)))
+        short = f"short of {name} (a pod needs {need}, the best of them has {most}{free})"
+        rule_out(planner.room[name] >= amount, short)
+        if (room // amount).sum() >= count:
+            continue
+        whole = f"{format_amount(name, total)} {name}{free}"
+        if total >= amount * count:
+            causes.append(f"the {whole} in all are fragmented across nodes")
+        elif count > 1:
+            causes.append(f"together they need {format_amount(name, amount * count)}, of {whole}")
     if left.any() and seat.shape.social and not causes:
         causes.append("its host ports, pod affinity or topology spread leave no node for the rest")
     return causes

@@ -95,6 +95,8 @@ class Nodes:
         self.free = Tally(0)
         # Room that will not come free by waiting: unmanaged pods, DaemonSets, Reservations.
         self.fixed = Tally(0)
+        # The part of that which comes with the node: DaemonSet and static pods.
+        self.daemons = Tally(0)
         # Room of managed pods that restart for ever, and so probably will not.
         self.services = Tally(0)
         # Room of unmanaged pods by their priority, which kube-scheduler may preempt.
@@ -136,6 +138,10 @@ class Nodes:
         self._resize(node, {})
         self.drop_if_unused(node)
         return node
+
+    def note_daemon(self) -> None:
+        """What fits on an empty node has changed."""
+        self.version = next(_versions)
 
     def drop_if_unused(self, node: Node) -> None:
         if not node.present and not node.pods and self.by_name.get(node.name) is node:
@@ -213,7 +219,14 @@ class Nodes:
         size = len(self.slots) + max(8, len(self.slots) // 8)
         self._spare = list(reversed(range(len(self.slots), size)))
         self.slots += [Node("", index) for index in range(len(self.slots), size)]
-        for tally in (self.capacity, self.free, self.fixed, self.services, *self.outside.values()):
+        for tally in (
+            self.capacity,
+            self.free,
+            self.fixed,
+            self.daemons,
+            self.services,
+            *self.outside.values(),
+        ):
             tally.grow(size)
         self.version = next(_versions)
         self._forget_columns()

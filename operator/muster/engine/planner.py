@@ -1,7 +1,7 @@
 """Finds a node for every seat of an ask, in whatever room the caller describes."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -198,6 +198,14 @@ def keep_nominations(seats: Sequence[Seat], plan: Plan, nodes: Sequence[Node]) -
             kept[position] = indexes.pop()
     rest = {shape: itertools.chain(*by_node.values()) for shape, by_node in spare.items()}
     return [kept[p] if p in kept else next(rest[seat.shape]) for p, seat in enumerate(seats)]
+
+
+def add_room(room: Room, pods: Iterable[Pod]) -> None:
+    """Count the room of these pods as free."""
+    for pod in pods:
+        if pod.charge and pod.charge.node:
+            for name in room.keys() & pod.requests.keys():
+                room[name][pod.charge.node.index] += pod.requests[name]
 
 
 def _has_devices(node: Node) -> bool:

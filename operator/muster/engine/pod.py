@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 # Creation times have whole seconds only, so the order of arrival breaks ties.
 arrivals = itertools.count()
-_UNSEEN = Shape.of(Traits(requests=(("pods", 1),)))
+# A pod that is still there this long after its grace period has a dead kubelet.
+STUCK_AFTER = 30.0
+BLANK = Shape.of(Traits(requests=(("pods", 1),)))
 
 
 class Why(NamedTuple):
@@ -65,8 +67,10 @@ class Pod(Seat):
         "duration",
         "evicted",
         "floor",
+        "followed",
         "gated",
         "gone",
+        "heir_to",
         "key",
         "launch",
         "min_member",
@@ -90,7 +94,7 @@ class Pod(Seat):
     )
 
     def __init__(self, namespace: str, name: str) -> None:
-        super().__init__(_UNSEEN, namespace, {})
+        super().__init__(BLANK, namespace, {})
         self.name = name
         self.key = f"{namespace}/{name}"
         self.arrival = next(arrivals)
@@ -98,13 +102,14 @@ class Pod(Seat):
         self.uid = ""
         self.created = 0.0
         self.owner: objects.OwnerReference | None = None
-        self.requests: Resources = _UNSEEN.requests
+        self.requests: Resources = BLANK.requests
         self.application = ""
         self.claims: tuple[str, ...] = ()
         self.min_member = 0
         self.duration = math.inf
         self.preemptible = True
         self.service = False
+        self.followed = False  # its application has had a second pod
         self.gated = False
         self.other_gates: tuple[str, ...] = ()
         self.node_name = ""
@@ -124,6 +129,7 @@ class Pod(Seat):
         self.admitted_queue = ""
         self.admitted_at = 0.0
         self.nominated = ""
+        self.heir_to = ""  # the node of the leaving member that it replaces
         self.unconfirmed = 0  # nominations on their way
         self.evicted = False
         self.stranded = False  # lifted, and not bound in time
@@ -133,12 +139,13 @@ class Pod(Seat):
 
     def observe(self, view: objects.Pod) -> None:
         metadata, spec, status = view.metadata, view.spec, view.status
-        if not self.uid:
+        if first := not self.uid:
             self._observe_first(view)
         self._observe_shape(view)
         self.owner = metadata.controller
         self.preemptible = metadata.annotations.get(names.PREEMPTIBLE_ANNOTATION) != "false"
         self.duration = _duration(view)
+        self.followed |= metadata.annotations.get(names.APPLICATION_STATE_ANNOTATION) == "Running"
         gates = [gate.name for gate in spec.scheduling_gates]
         self.gated = names.GATE in gates
         self.other_gates = tuple(gate for gate in gates if gate != names.GATE)
@@ -152,6 +159,8 @@ class Pod(Seat):
         for condition in status.conditions:
             if condition.type == "PodScheduled" and condition.reason == "Unschedulable":
                 self.unschedulable = condition.message or condition.reason
+            elif condition.type == "DisruptionTarget" and self.deadline is not None:
+                self.evicted |= condition.reason == "EvictionByEvictionAPI" and first
             elif condition.type == names.ADMITTED_CONDITION and condition.status == "False":
                 self.reported = (condition.reason, condition.message)
 
@@ -227,7 +236,16 @@ class HolderRef(NamedTuple):
 class Placeholder(Pod):
     """A pause pod that holds one place. It stands in the ledger before it exists."""
 
-    __slots__ = ("holder", "kept_until", "peers", "pinned_to", "released", "requested_at", "spent")
+    __slots__ = (
+        "deleted",
+        "holder",
+        "kept_until",
+        "peers",
+        "pinned_to",
+        "released",
+        "requested_at",
+        "spent",
+    )
 
     def __init__(self, namespace: str, name: str, holder: HolderRef) -> None:
         super().__init__(namespace, name)
@@ -237,6 +255,7 @@ class Placeholder(Pod):
         self.kept_until = math.inf
         self.requested_at: float | None = None
         self.released = False
+        self.deleted = False  # before the watch ever showed it
         self.spent = False  # a member has taken over its charge
         self.peers: Sequence[Seat] = ()  # the seats that its inter-pod terms may be about
 
@@ -248,7 +267,7 @@ class Placeholder(Pod):
     def _observe_shape(self, view: objects.Pod) -> None:
         # A LimitRange may have added to what we asked for.
         self.requests = effective_requests(view.spec, view.status)
-        if self.shape is _UNSEEN:  # made before a restart
+        if self.shape is BLANK:  # made before a restart
             annotations = view.metadata.annotations
             self.shape = read_shape(view.spec, self.requests, self.namespace, {})
             self.role = annotations.get(names.PLACE_ROLE_ANNOTATION, "")
@@ -264,6 +283,10 @@ def new_record(metadata: objects.Metadata) -> Pod:
         reference = HolderRef(kind, metadata.namespace, name, uid)
         return Placeholder(metadata.namespace, metadata.name, reference)
     return Pod(metadata.namespace, metadata.name)
+
+
+def is_stuck(pod: Pod, now: float) -> bool:
+    return pod.deadline is not None and now >= pod.deadline + STUCK_AFTER
 
 
 def read_time(text: str | None, default: float) -> float:

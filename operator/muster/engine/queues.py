@@ -99,12 +99,13 @@ class QueueTree:
                 return f"queue {level.name}, above queue {queue.name}, does not exist"
         return ""
 
-    def prune(self) -> None:
+    def prune(self) -> Iterator[Queue]:
         """Forget queues that nothing defines or names any more."""
         for queue in list(self.by_name.values()):
             if not (queue.defined or queue.children or queue.charged or queue.dependents):
                 del self.by_name[queue.name]
                 del (queue.parent or self.root).children[queue.name]
+                yield queue
 
     def _link(self, queue: Queue) -> None:
         name = queue.policy.parent

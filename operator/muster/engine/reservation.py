@@ -16,7 +16,7 @@ from muster.engine.holder import Holder, Parts
 from muster.engine.nodes import Node
 from muster.engine.pod import Placeholder, Pod, Seat, Stage, Why, read_time
 from muster.engine.queues import Queue
-from muster.engine.templates import template_seat
+from muster.engine.templates import never_preempts, template_seat
 
 if TYPE_CHECKING:
     from muster.engine.gang import Gang
@@ -82,6 +82,9 @@ class Reservation(Holder):
         places = [place for place in self.places if place.node_name or place.pinned_to]
         places.sort(key=lambda place: not place.node_name)
         owed = sum(other.owed for other in self.gangs if other is not gang)
+        if gang is None or gang.admitted_at is None:
+            earlier = (g for g in self.gangs if gang is None or g.arrival < gang.arrival)
+            owed += sum(other.wanted for other in earlier)
         return places[: max(len(places) - owed, 0)]
 
     def granted(self, seats: Sequence[Seat], nodes: Sequence[Node | None]) -> None:
@@ -92,7 +95,8 @@ class Reservation(Holder):
         self.touch()
 
     def roll_back(self) -> None:
-        if self.available_at is None and self.places:
+        if self.available_at is None and (self.places or self._promised > len(self.claimants)):
+            self._promised = 0
             self.release(self.places)
             self.touch()
 
@@ -135,6 +139,7 @@ class Reservation(Holder):
                 if self.invalid:
                     raise ValueError(self.invalid)
                 seat = template_seat(self.world, self.ref.namespace, self.spec.template)
+                self.never_preempts = never_preempts(self.world, self.spec.template)
                 if self.seat is None or self.seat.shape is not seat.shape:
                     self.seat = seat
                 return queue
@@ -157,7 +162,8 @@ class Reservation(Holder):
     def _resize(self, queue: Queue, seat: Seat) -> None:
         replicas, places = self.spec.replicas, self.places
         held = len(places) + len(self.claimants)
-        self._promised = min(self._promised, replicas)
+        trickle = self.spec.mode == "Trickle"
+        self._promised = min(max(self._promised, held if trickle else 0), replicas)
         if held >= replicas:
             self.withdraw()
             places.sort(key=lambda place: bool(place.node_name))
@@ -167,9 +173,8 @@ class Reservation(Holder):
         if held < self._promised:
             if not self.backing_off():
                 seats, rank = [seat] * (self._promised - held), (REPAIR, self._since, self.arrival)
-                self.request(seats, queue, self._since, rank=rank, partial=True, overdue=True)
+                self.request(seats, queue, self._since, rank=rank, partial=True)
             return
-        trickle = self.spec.mode == "Trickle"
         if places and not trickle and self.available_at is None:
             self.roll_back()  # a part was lost before the whole was ever there
             return
@@ -178,7 +183,7 @@ class Reservation(Holder):
             if self.why and self.retry_at <= self.world.clock.now:
                 self.roll_back()
             return
-        turn = (PARTIAL, self._since, self.arrival) if trickle and places else None
+        turn = (PARTIAL, self._since, self.arrival) if trickle and held else None
         self.request([seat] * (replicas - held), queue, self._since, rank=turn, partial=trickle)
 
     def _lacks_native_quota(self, seat: Seat, missing: int) -> bool:
@@ -214,21 +219,31 @@ class Reservation(Holder):
                 return refusal
         return ""
 
+    def excess(self, pod: Pod) -> str:
+        """Say in what the pod is too large for a place, if it is."""
+        place = next(iter(self.placeholders), None)
+        size = place.requests if place else self.seat.shape.requests if self.seat else {}
+        for resource, amount in pod.requests.items():
+            if amount > size.get(resource, 0):
+                need, have = (format_amount(resource, n) for n in (amount, size.get(resource, 0)))
+                name = self.ref.name
+                return f"this pod needs {need} {resource}; a place in Reservation {name} has {have}"
+        return ""
+
     def _obstacle(self, pod: Pod) -> str:
         name, places, why = self.ref.name, self.offered(), self.explain()
         if self.queue is None or self.seat is None:
             return why.message if why else f"Reservation {name} is not ready"
-        size = places[0].requests if places else self.seat.shape.requests
-        for resource, amount in pod.requests.items():
-            if amount > size.get(resource, 0):
-                need, have = (format_amount(resource, n) for n in (amount, size.get(resource, 0)))
-                return f"this pod needs {need} {resource}; a place in Reservation {name} has {have}"
+        if excess := self.excess(pod):
+            return excess
         if places:
             return self.entry_refusal(pod) or (
                 f"none of the {len(places)} free places of Reservation {name} is on a node that "
                 "suits this pod's selectors, tolerations, volumes and affinity"
             )
         held, replicas = self.held_nodes().total(), self.spec.replicas
+        if self.places and any(gang.owed or gang.wanted for gang in self.gangs):
+            return f"the free places of Reservation {name} are kept for an earlier gang"
         if held >= replicas:
             until = f"; it expires at {format_time(self.expires_at)}" if self.available_at else ""
             return f"all {replicas} places of Reservation {name} are claimed{until}"

@@ -94,6 +94,8 @@ class Roster:
             pod = self.held_up[0]
             cause = pod.why.message if pod.why else "it has other scheduling gates"
             message += f" and are ready; pod {pod.name} is held up: {cause}"
+        if stray := next((p for p in self.live if role_of(p, self.spec) not in self.minimum), None):
+            message += f"; pod {stray.name} has the role {stray.role!r}, which the PodGroup lacks"
         if self.spec.roles:
             lacking = ", ".join(f"{count} of role {role}" for role, count in unknown.items())
             message += f"; it lacks {lacking}. State a role's resources if its pods come later"

@@ -19,6 +19,7 @@ class Settings:
     nominate: bool = True
     bind_timeout: float = 120.0
     replacement_timeout: float = 60.0
+    isolate_faults: bool = False  # tests want the exception
 
 
 @dataclass(frozen=True)

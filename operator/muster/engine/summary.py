@@ -3,9 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 
 from muster.api import crds
 from muster.api.duration import format_time
+from muster.api.names import STATE_AWARE_DISABLED_TAG
 from muster.api.objects import Condition
 from muster.api.quantity import format_amount, format_resources
 from muster.engine.engine import Engine
@@ -15,6 +17,7 @@ from muster.engine.pod import Placeholder, Pod, Stage, Why
 from muster.engine.queues import Queue
 from muster.engine.reservation import Reservation
 
+_MOST_APPLICATIONS = 20
 _MOST_NODES = 1000  # keeps a Reservation's status far below the size limit of an object
 
 
@@ -47,6 +50,7 @@ def group_status(gang: Gang) -> crds.PodGroupStatus:
         bound=bound,
         succeeded=gang.done.total(),
         attempts=gang.attempts,
+        rolling_back=patience.rolling_back,
         released=patience.released,
         admitted_at=_time(gang.admitted_at),
         started_at=_time(gang.started_at),
@@ -130,6 +134,7 @@ class Census:
             waiting_pods=waiting.total(),
             running_pods=self.running[queue],
             waiting=entries,
+            applications=self._applications(queue),
             message="; ".join(filter(None, (*notes, warning))),
             conditions=(
                 Condition("Ready", str(state == "Ready"), state, problem),
@@ -140,6 +145,26 @@ class Census:
                     warning,
                 ),
             ),
+        )
+
+    def _applications(self, queue: Queue) -> tuple[crds.ApplicationStatus, ...]:
+        """The newest applications of a StateAware queue, the one that is Starting first."""
+        if queue.policy.ordering != "StateAware":
+            return ()
+        running = self._engine.world.ledger.applications.running
+        newest = [running[key] for key in islice(reversed(queue.applications), _MOST_APPLICATIONS)]
+        return tuple(
+            crds.ApplicationStatus(
+                namespace=application.key.partition("/")[0],
+                id=application.key.partition("/")[2],
+                state="Starting" if application.starting_in else "Running",
+                pods=application.charges,
+                tags={}
+                if first is None or first.state_aware
+                else {STATE_AWARE_DISABLED_TAG: "true"},
+            )
+            for application in sorted(newest, key=lambda a: (not a.starting_in, a.key))
+            for first in (application.first,)
         )
 
     def _count(self, queue: Queue) -> None:

@@ -29,6 +29,11 @@ def template_seat(world: World, namespace: str, template: PodTemplate) -> Seat:
     return _seat(spec, namespace, template.metadata.labels, "")
 
 
+def never_preempts(world: World, template: PodTemplate) -> bool:
+    named = world.priority_classes.get(template.spec.priority_class_name)
+    return "Never" in (template.spec.preemption_policy, named and named.preemption_policy)
+
+
 def role_seat(role: Role, namespace: str, labels: dict[str, str], priority: int) -> Seat:
     spec = PodSpec(
         containers=(Container(resources=ResourceRequirements(requests=role.resources or {})),),

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from muster.engine.asks import Ask, Kind, Terms
+from muster.engine.asks import PARTIAL, Ask, Kind, Rank, Terms
 from muster.engine.backlog import Backlog
 from muster.engine.gathering import Gathering, Gatherings
 from muster.engine.launch import Launcher
@@ -21,13 +21,13 @@ class Waitlist:
         self.untried: dict[Gathering, None] = {}
         self._by_application: dict[str, dict[Ask, None]] = {}
 
-    def submit_alone(self, pod: Pod, queue: Queue, overdue: bool = False) -> None:
+    def submit_alone(self, pod: Pod, queue: Queue, rank: Rank | None = None) -> None:
         ask = pod.ask
-        if ask and ask.queue is queue and ask.owner is None and pod.shape in ask.demand.shapes:
+        if ask and (ask.queue, ask.rank) == (queue, rank) and pod.shape in ask.demand.shapes:
             return
         self.withdraw_alone(pod)
         pod.ask = Ask((pod,), queue, pod.created, pod.arrival)
-        pod.ask.overdue = overdue
+        pod.ask.rank = rank
         self.submit(pod.ask)
 
     def withdraw_alone(self, pod: Pod) -> None:
@@ -48,8 +48,7 @@ class Waitlist:
         if ask.rank is None:
             self.file(ask)
         else:
-            ask.kind = self.kind_of(ask)
-            self.untried[self.gatherings.begin(ask, ask.rank)] = None
+            self.give_turn(ask, ask.rank)
 
     def withdraw(self, ask: Ask) -> None:
         self._world.clock.cancel(ask)
@@ -66,6 +65,16 @@ class Waitlist:
         self._stop_gathering(ask)
         ask.kind = self.kind_of(ask)
         self.backlog.add(ask, self._lane(ask), position_in_queue(ask))
+
+    def give_turn(self, ask: Ask, rank: Rank) -> Gathering:
+        """Put it ahead of those of a higher rank, from wherever it is."""
+        self.backlog.remove(ask)
+        self._stop_gathering(ask)
+        ask.overdue |= rank[0] < PARTIAL
+        ask.kind = self.kind_of(ask)
+        gathering = self.gatherings.begin(ask, rank)
+        self.untried[gathering] = None
+        return gathering
 
     def follow_applications(self) -> None:
         changed = self._world.ledger.applications.changed
@@ -122,6 +131,7 @@ class Waitlist:
                     and other.demand.priority < ask.demand.priority
                     and other.rank is None
                     and not other.partial
+                    and not gathering.victims
                 ):
                     ask.overdue = True
                     self.file(other)

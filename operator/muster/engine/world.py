@@ -1,14 +1,17 @@
 """The facts and accounts that every part of the engine shares."""
 
+import logging
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from muster.api.objects import PriorityClass, RuntimeClass
+from muster.engine.budgets import Budgets
 from muster.engine.clock import Clock
-from muster.engine.decisions import Decision
+from muster.engine.decisions import Decision, Notice
 from muster.engine.ledger import Ledger
 from muster.engine.namespaces import Namespaces
 from muster.engine.native_quota import NativeQuotas
-from muster.engine.pod import Pod
+from muster.engine.pod import HolderRef, Pod
 from muster.engine.queues import Queue, QueueTree
 from muster.engine.settings import Settings
 from muster.engine.volumes import Volumes
@@ -26,6 +29,7 @@ class World:
         self.ledger = Ledger(self.namespaces, self.clock)
         self.nodes = self.ledger.nodes
         self.volumes = Volumes()
+        self.budgets = Budgets()
         self.native_quotas = NativeQuotas()
         self.priority_classes: dict[str, PriorityClass] = {}
         self.runtime_classes: dict[str, RuntimeClass] = {}
@@ -37,6 +41,18 @@ class World:
 
     def touch(self, pod: Pod) -> None:
         self.stale_pods[pod] = None
+
+    def guarded(self, action: Callable[[], object], subject: Pod | HolderRef) -> bool:
+        """Run what concerns one object, so that a fault in it does not stop the rest."""
+        try:
+            action()
+        except Exception as error:
+            if not self.settings.isolate_faults:
+                raise
+            logging.getLogger(__name__).exception("cannot handle %s", subject)
+            self.decisions.append(Notice(subject, "InternalError", repr(error), warning=True))
+            return False
+        return True
 
     def depend(self, subject: "Pod | Holder", queue: Queue | None) -> None:
         """Have the subject looked at again whenever this queue is edited."""

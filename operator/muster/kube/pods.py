@@ -1,9 +1,12 @@
 """The writes that Muster makes to pods. Each names the uid, so a re-created pod is left alone."""
 
+import re
 from typing import Protocol
 
 from muster.api import names
 from muster.kube.client import METADATA_ONLY, STRATEGIC, ApiError, Body, Client, api_path
+
+_OTHER_UID = re.compile(r"metadata\.uid:|UID in (the )?precondition")
 
 
 class Identified(Protocol):
@@ -17,14 +20,19 @@ class Identified(Protocol):
 
 def is_gone(error: ApiError) -> bool:
     """Whether the object no longer exists, or its name now belongs to another."""
-    changed = error.status in (409, 422) and ("UID" in error.message or "uid" in error.message)
-    return error.status == 404 or changed
+    return error.status == 404 or (
+        error.status in (409, 422) and bool(_OTHER_UID.search(error.message))
+    )
 
 
 async def lift_gate(client: Client, pod: Identified, annotations: dict[str, str]) -> None:
     metadata: Body = {"uid": pod.uid} | ({"annotations": annotations} if annotations else {})
     gates = [{"name": names.GATE, "$patch": "delete"}]
     await _patch(client, pod, "", {"metadata": metadata, "spec": {"schedulingGates": gates}})
+
+
+async def annotate(client: Client, pod: Identified, annotations: dict[str, str]) -> None:
+    await _patch(client, pod, "", {"metadata": {"uid": pod.uid, "annotations": annotations}})
 
 
 async def patch_status(client: Client, pod: Identified, status: Body) -> None:

@@ -96,6 +96,9 @@ class WriteQueue:
                 self._free_later(write.key, max(pause * random.uniform(0.5, 1), error.retry_after))
                 return
             refusal = error
+        except Exception as error:  # one bad object must not stop the rest
+            log.exception("cannot write %s", write.key)
+            refusal = ApiError(400, f"internal error: {error!r}")
         self.counts[write.urgency] -= 1
         self._pending[write.key].popleft()
         if not self._pending[write.key]:

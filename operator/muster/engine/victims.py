@@ -1,0 +1,162 @@
+"""Who may be evicted for an ask, and in which order they are preferred."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from muster.api.quantity import Resources
+from muster.engine.asks import Ask
+from muster.engine.gang import Gang
+from muster.engine.holders import Holders
+from muster.engine.pod import Placeholder, Pod, Stage, is_stuck
+from muster.engine.queues import Queue
+from muster.engine.world import World
+
+
+class Cost(NamedTuple):
+    """Lower is evicted first. For a set, each field is summed; priority is the highest."""
+
+    protected: int
+    dips: int  # it leaves its queue below the guarantee
+    priority: int
+    essential: int  # it is not a member above a gang's minimum
+    first: int  # it is its application's first pod
+    work: float
+
+
+class Unit(NamedTuple):
+    """Pods that go together: one pod, or a gang's whole minimum with its other members."""
+
+    cost: Cost
+    pods: tuple[Pod, ...]
+    queue: Queue
+    guards: tuple[Queue, ...]  # the levels whose guarantees shield it from this asker
+    requests: Mapping[str, int]
+    gang: Gang | None = None
+    spare: int = 0  # for a member above the minimum: how many of its role may go
+
+
+class Departures:
+    """What will come free without any further eviction."""
+
+    def __init__(self, world: World, holders: Holders) -> None:
+        self.pods: set[Pod] = set()
+        self.by_queue: dict[Queue, Counter[str]] = {}
+        self._dying: dict[Queue, Counter[str]] = {}
+        self.budgeted: Counter[str] = Counter()  # evictions that their budget does not show yet
+        for pod in world.ledger.leaving:
+            charge = pod.charge
+            if charge is None or charge.queue is None:
+                continue
+            returns = not pod.evicted and not isinstance(pod, Placeholder) and holders.gang_of(pod)
+            frees = not (is_stuck(pod, world.clock.now) or returns or pod.floor)
+            for level in charge.queue.path:
+                self._dying.setdefault(level, Counter()).update(charge.requests)
+                if frees:
+                    self.by_queue.setdefault(level, Counter()).update(charge.requests)
+            if frees:
+                self.pods.add(pod)
+            if pod.deadline is None:
+                self.budgeted.update(budget.key for budget in world.budgets.guarding(pod))
+
+    def staying(self, level: Queue, name: str) -> int:
+        """The usage that a queue is judged by."""
+        return level.used[name] - (self._dying[level][name] if level in self._dying else 0)
+
+
+class Victims:
+    def __init__(self, world: World, holders: Holders, departures: Departures, ask: Ask) -> None:
+        self._world = world
+        self._holders = holders
+        self._departures = departures
+        self._ask = ask
+        self.examined = 0
+
+    def units(self, entitled_at: Queue | None, spared: Mapping[Pod, float]) -> list[Unit]:
+        """`entitled_at` is the lowest level within whose guarantee the ask fits."""
+        ask, units = self._ask, []
+        for queue, guards, highest in self._sources(entitled_at):
+            gangs: dict[Gang, None] = {}
+            self.examined += len(queue.charged)
+            for pod in queue.charged:
+                gang = self._holders.gang_of(pod)
+                if gang and gang.admitted_at is not None and not gang.patience.released:
+                    gangs[gang] = None
+                elif not isinstance(pod, Placeholder) and self._may_go(pod, highest, spared):
+                    units.append(self._unit((pod,), queue, guards))
+            for gang in gangs:
+                if gang is not ask.owner and not any(pod in gang.members for pod in ask.pods[:1]):
+                    units += self._gang_units(gang, queue, guards, highest, spared)
+        return sorted(units, key=lambda unit: (unit.cost, -unit.pods[0].arrival))
+
+    def _sources(self, entitled_at: Queue | None) -> Iterator[tuple[Queue, tuple[Queue, ...], int]]:
+        own, priority = self._ask.queue, self._ask.demand.priority
+        if own.policy.preemption == "ReclaimAndPriority":
+            yield own, (), priority - 1
+        if entitled_at is None:
+            return
+        fence = next((level for level in own.path if level.policy.fence), self._world.queues.root)
+        for queue in fence.subtree():
+            if queue.charged and entitled_at not in queue.path:
+                guards = tuple(v for v in queue.path if v not in own.path and v.policy.guaranteed)
+                if all(map(self._borrows, guards)):
+                    yield queue, guards, priority
+
+    def _borrows(self, level: Queue) -> bool:
+        guaranteed, staying = level.policy.guaranteed, self._departures.staying
+        return any(staying(level, n) > guaranteed.get(n, 0) for n in self._ask.demand.total)
+
+    def _may_go(self, pod: Pod, highest: int, spared: Mapping[Pod, float]) -> bool:
+        return (
+            pod.stage is Stage.LIFTED
+            and pod.shape.priority <= highest
+            and not (pod.leaving or pod.floor or pod.shape.traits.quota_only or pod in spared)
+        )
+
+    def _gang_units(
+        self,
+        gang: Gang,
+        queue: Queue,
+        guards: tuple[Queue, ...],
+        highest: int,
+        spared: Mapping[Pod, float],
+    ) -> Iterator[Unit]:
+        roster = gang.roster()
+        for role, members in roster.admitted.items():
+            spare = len(members) - roster.minimum.get(role, 0)
+            for pod in members if spare > 0 else ():
+                if pod in queue.charged and self._may_go(pod, highest, spared):
+                    yield self._unit((pod,), queue, guards, gang, spare)
+        whole = [*(pod for pod in roster.live if pod.charge), *gang.places]
+        if whole and all(p in queue.charged and self._may_go(p, highest, spared) for p in whole):
+            yield self._unit(whole, queue, guards, gang)
+
+    def _unit(
+        self,
+        pods: Sequence[Pod],
+        queue: Queue,
+        guards: tuple[Queue, ...],
+        gang: Gang | None = None,
+        spare: int = 0,
+    ) -> Unit:
+        now, total = self._world.clock.now, self._world.nodes.total
+        requests: Resources = pods[0].requests
+        if len(pods) > 1:
+            requests = sum((Counter(pod.requests) for pod in pods), Counter[str]())
+        protected = first = False
+        work, priority = 0.0, pods[0].shape.priority
+        for pod in pods:
+            application = pod.charge.application if pod.charge else None
+            protected |= not pod.preemptible
+            first |= application is not None and application.first is pod
+            priority = max(priority, pod.shape.priority)
+            size = max(n / (total.get(name) or n) for name, n in pod.requests.items())
+            work += size * (max(now - pod.admitted_at, 0) + 1)
+        dips = any(
+            self._departures.staying(level, name) - requests[name] < guaranteed
+            for level in guards
+            for name, guaranteed in level.policy.guaranteed.items()
+            if name in requests and self._departures.staying(level, name) >= guaranteed
+        )
+        cost = Cost(protected, dips, priority, not spare, first, work)
+        return Unit(cost, tuple(pods), queue, guards, requests, gang, spare)
