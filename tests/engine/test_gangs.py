@@ -321,3 +321,38 @@ def test_a_gang_of_five_thousand_is_lifted_whole(model):
     model.scheduling = False
     model.gang("g", 5000, cpu=1)
     assert (model.gated(), model.used()) == ([], 5000)
+
+
+def test_the_next_run_under_a_declared_name_is_a_gang_again(model):
+    model.nodes(cpu=2)
+    template = {"cpu": 1, "group": "g", "annotations": {"muster.dev/min-member": "2"}}
+    model.finish(*model.pods("first", 2, owned=True, **template))
+    model.pod("other", cpu=1)
+    second = [model.gated_pod(f"second{index}", **template) for index in range(2)]
+    for pod in second:
+        pod["metadata"]["ownerReferences"] = [{"kind": "Job", "uid": "next", "controller": True}]
+    model.add(*second)
+    assert model.running() == ["other"]
+    model.finish("other")
+    assert model.running() == ["second0", "second1"]
+
+
+def test_a_member_that_succeeded_while_the_operator_was_down_counts(model):
+    model.nodes()
+    model.scheduling = False
+    model.gang("g", 3, cpu=1, owned=True)
+    model.eager, model.scheduling = False, True
+    model.schedule()
+    model.finish("g0")
+    model.restart()
+    model.wait(1000)
+    assert (model.status("g").phase, model.evicted()) == ("Running", [])
+
+
+def test_a_back_off_without_a_rollback_evicts_nothing_after_a_restart(model):
+    model.nodes()
+    model.add(pod_group("g", 3, timeout="5s"))
+    model.pods("g", 2, group="g", gated=False, owned=True)
+    model.wait(6)
+    model.restart()
+    assert (model.status("g").attempts, model.evicted()) == (1, [])

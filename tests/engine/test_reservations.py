@@ -168,3 +168,31 @@ def test_a_native_quota_must_have_room_for_placeholders_and_claimants(model):
     )
     model.edit("ResourceQuota", "rq", hard={"requests.cpu": 4})
     assert state(model) == ("Available", 2, 0)
+
+
+def test_a_gang_is_not_overtaken_for_ever_inside_a_reservation(model):
+    model.nodes()
+    model.add(reservation("r", 2, cpu=1))
+    model.pod("early", cpu=1, reservation="r")
+    model.gang("g", 2, cpu=1, reservation="r")
+    model.wait(301)
+    model.pod("late", cpu=1, reservation="r")
+    model.finish("early")
+    assert model.running() == ["g0", "g1"]
+
+
+def test_a_trickling_place_returns_before_the_whole_is_there(model):
+    model.nodes(cpu=2)
+    model.queue("other")
+    model.pod("busy", cpu=1)
+    model.add(reservation("r", 2, cpu=1, mode="Trickle"))
+    model.pod("p", cpu=1, reservation="r")
+    model.pod("rival", cpu=1, queue="other")
+    model.finish("p")
+    assert (state(model), model.gated()) == (("Reserving", 1, 0), ["rival"])
+
+
+def test_a_start_time_at_the_end_of_the_calendar_breaks_nothing(model):
+    model.nodes()
+    model.add(reservation("r", 0, cpu=1, startTime="9999-12-31T23:00:00Z"))
+    assert model.status("r", "Reservation").conditions

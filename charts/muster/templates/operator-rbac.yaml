@@ -15,7 +15,7 @@ metadata:
 rules:
 # What decides whether a pod fits.
 - apiGroups: [""]
-  resources: [nodes, namespaces, persistentvolumeclaims, persistentvolumes, resourcequotas]
+  resources: [nodes, namespaces, persistentvolumeclaims, persistentvolumes, resourcequotas, limitranges]
   verbs: [list, watch]
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]

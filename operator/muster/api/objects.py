@@ -307,6 +307,19 @@ class ResourceQuota(Object, frozen=True):
     status: ResourceQuotaStatus = ResourceQuotaStatus()
 
 
+class Limit(View, frozen=True):
+    type: str = ""
+    default_request: dict[str, Quantity] = {}
+
+
+class LimitRangeSpec(View, frozen=True):
+    limits: tuple[Limit, ...] = ()
+
+
+class LimitRange(Object, frozen=True):
+    spec: LimitRangeSpec = LimitRangeSpec()
+
+
 class DisruptionBudgetSpec(View, frozen=True):
     selector: LabelSelector | None = None
 

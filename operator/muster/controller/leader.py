@@ -54,6 +54,7 @@ class Leader:
             objects.DisruptionBudget,
             engine.set_disruption_budget,
         )
+        self._follow("v1", "limitranges", objects.LimitRange, engine.set_limit_range)
         storage, scheduling = "storage.k8s.io/v1", "scheduling.k8s.io/v1"
         self._follow(storage, "storageclasses", objects.StorageClass, engine.set_storage_class)
         self._follow(

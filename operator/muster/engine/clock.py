@@ -6,6 +6,10 @@ import math
 from collections.abc import Callable, Hashable
 
 
+def wake() -> None:
+    """The action of an alarm that has only to cause a step."""
+
+
 class Clock:
     def __init__(self) -> None:
         self.now = 0.0

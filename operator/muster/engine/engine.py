@@ -127,7 +127,13 @@ class Engine:
 
     def set_resource_quota(self, key: str, view: objects.ResourceQuota | None) -> None:
         self.world.native_quotas.set(key, view)
-        namespace = key.split("/")[0]
+        self._touch_waiting_holders(key.split("/")[0])
+
+    def set_limit_range(self, key: str, view: objects.LimitRange | None) -> None:
+        _store(self.world.limit_ranges, key, view)
+        self._touch_waiting_holders(key.split("/")[0])
+
+    def _touch_waiting_holders(self, namespace: str) -> None:
         for holder in self.holders:
             if holder.ref.namespace == namespace and (holder.why or holder.ask):
                 holder.touch()

@@ -44,6 +44,8 @@ class Gang(Holder):
         self._vacated: list[tuple[Pod, str]] = []
         self._templates: dict[str, Seat] = {}
         self._found: Counter[str] = Counter()
+        self._owners: set[str] = set()
+        self._retired = False
         self._restored = False
         self._had_its_turn = False
         self._declared_at = -math.inf
@@ -63,7 +65,7 @@ class Gang(Holder):
         try:
             self.patience.timeout = parse_duration(view.spec.timeout)
             for role in view.spec.roles:
-                role_seat(role, self.ref.namespace, {}, 0)
+                role_seat(self.world, role, self.ref.namespace, {}, 0)
         except ValueError as error:
             self.invalid = str(error)
 
@@ -160,7 +162,10 @@ class Gang(Holder):
         if vacated and not self.reservation:
             self._keep_places(queue, vacated)
         roster = self.roster()
-        if self.patience.failed:
+        if self._is_outlived(roster):
+            self.why = Why(Reason.WAITING_FOR_MEMBERS, "its PodGroup is being renewed for this run")
+            self._retire()
+        elif self.patience.failed:
             self.patience.keep_failing(roster)
         elif self.one_by_one:
             self._supply(queue, roster)
@@ -214,7 +219,20 @@ class Gang(Holder):
             self._empty_since = self.world.clock.now
             self.is_due(self._empty_since + _RETIRE_AFTER)
         elif self.is_due(self._empty_since + _RETIRE_AFTER):
-            self._empty_since = math.inf
+            self._retire()
+
+    def _is_outlived(self, roster: Roster) -> bool:
+        """Whether a declared gang is over, and another controller's pods now use its name."""
+        owners = {pod.owner.uid for pod in roster.live if pod.owner}
+        if not (self.one_by_one or self.patience.failed) or any(roster.admitted.values()):
+            self._owners |= owners
+        self._owners.update(owner.uid for owner in self.metadata.owner_references)
+        declared = names.DECLARED_LABEL in self.metadata.labels
+        return declared and bool(owners) and owners.isdisjoint(self._owners)
+
+    def _retire(self) -> None:
+        if not self._retired:
+            self._retired = True
             self.world.decisions.append(RetireGroup(self.ref))
 
     def _resume(self, queue: Queue) -> None:
@@ -249,7 +267,7 @@ class Gang(Holder):
         templates = {}
         for role in (role for role in self.spec.roles if role.resources is not None):
             labels = {names.POD_GROUP_LABEL: self.ref.name, names.ROLE_LABEL: role.name}
-            seat = role_seat(role, self.ref.namespace, labels, priority)
+            seat = role_seat(self.world, role, self.ref.namespace, labels, priority)
             known = self._templates.get(role.name)
             templates[role.name] = known if known and known.shape is seat.shape else seat
         self._templates = templates
@@ -333,6 +351,7 @@ class Gang(Holder):
             whole = roster.live and (self.reservation or roster.covered)
             if not whole or not all(map(self.launcher.plan_holds, granted)):
                 self._had_its_turn = True
+                self.note_lost_plan(1)
                 self.reset()
                 return
             if self.unrecorded:
@@ -368,19 +387,21 @@ class Gang(Holder):
         if self.reservation and self.one_by_one:
             pods = [pod for ready in roster.ready.values() for pod in ready]
             pods = [pod for pod in pods if not self.reservation.entry_refusal(pod)]
-        pairs = pair_up(self.world, pods, places)
+        beginning = not self.opened and not self.one_by_one
+        singly = any(goes_stepwise(self.world, pod) for pod in {p.shape: p for p in pods}.values())
+        if (singly and not granted and in_flight(roster.live)) or (
+            beginning and any(p.launch for p in roster.live)
+        ):
+            return
+        pairs = pair_up(self.world, pods, places, most=1 if singly and not beginning else None)
         paired = {pod for pod, _ in pairs}
         unpaired = [pod for pod in pods if pod not in paired]
-        beginning = not self.opened and not self.one_by_one
-        if beginning and in_flight([pod for pod in roster.live if pod.launch]):
-            return
         if beginning and any(role_of(pod, self.spec) not in self._stated() for pod in unpaired):
             message = "the places that were held do not suit its pods"
             self.placeholder_failed(Why(Reason.WAITING_FOR_NODES, message))
             return
-        if any(goes_stepwise(self.world, pod) for pod in paired):
-            pairs = [] if in_flight(roster.live) else pairs[:1]
-            unpaired = []
+        if singly and pairs:
+            pairs, unpaired = pairs[:1], []
         hand_over(holder, queue, pairs, granted)
         if not self.reservation:
             self._exchange(queue, unpaired, [place for place in places if not place.released])

@@ -26,7 +26,9 @@ def covers(place: Placeholder, pod: Pod) -> bool:
     return all(amount <= place.requests.get(name, 0) for name, amount in pod.requests.items())
 
 
-def pair_up(world: World, pods: Sequence[Pod], places: Sequence[Placeholder]) -> Pairs:
+def pair_up(
+    world: World, pods: Sequence[Pod], places: Sequence[Placeholder], most: int | None = None
+) -> Pairs:
     """Give as many pods as possible the smallest place that suits them."""
     if not pods or not places:
         return []
@@ -48,6 +50,8 @@ def pair_up(world: World, pods: Sequence[Pod], places: Sequence[Placeholder]) ->
                 place = _take(world, layout, pod, [groups[key] for key in keys])
             if place:
                 pairs.append((pod, place))
+                if len(pairs) == most:
+                    return pairs
             else:
                 unsuited.add((pod.shape, pod.role))
                 unpaired.append(pod)

@@ -57,7 +57,7 @@ class Holder(ABC):
         self.retry_at = 0.0
         self.setback = Why(Reason.WAITING_FOR_TURN, "its last attempt was rolled back")
         self.unrecorded = 0
-        self._thefts: list[float] = []
+        self._losses: list[float] = []
         self._wake_at = math.inf
         self._announced: Reason | None = None
 
@@ -231,7 +231,7 @@ class Holder(ABC):
                 place.unschedulable and not place.node_name and self.world.ledger.overfull(place)
             )
             if taken:
-                self._note_theft()
+                self.note_lost_plan(len(self.placeholders))
             if place.released:
                 continue
             if lost or taken or place.holder != self.ref or self.is_due(place.kept_until):
@@ -242,13 +242,13 @@ class Holder(ABC):
                 message = f"a placeholder was not bound to node {node.name}: {cause}"
                 self.placeholder_failed(Why(Reason.WAITING_FOR_NODES, message))
 
-    def _note_theft(self) -> None:
+    def note_lost_plan(self, parts: int) -> None:
         """Planning again at once is right when a node is taken now and then, but not for ever."""
         now = self.world.clock.now
-        self._thefts = [moment for moment in self._thefts if moment > now - _FIRST_BACK_OFF]
-        self._thefts.append(now)
-        if len(self._thefts) > 3 * len(self.placeholders):
-            message = "other pods keep taking the nodes that were planned for its placeholders"
+        self._losses = [moment for moment in self._losses if moment > now - _FIRST_BACK_OFF]
+        self._losses.append(now)
+        if len(self._losses) > 4 * parts:
+            message = "other pods keep taking the nodes that were planned for it"
             self.placeholder_failed(Why(Reason.WAITING_FOR_NODES, message))
 
     def _is_late(self, place: Placeholder) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 from muster.api.duration import format_duration
+from muster.engine.clock import wake
 from muster.engine.decisions import Hold, Lift, Nominate, Notice, Release
 from muster.engine.nodes import Node
 from muster.engine.pod import Placeholder, Pod, Stage
@@ -13,8 +14,9 @@ from muster.engine.queues import Queue
 from muster.engine.shape import Shape
 from muster.engine.world import World
 
-# A pod lifted without a nomination may land anywhere. Plans wait this long to learn where.
-_LOOSE_FOR = 5.0
+# Plans wait this long to learn where a pod without a nomination lands, or that an old
+# nomination has been withdrawn.
+_UNSETTLED_FOR = 5.0
 # Deadlines allow for a kube-scheduler that binds this slowly, as under its default rate limit.
 BINDINGS_PER_SECOND = 20
 
@@ -41,7 +43,10 @@ class Launcher:
         self._loose: OrderedDict[Pod, tuple[int, Shape]] = OrderedDict()
         self._loose_shapes: Counter[Shape] = Counter()
         self._fewest_options = 0
-        self._moving: OrderedDict[Pod, int] = OrderedDict()  # an old nomination still holds room
+        self._moving: OrderedDict[Pod, tuple[int, float]] = (
+            OrderedDict()
+        )  # an old nomination still holds room
+        self._singly: dict[Shape, OrderedDict[Pod, None]] = {}
         self._unwanted: dict[Pod, None] = {}
         # Unbound pods that must get the very node that was planned for them.
         self.pressing: set[Pod] = set()
@@ -54,7 +59,15 @@ class Launcher:
 
     def start_alone(self, pod: Pod, node: Node | None, options: int, contested: bool) -> None:
         """Lift at once, unless kube-scheduler's own choice could take room that is counted on."""
-        if node is None or pod.shape.traits.quota_only or pod.shape.traits.spread:
+        spread = pod.shape.traits.spread
+        if node and spread and contested:
+            # kube-scheduler would count the nominated ones as skew, so they go one at a time.
+            line = self._singly.setdefault(pod.shape, OrderedDict())
+            line[pod] = None
+            if len(line) == 1:
+                self.start([pod])
+            return
+        if node is None or pod.shape.traits.quota_only or spread:
             self.steer(pod, "")
             self._lift(pod)
             return
@@ -108,7 +121,7 @@ class Launcher:
         node = node if self._world.settings.nominate else ""
         if node != pod.nominated:
             if pod.nominated:
-                self._moving.setdefault(pod, next(self._numbers))
+                self._moving.setdefault(pod, (next(self._numbers), self._world.clock.now))
             pod.nominated = node
             pod.unconfirmed += 1
             self._world.decisions.append(Nominate(pod, node))
@@ -126,7 +139,7 @@ class Launcher:
             self._delete_spent(launch)
         for member in launch.pods if launch else (pod,):
             member.launch = member.floor = None
-            self.pressing.discard(member)
+            self.settled(member)
             if member.stage is Stage.GRANTED:
                 member.stage = Stage.WAITING
                 member.admitted_queue = ""
@@ -137,6 +150,14 @@ class Launcher:
     def settled(self, pod: Pod) -> None:
         """It is bound, or has ended, or kube-scheduler has found no node for it."""
         self.pressing.discard(pod)
+        for shape, line in list(self._singly.items()):
+            if pod in line:
+                del line[pod]
+                following = next(iter(line), None)
+                if following is None:
+                    del self._singly[shape]
+                elif following.stage is Stage.GRANTED and following.launch is None:
+                    self.start([following])
         if entry := self._loose.pop(pod, None):
             self._loose_shapes[entry[1]] -= 1
             if not self._loose_shapes[entry[1]]:
@@ -149,15 +170,12 @@ class Launcher:
     def advance(self) -> None:
         if not self.launches and not self._drafts:
             return
-        clock = self._world.clock
-        while self._loose:
-            oldest = next(iter(self._loose))
-            if oldest.admitted_at + _LOOSE_FOR > clock.now:
-                clock.alarm(self, oldest.admitted_at + _LOOSE_FOR, self.advance)
-                break
-            self.settled(oldest)
+        while self._loose and self._has_lapsed("loose", next(iter(self._loose)).admitted_at):
+            self.settled(next(iter(self._loose)))
+        while self._moving and self._has_lapsed("moving", next(iter(self._moving.values()))[1]):
+            self._moving.popitem(last=False)
         number = next(self._numbers)
-        moving = next(iter(self._moving.values()), number + 1)
+        moving = next(iter(self._moving.values()), (number + 1,))[0]
         for place, since in list(self._drafts.items()):
             self._drafts[place] = since = number if since is None else since
             if since < moving or place.released:
@@ -168,6 +186,12 @@ class Launcher:
                 launch.number = number
             if launch.number < unsettled and self._is_clear(launch):
                 self._finish(launch)
+
+    def _has_lapsed(self, name: str, since: float) -> bool:
+        clock = self._world.clock
+        if since + _UNSETTLED_FOR > clock.now:
+            clock.alarm((self, name), since + _UNSETTLED_FOR, wake)
+        return since + _UNSETTLED_FOR <= clock.now
 
     def _create(self, place: Placeholder) -> None:
         del self._drafts[place]

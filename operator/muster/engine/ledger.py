@@ -92,11 +92,12 @@ class Ledger:
             return False
         priority = pod.shape.priority if pod.shape.traits.may_preempt else None
         tallies = (self.nodes.free, *self.nodes.preemptible(priority))
-        index = pod.charge.node.index
-        return any(
-            sum(tally[name][index] for tally in tallies) + pod.charge.requests.get(name, 0) < amount
-            for name, amount in pod.requests.items()
-        )
+        node = pod.charge.node
+        room = {name: sum(t[name][node.index] for t in tallies) for name in pod.requests}
+        for other in node.pods.keys() & self.undersized:
+            for name in room.keys() & other.charge.requests.keys():
+                room[name] += other.charge.requests[name] - other.requests.get(name, 0)
+        return min(room.values()) < 0
 
     def _same_room(self, pod: Pod, old: Charge, new: Charge) -> bool:
         return (

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from muster.api.quantity import format_amount
+from muster.engine.asks import Demand
 from muster.engine.layout import Layout
 from muster.engine.nodes import Mask
 from muster.engine.planner import Planner
@@ -33,7 +34,20 @@ def describe_nodes(planner: Planner, layout: Layout, seats: Sequence[Seat], free
             )
             head = f"there is room for {fitting} of its {_count(count, 'pod')}"
             return f"{head}{f' of {size}' if size else ''} on {nodes}: {causes}"
-    return f"its {len(seats)} pods fit on the nodes shape by shape, but not all together"
+    suitable = np.any(
+        [planner.ledger.nodes.accepting(s.rules, planner.passing) for s in counts], axis=0
+    )
+    room = {name: np.maximum(amounts[suitable], 0) for name, amounts in planner.room.items()}
+    totals = ", ".join(
+        f"{format_amount(name, needed)} {name} of the "
+        f"{format_amount(name, int(room[name].sum(dtype=object)))}{free}"
+        for name, needed in sorted(Demand.of(seats).total.items())
+        if name != "pods"
+    )
+    nodes = _count(int(suitable.sum()), "suitable node")
+    return (
+        f"its {len(seats)} pods do not fit together on {nodes}; they need {totals or 'a slot each'}"
+    )
 
 
 def _causes(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from muster.api.quantity import format_amount
 from muster.engine.asks import PREEMPTOR, Ask, Demand
 from muster.engine.backlog import Position
+from muster.engine.clock import wake
 from muster.engine.decisions import Evict, Notice
 from muster.engine.eviction_plan import EvictionPlanner
 from muster.engine.feasibility import fits_empty_cluster
@@ -67,13 +68,13 @@ class Preemptor:
         if facts == self._facts and now < self._due_at:
             return False
         if now < self._rest_until:
-            world.clock.alarm(self, self._rest_until, _wake)
+            world.clock.alarm(self, self._rest_until, wake)
             return False
         self._facts, self._due_at, self._examined = facts, math.inf, 0
         self._spared = {pod: until for pod, until in self._spared.items() if self._before(until)}
         planned = self._round(restarted)
         self._rest_until = now + _ROUND_EVERY + self._examined / _PODS_PER_SECOND
-        world.clock.alarm(self, max(self._due_at, self._rest_until), _wake)
+        world.clock.alarm(self, max(self._due_at, self._rest_until), wake)
         return planned
 
     def start_evictions(self) -> None:
@@ -226,7 +227,7 @@ class Preemptor:
         gatherings.watch(gathering, {*limited, self._world.queues.root})
         self._watch_victims(gathering)
         for pod in selection.pods:
-            pod.evicted = True
+            pod.evicted = not isinstance(pod, Placeholder)  # those go when their gang is reset
             self._world.ledger.note_leaving(pod)
 
     def _announce(self, gathering: Gathering, selection: Selection, level: Queue | None) -> None:
@@ -267,10 +268,6 @@ class Preemptor:
             pod, _ = preemption.queued.pop()
             pod.evicted = False
             self._world.touch(pod)
-
-
-def _wake() -> None:
-    """Every step looks for a round that is due, so the alarm has only to cause one."""
 
 
 def _may_preempt(queue: Queue) -> bool:

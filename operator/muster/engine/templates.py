@@ -26,7 +26,7 @@ def template_seat(world: World, namespace: str, template: PodTemplate) -> Seat:
             node_selector=spec.node_selector | runtime.scheduling.node_selector,
             tolerations=spec.tolerations + runtime.scheduling.tolerations,
         )
-    return _seat(spec, namespace, template.metadata.labels, "")
+    return _seat(world, spec, namespace, template.metadata.labels, "")
 
 
 def never_preempts(world: World, template: PodTemplate) -> bool:
@@ -34,7 +34,9 @@ def never_preempts(world: World, template: PodTemplate) -> bool:
     return "Never" in (template.spec.preemption_policy, named and named.preemption_policy)
 
 
-def role_seat(role: Role, namespace: str, labels: dict[str, str], priority: int) -> Seat:
+def role_seat(
+    world: World, role: Role, namespace: str, labels: dict[str, str], priority: int
+) -> Seat:
     spec = PodSpec(
         containers=(Container(resources=ResourceRequirements(requests=role.resources or {})),),
         node_selector=role.node_selector,
@@ -43,10 +45,28 @@ def role_seat(role: Role, namespace: str, labels: dict[str, str], priority: int)
         topology_spread_constraints=role.topology_spread_constraints,
         priority=priority,
     )
-    return _seat(spec, namespace, labels | role.labels, role.name)
+    return _seat(world, spec, namespace, labels | role.labels, role.name)
 
 
-def _seat(spec: PodSpec, namespace: str, labels: dict[str, str], role: str) -> Seat:
+def _seat(world: World, spec: PodSpec, namespace: str, labels: dict[str, str], role: str) -> Seat:
+    defaults = {
+        name: amount
+        for limits in world.limit_ranges.values()
+        if limits.metadata.namespace == namespace
+        for limit in limits.spec.limits
+        if limit.type == "Container"
+        for name, amount in limit.default_request.items()
+    }
+
+    def defaulted(container: Container) -> Container:
+        stated = container.resources.limits | container.resources.requests
+        return replace(container, resources=ResourceRequirements(requests=defaults | stated))
+
+    spec = replace(
+        spec,
+        containers=tuple(map(defaulted, spec.containers)),
+        init_containers=tuple(map(defaulted, spec.init_containers)),
+    )
     shape = read_shape(spec, effective_requests(spec), namespace, labels)
     return Seat(shape.as_placeholder(), namespace, labels, role)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from muster.api.objects import PriorityClass, RuntimeClass
+from muster.api.objects import LimitRange, PriorityClass, RuntimeClass
 from muster.engine.budgets import Budgets
 from muster.engine.clock import Clock
 from muster.engine.decisions import Decision, Notice
@@ -33,6 +33,7 @@ class World:
         self.native_quotas = NativeQuotas()
         self.priority_classes: dict[str, PriorityClass] = {}
         self.runtime_classes: dict[str, RuntimeClass] = {}
+        self.limit_ranges: dict[str, LimitRange] = {}
         self.pods: dict[str, Pod] = {}
         self.decisions: list[Decision] = []
         # What to look at again in the next step. Dicts keep the order.
