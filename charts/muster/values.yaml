@@ -20,6 +20,22 @@ adminGroups:
 # On a cluster with an autoscaler, set whenFull: ScaleUp.
 queueDefaults: {}
 
+# Other systems whose labels, annotations and objects Muster reads as its own.
+# Turn one off if the real thing runs in this cluster.
+dialects:
+  yunikorn: true
+  volcano: true
+  coscheduling: true
+  koordinator: true
+  kueue: true
+# A new pod that names one of these schedulers gets default-scheduler instead.
+# The usual names of a dialect that is off are left alone, even if listed.
+rewriteSchedulerNames:
+- yunikorn
+- volcano
+- scheduler-plugins-scheduler
+- koord-scheduler
+
 logLevel: info
 
 operator:

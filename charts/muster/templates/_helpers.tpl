@@ -23,6 +23,15 @@ system:serviceaccount:{{ .Release.Namespace }}:muster-operator
 {{ concat (list "kube-system" .Release.Namespace) (.Values.excludedNamespaces | default list) | uniq | toJson }}
 {{- end }}
 
+{{/* One item of a container's args for each dialect that is on. */}}
+{{- define "muster.dialectArgs" -}}
+{{- range $name, $on := .Values.dialects }}
+{{- if $on }}
+- --dialect={{ $name }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* The pod fields that both Deployments share. */}}
 {{- define "muster.podSpec" -}}
 enableServiceLinks: false
