@@ -73,6 +73,15 @@ spec:
                 format: int32
                 minimum: 1
                 maximum: 10000
+              minResources:
+                description: >-
+                  The size of the whole gang, by resource name, for when its later pods' sizes are
+                  not known. What its minimum does not account for is held until the timeout.
+                type: object
+                maxProperties: 64
+                additionalProperties:
+                  x-kubernetes-int-or-string: true
+                  maxLength: 64
               roles:
                 description: >-
                   The kinds of member, each with its own minimum. A pod names its role with the
@@ -199,7 +208,7 @@ spec:
                 description: How often the gang has timed out and been requeued.
                 type: integer
               rollingBack:
-                description: Its last attempt was left half bound, and its members are being evicted.
+                description: It was left half bound or was preempted, and its members are being evicted.
                 type: boolean
               released:
                 description: The gang timed out, and its pods are admitted one by one.

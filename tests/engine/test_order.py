@@ -218,3 +218,12 @@ def test_nothing_gathers_for_an_ask_that_unmanaged_pods_keep_out(model, owner, r
     model.pod("whole-node", cpu=8)
     model.pod("small", cpu=1)
     assert (model.gated(), model.why("whole-node").reason) == (["whole-node"], reason)
+
+
+def test_an_idle_guarantee_of_one_resource_gives_no_head_start_in_another(model):
+    model.queue("a", guaranteed={GPU: 1})
+    model.queue("b", weight=3)
+    for queue in "ab":
+        model.pods(f"{queue}-", 8, cpu=1, queue=queue)
+    model.nodes(gpu=1)
+    assert shares(model) == {"a": 2, "b": 6}

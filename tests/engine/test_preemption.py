@@ -255,3 +255,53 @@ def test_a_victim_with_a_dead_kubelet_is_given_up_on_and_its_room_stays_taken(mo
     assert model.evicted() == ["stuck"]
     model.wait(12)
     assert (model.evicted(), model.running()) == (["second", "stuck"], ["asker", "stuck"])
+
+
+def test_a_lone_drivers_new_executor_does_not_take_the_freed_room(model):
+    model.nodes(cpu=4)
+    for app in "ab":
+        borrow(model, f"{app}-driver", app=app, priority=1)
+        borrow(model, f"{app}-executor", app=app, terminationGracePeriodSeconds=30)
+    reclaim(model, 2)
+    for app in "ab":
+        model.delete("Pod", f"{app}-executor")
+        borrow(model, f"{app}-again", app=app)
+    assert model.running() == ["a-driver", "asker", "b-driver"]
+
+
+def test_victims_are_evicted_only_for_applications_that_can_start(model):
+    model.nodes(cpu=3)
+    model.queue("team", maxRunningApplications=1)
+    for index in range(3):
+        borrow(model, f"v{index}", terminationGracePeriodSeconds=30)
+    model.pods("asker", 3, cpu=1)
+    model.wait(35)
+    model.pod("tiny")
+    model.delete("Pod", *model.evicted())
+    assert (len(model.evicted()), model.running("asker"), model.gated("tiny")) == (
+        1,
+        ["asker0"],
+        ["tiny"],
+    )
+
+
+def test_a_gangs_eviction_is_finished_after_a_restart(model):
+    model.nodes(cpu=4)
+    model.gang("g", 4, {"queue": "borrower"}, cpu=1)
+    model.pod("asker", cpu=1)
+    model.now += 31
+    while len(model.running("g")) == 4:
+        model.deliver()
+        model.write(1)
+    model.restart()
+    assert model.running() == ["asker"]
+
+
+def test_a_guarantee_of_cpu_neither_shields_nor_claims_gpus(model):
+    model.nodes(gpu=8)
+    model.queue("borrower", guaranteed={"cpu": 16})
+    borrow(model, "victim", gpu=8)
+    reclaim(model, gpu=1)
+    borrow(model, "again", gpu=8)
+    model.wait(60)
+    assert (model.evicted(), model.running()) == (["victim"], ["asker"])

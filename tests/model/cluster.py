@@ -303,10 +303,12 @@ class Model:
                 self._remove("Pod", place.key)
             case d.Record(ref):
                 self._store_status(ref)
-            case d.DeclareGroup(ref, min_member) if (
+            case d.DeclareGroup(ref, spec) if (
                 f"{ref.namespace}/{ref.name}" not in self.objects["PodGroup"]
             ):
-                group = manifests.pod_group(ref.name, min_member, namespace=ref.namespace)
+                group = manifests.pod_group(
+                    ref.name, namespace=ref.namespace, **msgspec.to_builtins(spec)
+                )
                 group["metadata"]["labels"] = {names.DECLARED_LABEL: "true"}
                 self._add_quietly(group)
             case d.RetireGroup(ref):

@@ -87,6 +87,7 @@ class PodGroupSpec(View, frozen=True):
     queue: str = ""
     min_member: int = 0
     roles: tuple[Role, ...] = ()
+    min_resources: dict[str, Quantity] = {}
     timeout: str = "15m"
     on_timeout: Literal["Requeue", "Release", "Fail"] = "Requeue"
 

@@ -21,6 +21,9 @@ PLACEHOLDER_LABEL = "muster.dev/placeholder"
 
 QUEUE_ANNOTATION = "muster.dev/queue"  # on a namespace
 MIN_MEMBER_ANNOTATION = "muster.dev/min-member"
+GROUP_SPEC_ANNOTATION = "muster.dev/group-spec"  # a whole PodGroup spec, as JSON
+# Queue names from another system's marks. If none can be used, the namespace's queue is.
+PREFERRED_QUEUE_ANNOTATION = "muster.dev/preferred-queue"
 DURATION_ANNOTATION = "muster.dev/duration"
 PREEMPTIBLE_ANNOTATION = "muster.dev/preemptible"
 
@@ -50,6 +53,8 @@ PROTECTED_ANNOTATIONS = (
     *OPERATOR_ANNOTATIONS,
     DAEMON_ANNOTATION,
     MIN_MEMBER_ANNOTATION,
+    GROUP_SPEC_ANNOTATION,
+    PREFERRED_QUEUE_ANNOTATION,
     DURATION_ANNOTATION,
 )
 

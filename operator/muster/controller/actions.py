@@ -171,7 +171,7 @@ class Actions:
                 "labels": {names.DECLARED_LABEL: "true"},
                 "ownerReferences": [owner | {"controller": False} for owner in owners],
             },
-            "spec": {"minMember": decision.min_member},
+            "spec": msgspec.to_builtins(decision.spec),
         }
         await self._create(resource_path(ref._replace(name="")), group)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from muster.api.quantity import Resources
-from muster.engine.asks import LAST, OVERDUE, PARTIAL, Ask, Demand, Kind, Rank
+from muster.engine.asks import LAST, OVERDUE, PARTIAL, Ask, Demand, Kind, Rank, respected_rank
 from muster.engine.feasibility import fits_empty_cluster
 from muster.engine.gathering import Gathering
 from muster.engine.launch import Launcher
@@ -154,10 +154,10 @@ class Admission:
         """Grant the ask or let room gather for it. Otherwise return the level that blocks it."""
         kind = ask.kind
         for level in ask.queue.path:
-            if self._prospects.closed(kind, level):
+            if self._prospects.closed(kind, level, ask):
                 return level
         rank = gathering.rank if gathering else LAST
-        respected = None if kind.terms.passes else rank
+        respected = respected_rank(kind, rank)
         lacking = self._gatherings.lacking_quota(ask.queue, ask.demand.total, respected)
         if not lacking:
             if ask.demand.quota_only:

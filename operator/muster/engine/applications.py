@@ -93,15 +93,15 @@ class Applications:
                 del self.starting[queue]
             self.opened.add(queue)
 
-    def refusal(self, level: Queue) -> str:
+    def refusal(self, level: Queue, coming: int = 0, starting: bool = False) -> str:
         """Say why one more application cannot start at this level."""
         limit = level.policy.max_applications
-        if limit is not None and len(level.applications) >= limit:
+        if limit is not None and len(level.applications) + coming >= limit:
             return (
-                f"queue {level.name} runs {len(level.applications)} applications, and its "
-                f"maxRunningApplications is {limit}"
+                f"queue {level.name} has {len(level.applications) + coming} applications, and "
+                f"its maxRunningApplications is {limit}"
             )
-        if level.policy.ordering == "StateAware" and level in self.starting:
+        if level.policy.ordering == "StateAware" and (starting or level in self.starting):
             return (
                 f"another application in queue {level.name} is Starting, until its second pod "
                 "is admitted or startingTimeout passes"

@@ -19,6 +19,7 @@ Counts = frozenset[tuple[Shape, int]]
 # Among asks for which room gathers, a lower rank comes first and never waits for a higher one.
 Rank = tuple[int, float, int]
 REPAIR, PREEMPTOR, PARTIAL, OVERDUE = range(4)
+PASSING: Rank = (-1, 0.0, 0)  # respects only the room that victims are leaving
 LAST: Rank = (OVERDUE + 1, 0.0, 0)
 
 
@@ -93,6 +94,10 @@ class Kind:
         if kind is None:
             kind = cls._known[demand, terms] = cls(demand, terms)
         return kind
+
+
+def respected_rank(kind: Kind, rank: Rank) -> Rank:
+    return PASSING if kind.terms.passes and rank[0] > PREEMPTOR else rank
 
 
 class Owner(Protocol):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muster.engine.asks import LAST, Ask
+from muster.engine.asks import LAST, Ask, respected_rank
 from muster.engine.engine import Engine
 from muster.engine.feasibility import exceeds_quota
 from muster.engine.nodes import Tally
@@ -117,9 +117,9 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
     heads: list[Ask] = [line.head()[1] for q in list(backlog.levels) for line in backlog.lines(q)]
     for ask in (*heads, *gatherings.by_ask):
         gathering = gatherings.by_ask.get(ask)
-        rank = None if ask.kind.terms.passes else gathering.rank if gathering else LAST
+        rank = respected_rank(ask.kind, gathering.rank if gathering else LAST)
         if not (
-            any(prospects.closed(ask.kind, level) for level in ask.queue.path)
+            any(prospects.closed(ask.kind, level, ask) for level in ask.queue.path)
             or gatherings.lacking_quota(ask.queue, ask.demand.total, rank)
             or not engine.admission.plan(ask.seats, ask.demand, rank)[0]
         ):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from muster.api.crds import PodGroupSpec
 from muster.api.objects import OwnerReference
 from muster.engine.pod import HolderRef, Placeholder, Pod
 
@@ -71,7 +72,7 @@ class DeclareGroup:
     """Create the PodGroup that a pod's annotation describes."""
 
     holder: HolderRef
-    min_member: int
+    spec: PodGroupSpec
     owner: OwnerReference | None
 
 

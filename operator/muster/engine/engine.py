@@ -53,6 +53,7 @@ class Engine:
         self._preemptor = Preemptor(parts, self.holders)
         self._restarted = True
         self._nodes_version = -1
+        self._queues_changed = False
         self._changed_namespaces: set[str] = set()
 
     def set_pod(self, key: str, view: objects.Pod | None) -> None:
@@ -83,8 +84,25 @@ class Engine:
             self._changed_namespaces.add(name)
 
     def set_queue(self, name: str, view: crds.Queue | None) -> None:
+        specs = self.world.queues.specs
+        if specs.get(name) == (view.spec if view else None):
+            return
+        _store(specs, name, view.spec if view else None)
+        self._reread_queue(name)
+        for namespace in self.world.queues.namespace_children(name):
+            self._reread_queue(namespace)
+        self._queues_changed = True
+
+    def set_namespace_queue(self, namespace: str, spec: crds.QueueSpec | str | None) -> None:
+        """Give a namespace's implicit queue a spec, or say why none could be read for it."""
+        specs = self.world.queues.namespace_specs
+        if specs.get(namespace) != spec:
+            _store(specs, namespace, spec)
+            self._reread_queue(namespace)
+
+    def _reread_queue(self, name: str) -> None:
         tree = self.world.queues
-        queue, facts = tree.named(name), tree.read(view.spec if view else None)
+        queue, facts = tree.named(name), tree.read(name)
         if facts == (queue.policy, queue.defined, queue.invalid):
             return
         affected = tree.affected_by(queue)
@@ -180,7 +198,7 @@ class Engine:
                 self.world.touch(pod)
             case DeclareGroup(ref):
                 if isinstance(declared := self.holders.find(ref), Gang):
-                    declared.declare_error = message
+                    declared.declaration.error = message
                     declared.touch()
             case _:  # a nomination is a hint, and a status can be written later
                 self.confirm(decision)
@@ -262,6 +280,13 @@ class Engine:
     def _touch_what_changed(self) -> None:
         if changed := self._changed_namespaces:
             self._touch_all([pod for pod in self.world.pods.values() if pod.namespace in changed])
+        if self._queues_changed:
+            self._queues_changed = False
+            for subject in self.world.choosers:
+                if isinstance(subject, Pod):
+                    self.world.touch(subject)
+                else:
+                    subject.touch()
         nodes_changed = self._nodes_version != self.world.nodes.version
         if nodes_changed or changed:
             for holder in self.holders:

@@ -46,7 +46,7 @@ class Explainer:
             if level.policy.paused:
                 return Why(Reason.QUEUE_PAUSED, f"{name_level(level, ask.queue)} is paused")
         for level in ask.queue.path if ask.kind.terms.new_application else ():
-            if refusal := self._world.ledger.applications.refusal(level):
+            if refusal := self._gatherings.application_refusal(level, ask):
                 return Why(Reason.WAITING_FOR_TURN, refusal)
         return None
 

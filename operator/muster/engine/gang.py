@@ -7,22 +7,21 @@ from collections.abc import Sequence
 from muster.api import crds, names
 from muster.api.duration import parse_duration, parse_time
 from muster.api.names import Reason
+from muster.api.quantity import Resources, parse_resources
 from muster.engine.asks import REPAIR, Demand
-from muster.engine.decisions import DeclareGroup, RetireGroup
+from muster.engine.declaration import Declaration
 from muster.engine.feasibility import exceeds_quota, infeasibility
 from muster.engine.gang_timeout import Patience
-from muster.engine.handover import exchange, goes_stepwise, hand_over, in_flight, pair_up
-from muster.engine.holder import Holder, Parts
+from muster.engine.handover import goes_stepwise, pair_up
+from muster.engine.holder import LOOK_AGAIN, Holder, Parts
 from muster.engine.nodes import Node
-from muster.engine.pod import BLANK, Placeholder, Pod, Seat, Stage, Why
+from muster.engine.pod import BLANK, Pod, Seat, Stage, Why
 from muster.engine.queues import Queue
 from muster.engine.reservation import Reservation
 from muster.engine.roster import Roster, role_of
+from muster.engine.spare import SPARE_ROLE, spare_seats
+from muster.engine.supply import fill_places, keep_places, supply
 from muster.engine.templates import role_seat
-
-_LOOK_AGAIN = 2.0  # for waits that no event of its own ends
-_DECLARE_AGAIN = 10.0
-_RETIRE_AFTER = 60.0
 
 
 class Gang(Holder):
@@ -40,16 +39,12 @@ class Gang(Holder):
         self.done: Counter[str] = Counter()  # members that have succeeded, by role
         self.owed = 0  # places of its Reservation that it has been promised
         self.wanted = 0  # places there that later work may no longer take
-        self.declare_error = ""
+        self.declaration = Declaration(self)
+        self._total: Resources = {}
         self._vacated: list[tuple[Pod, str]] = []
-        self._templates: dict[str, Seat] = {}
         self._found: Counter[str] = Counter()
-        self._owners: set[str] = set()
-        self._retired = False
         self._restored = False
         self._had_its_turn = False
-        self._declared_at = -math.inf
-        self._empty_since: float | None = None
 
     def observe(self, view: crds.PodGroup) -> None:
         if not self.metadata.uid:
@@ -64,6 +59,7 @@ class Gang(Holder):
         self.metadata, self.spec, self.invalid = view.metadata, view.spec, ""
         try:
             self.patience.timeout = parse_duration(view.spec.timeout)
+            self._total = parse_resources(view.spec.min_resources)
             for role in view.spec.roles:
                 role_seat(self.world, role, self.ref.namespace, {}, 0)
         except ValueError as error:
@@ -108,6 +104,10 @@ class Gang(Holder):
                 held.append((seat, node))
         self.launcher.unsteer_later(pods if by_proxy else ())
         self.draft_all([seat for seat, _ in held], queue, [node for _, node in held])
+        for place in self.places:
+            if place.role == SPARE_ROLE and place.kept_until == math.inf:
+                scale_up = queue.policy.scale_up_timeout if not place.pinned_to else 0
+                place.kept_until = place.admitted_at + scale_up + self.patience.timeout
         if self.admitted_at is None:
             self._admit(f"{len(seats)} places in queue {queue.name}")
         self.touch()
@@ -160,20 +160,21 @@ class Gang(Holder):
         if self._restored:
             self._resume(queue)
         if vacated and not self.reservation:
-            self._keep_places(queue, vacated)
+            keep_places(self, queue, vacated)
         roster = self.roster()
-        if self._is_outlived(roster):
+        if self.declaration.is_outlived(roster):
             self.why = Why(Reason.WAITING_FOR_MEMBERS, "its PodGroup is being renewed for this run")
-            self._retire()
+            self.declaration.retire()
         elif self.patience.failed:
             self.patience.keep_failing(roster)
         elif self.one_by_one:
-            self._supply(queue, roster)
+            self.withdraw()
+            supply(self, queue, roster)
         elif self.admitted_at is None:
             self._apply(queue, roster)
         else:
             self._bring_up(queue, roster)
-        self._retire_if_abandoned()
+        self.declaration.retire_if_abandoned()
 
     def _watch_without_queue(self) -> None:
         """Members that were lifted before it lost its queue must still start whole or go."""
@@ -188,7 +189,7 @@ class Gang(Holder):
     def _open(self) -> Queue | None:
         first = min(self.members, key=lambda pod: (pod.created, pod.arrival), default=None)
         if not self.ref.uid or self.invalid:
-            problem = f"is invalid: {self.invalid}" if self.invalid else self._declare()
+            problem = f"is invalid: {self.invalid}" if self.invalid else self.declaration.declare()
             self.why = Why(Reason.WAITING_FOR_MEMBERS, f"PodGroup {self.ref.name} {problem}")
             return None
         if self.reservation:
@@ -197,43 +198,12 @@ class Gang(Holder):
                 self.why = self.reservation.why_waiting(first)
             return self.reservation.queue
         label = first.labels.get(names.QUEUE_LABEL, "") if first else ""
-        return self.usable_queue(self.spec.queue or label)
-
-    def _declare(self) -> str:
-        pod = next((p for p in self.members if p.min_member and p.gated and not p.leaving), None)
-        if pod is None:
-            return f"does not exist; create it, or give the pods {names.MIN_MEMBER_ANNOTATION}"
-        if self.is_due(self._declared_at + _DECLARE_AGAIN):
-            self._declared_at = self.world.clock.now
-            self.is_due(self._declared_at + _DECLARE_AGAIN)
-            self.world.decisions.append(DeclareGroup(self.ref, pod.min_member, pod.owner))
-        return f"could not be created: {self.declare_error}" if self.declare_error else "is new"
-
-    def _retire_if_abandoned(self) -> None:
-        ownerless = (
-            names.DECLARED_LABEL in self.metadata.labels and not self.metadata.owner_references
+        preferred = self.metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION) or (
+            first.preferred_queue if first else ""
         )
-        if self.members or not ownerless:
-            self._empty_since = None
-        elif self._empty_since is None:
-            self._empty_since = self.world.clock.now
-            self.is_due(self._empty_since + _RETIRE_AFTER)
-        elif self.is_due(self._empty_since + _RETIRE_AFTER):
-            self._retire()
-
-    def _is_outlived(self, roster: Roster) -> bool:
-        """Whether a declared gang is over, and another controller's pods now use its name."""
-        owners = {pod.owner.uid for pod in roster.live if pod.owner}
-        if not (self.one_by_one or self.patience.failed) or any(roster.admitted.values()):
-            self._owners |= owners
-        self._owners.update(owner.uid for owner in self.metadata.owner_references)
-        declared = names.DECLARED_LABEL in self.metadata.labels
-        return declared and bool(owners) and owners.isdisjoint(self._owners)
-
-    def _retire(self) -> None:
-        if not self._retired:
-            self._retired = True
-            self.world.decisions.append(RetireGroup(self.ref))
+        return self.usable_queue(
+            self.spec.queue or label or self.world.preferred(self, self.ref, preferred)
+        )
 
     def _resume(self, queue: Queue) -> None:
         """After a restart, take up the plan that the members' nominations record."""
@@ -258,7 +228,7 @@ class Gang(Holder):
 
     def _admit(self, where: str) -> None:
         self.admitted_at, self.patience.stalled_since = self.world.clock.now, None
-        self._had_its_turn = False
+        self._had_its_turn = self.patience.rolling_back = False
         self.record()
         self.notice("Admitted", f"holding {where}")
 
@@ -267,15 +237,14 @@ class Gang(Holder):
         templates = {}
         for role in (role for role in self.spec.roles if role.resources is not None):
             labels = {names.POD_GROUP_LABEL: self.ref.name, names.ROLE_LABEL: role.name}
-            seat = role_seat(self.world, role, self.ref.namespace, labels, priority)
-            known = self._templates.get(role.name)
-            templates[role.name] = known if known and known.shape is seat.shape else seat
-        self._templates = templates
+            templates[role.name] = role_seat(self.world, role, self.ref.namespace, labels, priority)
         return roster.seats(templates)
 
     def _apply(self, queue: Queue, roster: Roster) -> None:
         self.release(self.places)
         seats, unknown = self._seats(self.roster())
+        if not unknown and not self.reservation:
+            seats += spare_seats(self._total, [*roster.staged(Stage.LIFTED), *seats])
         self.why = self._impossibility(queue, seats, unknown.total())
         if self.why is None and (unknown or not roster.live):
             missing = unknown if roster.live else Counter({"": self.spec.minimum})
@@ -339,7 +308,7 @@ class Gang(Holder):
             unpaired = next((pod for pod in pods if pod not in paired), roster.live[0])
             self.why = reservation.why_waiting(unpaired)
             if refusal:
-                self.is_due(self.world.clock.now + _LOOK_AGAIN)
+                self.is_due(self.world.clock.now + LOOK_AGAIN)
 
     def _bring_up(self, queue: Queue, roster: Roster) -> None:
         """Between the admission and the moment when every role has its minimum bound."""
@@ -365,7 +334,7 @@ class Gang(Holder):
         elif not roster.live and not roster.leaving:
             self.reset()
             return
-        self._fill_places(queue, roster, granted)
+        fill_places(self, queue, roster, granted)
         roster = self.roster()
         self.owed = sum(map(roster.shortage, roster.minimum)) if self.reservation else 0
         seats, _ = self._seats(roster)
@@ -376,92 +345,3 @@ class Gang(Holder):
             self.withdraw()
         if self.opened:
             self.patience.watch_start(roster)
-
-    def _fill_places(self, queue: Queue, roster: Roster, granted: Sequence[Pod] = ()) -> None:
-        holder: Holder = self.reservation or self
-        if self.reservation:
-            places = self.reservation.offered(self)
-        else:
-            places = [place for place in self.places if place.node_name or place.pinned_to]
-        pods = roster.entrants
-        if self.reservation and self.one_by_one:
-            pods = [pod for ready in roster.ready.values() for pod in ready]
-            pods = [pod for pod in pods if not self.reservation.entry_refusal(pod)]
-        beginning = not self.opened and not self.one_by_one
-        singly = any(goes_stepwise(self.world, pod) for pod in {p.shape: p for p in pods}.values())
-        if (singly and not granted and in_flight(roster.live)) or (
-            beginning and any(p.launch for p in roster.live)
-        ):
-            return
-        pairs = pair_up(self.world, pods, places, most=1 if singly and not beginning else None)
-        paired = {pod for pod, _ in pairs}
-        unpaired = [pod for pod in pods if pod not in paired]
-        if beginning and any(role_of(pod, self.spec) not in self._stated() for pod in unpaired):
-            message = "the places that were held do not suit its pods"
-            self.placeholder_failed(Why(Reason.WAITING_FOR_NODES, message))
-            return
-        if singly and pairs:
-            pairs, unpaired = pairs[:1], []
-        hand_over(holder, queue, pairs, granted)
-        if not self.reservation:
-            self._exchange(queue, unpaired, [place for place in places if not place.released])
-
-    def _stated(self) -> set[str]:
-        return {role.name for role in self.spec.roles if role.resources is not None}
-
-    def _exchange(self, queue: Queue, pods: Sequence[Pod], places: list[Placeholder]) -> None:
-        for pod in pods:
-            place = next((p for p in places if p.role in ("", pod.role)), None)
-            if place and exchange(self, queue, pod, place):
-                places.remove(place)
-            elif place:
-                message = (
-                    f"pod {pod.name} does not suit the room that is held for it, and no other "
-                    "quota and room is free; make its role's resources and selectors match it"
-                )
-                self.why = Why(Reason.WAITING_FOR_NODES, message)
-                self.is_due(self.world.clock.now + _LOOK_AGAIN)
-                return
-
-    def _supply(self, queue: Queue, roster: Roster) -> None:
-        """Once it has started: replacements get the kept places, and others ask alone."""
-        self.withdraw()
-        self._fill_places(queue, roster)
-        if self.reservation:
-            return
-        self.why = None
-        roster = self.roster()
-        for role, places in list(roster.places.items()):
-            self.release(places[max(roster.vacancies(role), 0) if roster.live else 0 :])
-        for pod in roster.held_up:
-            self.waitlist.withdraw_alone(pod)
-        for role, ready in list(roster.ready.items()):
-            leaving = [p.node_name for p in roster.leaving[role] if p.charge and p.node_name]
-            vacancies = roster.vacancies(role)
-            # The others may be unable to end without these, so nothing may gather ahead of them.
-            urgent = vacancies - self.done[role] if any(roster.admitted.values()) else 0
-            for position, pod in enumerate(ready):
-                rank = (REPAIR, pod.created, pod.arrival) if position < urgent else None
-                self.waitlist.submit_alone(pod, queue, rank)
-                heir_to = leaving[position] if position < min(vacancies, len(leaving)) else ""
-                if heir_to != pod.heir_to:
-                    pod.heir_to = heir_to
-                    self.launcher.unsteer_later((pod,))
-
-    def _keep_places(self, queue: Queue, vacated: list[tuple[Pod, str]]) -> None:
-        roster, world = self.roster(), self.world
-        if not roster.live or self.patience.failed or self.patience.released:
-            return
-        for pod, node_name in vacated:
-            role, node = role_of(pod, self.spec), world.nodes.by_name.get(node_name)
-            fits = node and node.accepts(pod.shape.rules)
-            if not (fits and roster.shortage(role)):
-                continue
-            if self.waitlist.gatherings.lacking_quota(queue, pod.requests, None):
-                continue
-            place = self.draft(Seat(pod.shape, pod.namespace, pod.labels, role), queue, node)
-            place.kept_until = world.clock.now + world.settings.replacement_timeout
-            if world.ledger.overfull(place) or self.is_due(place.kept_until):
-                self.release([place])
-            else:
-                roster.places[role].append(place)

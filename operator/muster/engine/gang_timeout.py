@@ -25,13 +25,14 @@ class Patience:
         self.failed = ""
         self.evict_after = 0.0
         self.rolling_back = False
+        self._restarted = False
         # A back-off for being incomplete or infeasible ends as soon as its cause does.
         self._excusable = False
 
     def restore(self, status: PodGroupStatus) -> None:
         self.stalled_since = parse_time(status.stalled_since) if status.stalled_since else None
         self.released = status.released
-        self.rolling_back = status.rolling_back
+        self.rolling_back = self._restarted = status.rolling_back
         self._excusable = not status.rolling_back
         self.failed = status.message or "it failed" if status.phase == "Failed" else ""
 
@@ -47,7 +48,10 @@ class Patience:
                 )
             self.finish_rollback(roster)
             return False
-        self.rolling_back = False
+        if self._restarted:
+            self.finish_rollback(roster)
+        unconfirmed = (pod.evicted and pod.deadline is None for pod in gang.members)
+        self.rolling_back, self._restarted = self.rolling_back and any(unconfirmed), False
         if stall is None or not roster.live:
             self._stall(False)
         elif self._stall(True):
@@ -57,17 +61,23 @@ class Patience:
     def finish_rollback(self, roster: Roster) -> None:
         if self.rolling_back or self.failed:
             message = self.failed or self._gang.setback.message
-            self._evict(roster, message, everyone=bool(self.failed))
+            preempted = not self._gang.attempts  # a timeout would have counted one
+            self._evict(roster, message, everyone=bool(self.failed) or preempted)
+
+    def preempt(self, message: str) -> None:
+        """Its minimum is about to be evicted; the record lets a restarted operator finish that."""
+        self._gang.notice("Preempted", message, warning=True)
+        self._gang.attempts, self.rolling_back = 0, True
+        self._gang.reset()
 
     def watch_start(self, roster: Roster) -> None:
         """For a gang of which some members are lifted, and whose minimum is not yet bound."""
         gang = self._gang
         if not self._stall(True):
             return
-        stated = {role.name for role in gang.spec.roles if role.resources is not None}
         unbound = [pod for pod in roster.live if pod.charge and not pod.node_name]
         absent = {role for role in roster.minimum if roster.vacancies(role) > 0}
-        if not unbound and absent <= stated:
+        if not unbound and absent <= roster.stated:
             unclaimed = len(gang.places) + gang.owed
             gang.notice("RoomReleased", f"{unclaimed} places were not claimed in time")
             gang.start()

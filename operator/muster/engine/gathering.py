@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muster.engine.asks import Ask, Demand, Kind, Owner, Rank
+from muster.engine.asks import PASSING, Ask, Demand, Kind, Owner, Rank
 from muster.engine.nodes import Mask, Room, Tally
 from muster.engine.planner import Plan, Planner, add_room
 from muster.engine.pod import Pod, Seat, is_stuck
@@ -31,6 +31,12 @@ class Gathering:
         self.tentative = False
         # While these are leaving, it has all it needs in prospect, and is nobody's rival.
         self.victims: set[Pod] = set()
+
+    def binds(self, rank: Rank | None) -> bool:
+        """Whether an ask of this rank must leave its quota and room alone."""
+        if rank is None or not self.ask.overdue:
+            return False
+        return self.rank < rank or (rank is PASSING and bool(self.victims))
 
 
 class ScaleUp(NamedTuple):
@@ -63,6 +69,9 @@ class Gatherings:
         self.await_victims(gathering, set())
 
     def await_victims(self, gathering: Gathering, victims: set[Pod]) -> None:
+        if gathering.victims and not victims:
+            self._world.ledger.freed_queues.update(gathering.ask.queue.path)
+            self._world.ledger.freed_nodes.update(gathering.plan)
         gathering.victims = victims
         if victims:
             self.preemptors[gathering] = None
@@ -104,9 +113,21 @@ class Gatherings:
         room = level.policy.max[name] - level.used[name]
         if rank is not None and level in self._on_quota:
             for holder in self._on_quota[level]:
-                if holder.rank < rank and holder.ask.overdue and name in holder.quota[level]:
+                if holder.binds(rank) and name in holder.quota[level]:
                     room -= holder.ask.demand.total[name]
         return room
+
+    def application_refusal(self, level: Queue, ask: Ask | None) -> str:
+        """Say why no new application can start here. Those that victims leave for count already."""
+        coming = [
+            gathering.ask
+            for gathering in self.preemptors
+            if gathering.ask.kind.terms.new_application and level in gathering.ask.queue.path
+        ]
+        if ask in coming:
+            coming = coming[: coming.index(ask)]
+        starting = any(other.queue is level and other.pods[0].state_aware for other in coming)
+        return self._world.ledger.applications.refusal(level, len(coming), starting)
 
     def quota_holder(self, level: Queue, name: str, rank: Rank) -> Gathering | None:
         earlier = (g for g in self._on_quota.get(level, ()) if g.rank < rank and not g.victims)
@@ -127,7 +148,7 @@ class Gatherings:
 
     def without_earmarks(self, room: Room, rank: Rank | None) -> Room:
         for gathering in self.on_nodes:
-            if rank is not None and gathering.rank < rank and gathering.ask.overdue:
+            if gathering.binds(rank):
                 earmarks = self._earmarks(gathering)
                 room = {name: amounts - earmarks[name] for name, amounts in room.items()}
         return room

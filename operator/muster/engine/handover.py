@@ -1,5 +1,6 @@
 """Gives places to the pods that they were held for."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from muster.engine.asks import Demand
@@ -88,23 +89,24 @@ def hand_over(holder: Holder, queue: Queue, pairs: Pairs, with_them: Sequence[Po
         holder.launcher.start([*with_them, *(pod for pod, _ in pairs)], spent)
 
 
-def exchange(holder: Holder, queue: Queue, pod: Pod, place: Placeholder) -> bool:
-    """Trade a place for other room, for a pod that is not as its role said.
+def exchange(holder: Holder, queue: Queue, pod: Pod, places: Sequence[Placeholder]) -> bool:
+    """Trade places for other room, for a pod that is not as its role said.
 
     Room that gathers for others is not spared: they may be waiting for this very gang to end.
     """
-    ledger, node = holder.world.ledger, _node_of(place)
-    extra = {name: n - place.requests.get(name, 0) for name, n in pod.requests.items()}
-    extra = {name: amount for name, amount in extra.items() if amount > 0}
-    if node is None or holder.waitlist.gatherings.lacking_quota(queue, extra, None):
+    ledger, nodes = holder.world.ledger, [_node_of(place) for place in places]
+    extra = Counter(pod.requests) - sum((Counter(p.requests) for p in places), Counter[str]())
+    if None in nodes or holder.waitlist.gatherings.lacking_quota(queue, extra, None):
         return False
-    ledger.charge(place, queue, None)
+    for place in places:
+        ledger.charge(place, queue, None)
     plan, _ = holder.admission.plan([pod], Demand.of([pod]), None)
     if not plan:
-        ledger.charge(place, queue, node)
+        for place, node in zip(places, nodes, strict=True):
+            ledger.charge(place, queue, node)
         return False
     _grant(holder, pod, queue, holder.world.nodes.slots[plan[0]])
-    holder.launcher.start([pod], _spend(holder, place))
+    holder.launcher.start([pod], [spent for place in places for spent in _spend(holder, place)])
     return True
 
 

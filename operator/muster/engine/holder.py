@@ -21,6 +21,7 @@ from muster.engine.queues import Queue
 from muster.engine.waitlist import Waitlist
 from muster.engine.world import World
 
+LOOK_AGAIN = 2.0  # for waits that no event of the holder's own ends
 _FIRST_BACK_OFF = 10.0
 _LONGEST_BACK_OFF = 600.0
 _PLACEHOLDER_BIND_TIMEOUT = 60.0
@@ -137,8 +138,8 @@ class Holder(ABC):
         partial: bool = False,
     ) -> None:
         ask = self.ask
-        wanted = (queue, partial, seats, Demand.of(seats))
-        if ask and (ask.queue, ask.partial, ask.seats, ask.demand) == wanted:
+        wanted = (queue, partial, [s for s in seats if isinstance(s, Pod)], Demand.of(seats))
+        if ask and (ask.queue, ask.partial, ask.pods, ask.demand) == wanted:
             return
         self.withdraw()
         self.ask = Ask(seats, queue, since, self.arrival, self)

@@ -150,6 +150,7 @@ class Holders:
         world = self._parts.world
         holder.withdraw()
         world.depend(holder, None)
+        world.choosers.pop(holder, None)
         world.clock.cancel(holder)
         self._parts.waitlist.gatherings.set_scale_up(holder, None)
         if isinstance(holder, Gang):

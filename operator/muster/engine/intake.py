@@ -69,6 +69,7 @@ class Intake:
         self._unmanaged_since.pop(pod, None)
         world.ledger.release(pod)
         world.depend(pod, None)
+        world.choosers.pop(pod, None)
         world.clock.cancel(pod)
         if isinstance(pod, Placeholder) and not pod.gone and not pod.released:
             pod.released = True
@@ -164,7 +165,10 @@ class Intake:
 
     def _named_queue(self, pod: Pod) -> Queue:
         default = self._world.namespaces[pod.namespace].queue
-        return self._world.queues.named(pod.labels.get(names.QUEUE_LABEL) or default)
+        name = pod.labels.get(names.QUEUE_LABEL) or self._world.preferred(
+            pod, pod, pod.preferred_queue
+        )
+        return self._world.queues.named(name or default)
 
     def _charged_queue(self, pod: Pod) -> Queue:
         """The queue that admitted it. One that was never gated pays where it would have waited."""

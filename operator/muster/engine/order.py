@@ -32,11 +32,11 @@ class Shares:
         for level in queue.path:
             level.turn = turn
 
-    def of_queue(self, queue: Queue) -> Position:
+    def of_queue(self, queue: Queue, covered: bool = True) -> Position:
         """Queues under their guarantee first, then by weighted dominant share of what is spare."""
         guaranteed, used = queue.policy.guaranteed, queue.used
         filled = max((used[n] / amount for n, amount in guaranteed.items() if amount), default=1)
-        if filled < 1:
+        if filled < 1 and covered:
             return (0, filled, queue.turn)
         share = self._dominant(used, guaranteed, queue.parent or queue)
         return (1, share / queue.policy.weight, queue.turn)
@@ -67,6 +67,7 @@ class Walk:
         self._backlog = backlog
         self._shares = shares
         self._additions = backlog.additions
+        self._uncovered: set[Level] = set()  # their next ask wants nothing that is guaranteed
         self._children: dict[Level, list[tuple[Position, str, Level]]] = {}
         self._lines: dict[Level, list[tuple[Position, int, Line]]] = {}
 
@@ -96,15 +97,18 @@ class Walk:
                 ask = self._first_own(level, opens)
             else:
                 ask = self._first(child, (*opens, child.open)) if child.open else None
-            if ask:
+            if ask and share[0] == 0 and len(heap) > 1 and not _is_covered(ask, child.queue):
+                self._uncovered.add(child)
+            elif ask:
                 return ask
-            heapq.heappop(heap)
+            else:
+                heapq.heappop(heap)
         return None
 
     def _share(self, level: Level, child: Level) -> Position:
         if child is level:
             return self._shares.of_own_pods(level.queue)
-        return self._shares.of_queue(child.queue)
+        return self._shares.of_queue(child.queue, child not in self._uncovered)
 
     def _first_own(self, level: Level, opens: tuple[set[Kind], ...]) -> Ask | None:
         heap = self._lines.get(level)
@@ -122,6 +126,10 @@ class Walk:
             else:
                 return line.head()[1]
         return None
+
+
+def _is_covered(ask: Ask, queue: Queue) -> bool:
+    return any(queue.policy.guaranteed.get(name) for name in ask.demand.total)
 
 
 def _common(opens: tuple[set[Kind], ...]) -> set[Kind]:

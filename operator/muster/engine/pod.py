@@ -64,6 +64,7 @@ class Pod(Seat):
         "claims",
         "created",
         "deadline",
+        "declared_group",
         "duration",
         "evicted",
         "floor",
@@ -73,7 +74,6 @@ class Pod(Seat):
         "heir_to",
         "key",
         "launch",
-        "min_member",
         "name",
         "named_queue",
         "node_name",
@@ -82,6 +82,7 @@ class Pod(Seat):
         "owner",
         "phase",
         "preemptible",
+        "preferred_queue",
         "reported",
         "requests",
         "service",
@@ -105,7 +106,8 @@ class Pod(Seat):
         self.requests: Resources = BLANK.requests
         self.application = ""
         self.claims: tuple[str, ...] = ()
-        self.min_member = 0
+        self.declared_group = ""  # a PodGroup spec, as JSON
+        self.preferred_queue = ""
         self.duration = math.inf
         self.preemptible = True
         self.service = False
@@ -172,8 +174,11 @@ class Pod(Seat):
         self.service = view.spec.restart_policy == "Always"
         self.admitted_queue = annotations.get(names.ADMITTED_QUEUE_ANNOTATION, self.admitted_queue)
         self.admitted_at = read_time(annotations.get(names.ADMITTED_AT_ANNOTATION), self.created)
-        minimum = annotations.get(names.MIN_MEMBER_ANNOTATION, "").strip()
-        self.min_member = int(minimum) if minimum.isdecimal() and len(minimum) < 10 else 0
+        minimum = annotations.get(names.MIN_MEMBER_ANNOTATION, "").strip()[:20]
+        self.declared_group = annotations.get(names.GROUP_SPEC_ANNOTATION) or (
+            minimum and f'{{"minMember": {int(minimum) if minimum.isdecimal() else "null"}}}'
+        )
+        self.preferred_queue = annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
         self.claims = tuple(
             volume.persistent_volume_claim.claim_name
             if volume.persistent_volume_claim

@@ -84,14 +84,13 @@ class Preemptor:
     def evicted(self, pod: Pod) -> None:
         if pod in self._in_flight:
             preemption, unit = self._in_flight.pop(pod)
-            if unit.gang and not unit.spare and unit.gang.admitted_at is not None:
-                unit.gang.notice("Preempted", preemption.message, warning=True)
-                unit.gang.reset()
             self._evict_next(preemption, unit)
 
     def refused(self, pod: Pod, message: str) -> None:
         if pod in self._in_flight:
-            preemption, _ = self._in_flight.pop(pod)
+            preemption, unit = self._in_flight.pop(pod)
+            if unit.gang and not unit.spare:
+                unit.gang.patience.rolling_back = False
             self._spared[pod] = self._world.clock.now + _SPARED_FOR
             self._stop(preemption)
             ask = preemption.gathering.ask
@@ -129,9 +128,12 @@ class Preemptor:
 
     def _askers(self) -> Iterator[Ask]:
         backlog, gathering = self._waitlist.backlog, dict[Queue, list[Ask]]()
-        now = self._world.clock.now
+        now, slots = self._world.clock.now, self._world.nodes.slots
         for ask, entry in self._gatherings.by_ask.items():
-            if entry.victims and not any(is_stuck(pod, now) for pod in entry.victims):
+            usable = all(
+                slots[i].accepts(s.shape.rules) for s, i in zip(ask.seats, entry.plan, strict=False)
+            )
+            if entry.victims and usable and not any(is_stuck(pod, now) for pod in entry.victims):
                 self._watch_victims(entry)
             else:
                 gathering.setdefault(ask.queue, []).append(ask)
@@ -163,7 +165,7 @@ class Preemptor:
         return (
             ask.may_evict
             and not self._before(ask.since + ask.queue.policy.preemption_delay)
-            and not any(self._prospects.closed(ask.kind, level) for level in ask.queue.path)
+            and not any(self._prospects.closed(ask.kind, level, ask) for level in ask.queue.path)
             and fits_empty_cluster(self._world, ask.demand, ask.seats)
         )
 
@@ -172,7 +174,7 @@ class Preemptor:
         needs = ask.demand.total
         others = [g.ask for g in self._gatherings.preemptors if g.ask is not ask]
         for level in ask.queue.path:
-            listed = {n: amount for n, amount in level.policy.guaranteed.items() if n in needs}
+            listed = level.policy.covering(needs)
             pending = [other.demand.total for other in others if level in other.queue.path]
             if listed and all(
                 departures.staying(level, name) + sum(p.get(name, 0) for p in pending) + needs[name]
@@ -254,10 +256,9 @@ class Preemptor:
         # Once begun, a gang's minimum goes whole, even if the asker no longer needs it to.
         while preemption.queued and (wanted or preemption.queued[0][1] is begun):
             pod, unit = preemption.queued.popleft()
-            if isinstance(pod, Placeholder):
-                if unit.gang and not pod.released:
-                    unit.gang.reset()
-            elif not pod.finished and pod.deadline is None:
+            if unit.gang and not unit.spare and unit.gang.admitted_at is not None:
+                unit.gang.patience.preempt(preemption.message)
+            if not isinstance(pod, Placeholder) and not pod.finished and pod.deadline is None:
                 self._in_flight[pod] = (preemption, unit)
                 self._world.decisions.append(Evict(pod, preemption.message, "Preempted"))
                 return

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from muster.engine.asks import LAST, Kind, Rank
+from muster.engine.asks import LAST, Ask, Kind, Rank, respected_rank
 from muster.engine.gathering import Gatherings
 from muster.engine.queues import Queue
 from muster.engine.world import World
@@ -26,7 +26,7 @@ class Prospects:
             return self.may_fit_nodes(kind, LAST) or self._may_claim_nodes(kind)
         if self.closed(kind, level):
             return False
-        gatherings, rank = self._gatherings, None if kind.terms.passes else LAST
+        gatherings, rank = self._gatherings, respected_rank(kind, LAST)
         needs = kind.smallest
         lacking = [
             name
@@ -37,13 +37,16 @@ class Prospects:
             kind.insistent and not all(gatherings.quota_holder(level, n, LAST) for n in lacking)
         )
 
-    def closed(self, kind: Kind, level: Queue) -> bool:
+    def closed(self, kind: Kind, level: Queue, ask: Ask | None = None) -> bool:
         """Whether this level refuses the kind for a reason that waiting for room cannot mend."""
         policy, total = level.policy, kind.demand.total
         return (
             policy.paused
             or any(total.get(name, 0) > limit for name, limit in policy.max.items())
-            or (kind.terms.new_application and bool(self._world.ledger.applications.refusal(level)))
+            or (
+                kind.terms.new_application
+                and bool(self._gatherings.application_refusal(level, ask))
+            )
         )
 
     def may_fit_nodes(self, kind: Kind, rank: Rank) -> bool:
@@ -52,7 +55,7 @@ class Prospects:
             return True
         if not self.freed_nodes:
             return False
-        respected = None if kind.terms.passes else rank
+        respected = respected_rank(kind, rank)
         priority = demand.priority if demand.may_preempt and self._world.nodes.outside else None
         for name, amount in kind.smallest.items():
             most, total = self._bounds.get((name, respected, priority)) or self._measure(

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from muster.api.crds import QueueSpec
 from muster.api.names import Reason
 from muster.api.selectors import matches
@@ -48,6 +50,8 @@ class QueueTree:
         self._implicit = QueuePolicy.of(QueueSpec(), defaults)
         self.root = Queue("", QueuePolicy())  # stands for the cluster
         self.by_name: dict[str, Queue] = {}
+        self.specs: dict[str, QueueSpec] = {}
+        self.namespace_specs: dict[str, QueueSpec | str] = {}  # a text says what is broken
         self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
 
     def named(self, name: str) -> Queue:
@@ -57,14 +61,22 @@ class QueueTree:
             self._link(queue)
         return queue
 
-    def read(self, spec: QueueSpec | None) -> tuple[QueuePolicy, bool, str]:
-        """Return the policy, whether it is defined, and what is wrong with it."""
-        if spec is None:
-            return self._implicit, False, ""
+    def read(self, name: str) -> tuple[QueuePolicy, bool, str]:
+        """Return a queue's policy, whether a Queue defines it, and what is wrong with it."""
+        defined = name in self.specs
+        spec = self.specs[name] if defined else self.namespace_specs.get(name)
+        if not isinstance(spec, QueueSpec):
+            return self._implicit, False, spec or ""
+        if not defined and (spec.parent not in self.specs or spec.parent == name):
+            spec = msgspec.structs.replace(spec, parent=None)  # a foreign name strands nobody
         try:
-            return QueuePolicy.of(spec, self._defaults), True, ""
+            return QueuePolicy.of(spec, self._defaults), defined, ""
         except ValueError as error:
-            return replace(self._implicit, parent=spec.parent or ""), True, str(error)
+            return replace(self._implicit, parent=spec.parent or ""), defined, str(error)
+
+    def namespace_children(self, parent: str) -> list[str]:
+        specs = self.namespace_specs.items()
+        return [n for n, spec in specs if isinstance(spec, QueueSpec) and spec.parent == parent]
 
     def affected_by(self, queue: Queue) -> list[Queue]:
         """The queues whose path or rules can change when this one is edited."""
@@ -102,7 +114,9 @@ class QueueTree:
     def prune(self) -> Iterator[Queue]:
         """Forget queues that nothing defines or names any more."""
         for queue in list(self.by_name.values()):
-            if not (queue.defined or queue.children or queue.charged or queue.dependents):
+            if queue.name not in self.namespace_specs and not (
+                queue.defined or queue.children or queue.charged or queue.dependents
+            ):
                 del self.by_name[queue.name]
                 del (queue.parent or self.root).children[queue.name]
                 yield queue

@@ -12,7 +12,7 @@ from muster.api.quantity import format_amount
 from muster.engine.asks import PARTIAL, REPAIR, Demand
 from muster.engine.feasibility import infeasibility
 from muster.engine.handover import goes_stepwise, hand_over, in_flight, pair_up
-from muster.engine.holder import Holder, Parts
+from muster.engine.holder import LOOK_AGAIN, Holder, Parts
 from muster.engine.nodes import Node
 from muster.engine.pod import Placeholder, Pod, Seat, Stage, Why, read_time
 from muster.engine.queues import Queue
@@ -20,8 +20,6 @@ from muster.engine.templates import never_preempts, template_seat
 
 if TYPE_CHECKING:
     from muster.engine.gang import Gang
-
-_LOOK_AGAIN = 2.0  # for waits that no event of its own ends
 
 
 class Reservation(Holder):
@@ -138,10 +136,8 @@ class Reservation(Holder):
             try:
                 if self.invalid:
                     raise ValueError(self.invalid)
-                seat = template_seat(self.world, self.ref.namespace, self.spec.template)
+                self.seat = template_seat(self.world, self.ref.namespace, self.spec.template)
                 self.never_preempts = never_preempts(self.world, self.spec.template)
-                if self.seat is None or self.seat.shape is not seat.shape:
-                    self.seat = seat
                 return queue
             except ValueError as error:
                 message = f"Reservation {name} is invalid: {error}"
@@ -203,7 +199,7 @@ class Reservation(Holder):
             if self.entry_refusal(pod) or (
                 goes_stepwise(self.world, pod) and in_flight(self.claimants)
             ):
-                self.is_due(self.world.clock.now + _LOOK_AGAIN)
+                self.is_due(self.world.clock.now + LOOK_AGAIN)
             else:
                 hand_over(self, queue, [(pod, place)])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from muster.api.crds import PodGroupSpec
 from muster.engine.pod import Placeholder, Pod, Seat, Stage
+from muster.engine.spare import SPARE_ROLE
 
 
 def role_of(pod: Pod, spec: PodGroupSpec) -> str:
@@ -21,6 +22,7 @@ class Roster:
     ) -> None:
         self.spec = spec
         self.minimum = {role.name: role.min_member for role in spec.roles} or {"": spec.min_member}
+        self.stated = {role.name for role in spec.roles if role.resources is not None}
         self._done = done
         self.ready: defaultdict[str, list[Pod]] = defaultdict(list)  # could be admitted now
         self.admitted: defaultdict[str, list[Pod]] = defaultdict(list)
@@ -41,7 +43,8 @@ class Roster:
             else:
                 self.ready[role].append(pod)
         for place in places:
-            self.places[role_of(place, spec)].append(place)
+            if place.role != SPARE_ROLE:
+                self.places[role_of(place, spec)].append(place)
 
     def staged(self, stage: Stage) -> list[Pod]:
         return [pod for pod in self.live if pod.charge and pod.stage is stage]

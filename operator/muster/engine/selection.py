@@ -109,7 +109,7 @@ class Selection:
             return False
         # Work that a guarantee covers is safe, even from those who lack what it does not list.
         # Otherwise two such queues could evict each other for ever.
-        listed = [name for name in requests if guaranteed.get(name)]
+        listed = level.policy.covering(requests)
         if listed and not any(map(above, listed)):
             return False
         name = next((name for name in sorted(lacked) if name in requests and above(name)), None)

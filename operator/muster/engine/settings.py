@@ -1,5 +1,6 @@
 """What the chart and each Queue configure, in the engine's own units."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
@@ -39,6 +40,14 @@ class QueuePolicy:
     preemption_delay: float = 30.0
     fence: bool = False
     paused: bool = False
+
+    def covering(self, resources: Iterable[str]) -> Resources:
+        """The guarantees that work of these resources must fit within to be covered.
+
+        A guarantee of GPUs covers the CPU that comes with them, but none covers devices that it
+        does not list.
+        """
+        return {n: self.guaranteed.get(n, 0) for n in resources if n in self.guaranteed or "/" in n}
 
     @classmethod
     def of(cls, spec: QueueSpec, defaults: QueueSpec) -> Self:

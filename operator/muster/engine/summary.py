@@ -220,7 +220,7 @@ def _named_pods(queue: Queue) -> Iterator[Pod]:
 
 def _promised(queue: Queue) -> Counter[str]:
     below = sum(map(_promised, queue.children.values()), Counter[str]())
-    return below | Counter(queue.policy.guaranteed if queue.defined else {})
+    return below | Counter(queue.policy.guaranteed if queue.defined or queue.used else {})
 
 
 def _borrowed(queue: Queue) -> Counter[str]:

@@ -8,6 +8,7 @@ from muster.api.quantity import Resources
 from muster.engine.asks import Ask
 from muster.engine.gang import Gang
 from muster.engine.holders import Holders
+from muster.engine.nodes import Node
 from muster.engine.pod import Placeholder, Pod, Stage, is_stuck
 from muster.engine.queues import Queue
 from muster.engine.world import World
@@ -44,6 +45,14 @@ class Departures:
         self.by_queue: dict[Queue, Counter[str]] = {}
         self._dying: dict[Queue, Counter[str]] = {}
         self.budgeted: Counter[str] = Counter()  # evictions that their budget does not show yet
+        # Evicting from these would free nothing, since no kubelet there ends pods.
+        self.dead_nodes = {
+            pod.charge.node
+            for pod in world.ledger.leaving
+            if pod.charge and pod.charge.node and is_stuck(pod, world.clock.now)
+        }
+        unreachable = world.nodes.column("unreachable", _is_unreachable)
+        self.dead_nodes.update(world.nodes.slots[index] for index in unreachable.nonzero()[0])
         for pod in world.ledger.leaving:
             charge = pod.charge
             if charge is None or charge.queue is None:
@@ -62,6 +71,10 @@ class Departures:
     def staying(self, level: Queue, name: str) -> int:
         """The usage that a queue is judged by."""
         return level.used[name] - (self._dying[level][name] if level in self._dying else 0)
+
+
+def _is_unreachable(node: Node) -> bool:
+    return any(taint.key == "node.kubernetes.io/unreachable" for taint in node.taints)
 
 
 class Victims:
@@ -110,6 +123,8 @@ class Victims:
         return (
             pod.stage is Stage.LIFTED
             and pod.shape.priority <= highest
+            and not (pod.application and pod.application == self._ask.application)
+            and not (pod.charge and pod.charge.node in self._departures.dead_nodes)
             and not (pod.leaving or pod.floor or pod.shape.traits.quota_only or pod in spared)
         )
 

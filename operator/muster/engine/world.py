@@ -35,6 +35,8 @@ class World:
         self.runtime_classes: dict[str, RuntimeClass] = {}
         self.limit_ranges: dict[str, LimitRange] = {}
         self.pods: dict[str, Pod] = {}
+        # Those whose queue may change whenever any Queue does.
+        self.choosers: dict[Pod | Holder, None] = {}
         self.decisions: list[Decision] = []
         # What to look at again in the next step. Dicts keep the order.
         self.stale_pods: dict[Pod, None] = {}
@@ -42,6 +44,24 @@ class World:
 
     def touch(self, pod: Pod) -> None:
         self.stale_pods[pod] = None
+
+    def preferred(self, subject: "Pod | Holder", about: Pod | HolderRef, names: str) -> str:
+        """The first of these queues that its namespace can use; empty if there is none."""
+        if not names:
+            return ""
+        namespace = self.namespaces[about.namespace]
+        known = subject in self.choosers
+        self.choosers[subject] = None
+        for name in names.split(","):
+            queue = self.queues.by_name.get(name.strip())
+            if queue and not self.queues.refusal(queue, namespace):
+                return queue.name
+        if not known:
+            message = (
+                f"no Queue that it may use is named {names}, so queue {namespace.queue} is used"
+            )
+            self.decisions.append(Notice(about, "QueueFallback", message))
+        return ""
 
     def guarded(self, action: Callable[[], object], subject: Pod | HolderRef) -> bool:
         """Run what concerns one object, so that a fault in it does not stop the rest."""
