@@ -51,6 +51,39 @@ rules:
 - apiGroups: [muster.dev]
   resources: [podgroups]
   verbs: [create, delete]
+{{- $dialects := .Values.dialects | default dict }}
+{{- $groups := list }}
+{{- if $dialects.volcano }}
+{{- $groups = append $groups "scheduling.volcano.sh" }}
+{{- end }}
+{{- if $dialects.coscheduling }}
+{{- $groups = append $groups "scheduling.x-k8s.io" }}
+{{- end }}
+{{- if or $dialects.coscheduling $dialects.koordinator }}
+{{- $groups = append $groups "scheduling.sigs.k8s.io" }}
+{{- end }}
+{{- with $groups }}
+# Other systems' PodGroups are mirrored into ours, for as long as their CRDs are installed.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames:
+  {{- range . }}
+  - podgroups.{{ . }}
+  {{- end }}
+  verbs: [list, watch]
+- apiGroups: {{ toJson . }}
+  resources: [podgroups]
+  verbs: [list, watch]
+- apiGroups: [muster.dev]
+  resources: [podgroups]
+  verbs: [patch]
+{{- end }}
+{{- if $dialects.volcano }}
+# Job controllers wait for the phase. Older CRDs have no status subresource.
+- apiGroups: [scheduling.volcano.sh]
+  resources: [podgroups, podgroups/status]
+  verbs: [patch]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

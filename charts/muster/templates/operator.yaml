@@ -52,6 +52,7 @@ spec:
         - --status-delay={{ .statusDelay }}
         - --status-writes-per-second={{ int .statusWritesPerSecond }}
         {{- end }}
+        {{- include "muster.dialectArgs" . | indent 8 }}
         - --log-level={{ .Values.logLevel }}
         ports:
         - {name: probes, containerPort: 8080}

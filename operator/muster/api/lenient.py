@@ -33,7 +33,7 @@ def _resource_name(key: str) -> str:
     if lower == "vcore":
         return "cpu"
     if lower.startswith("hugepages-"):
-        return "hugepages-" + name.partition("-")[2].capitalize()
+        return "hugepages-" + name.partition("-")[2].title()
     if lower in _NATIVE:
         return lower
     # A vendor's name may hold capitals (huawei.com/Ascend910). Those of the GPUs never do.

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from muster.api import objects
+from muster.api.yunikorn import read_namespace_queue
 from muster.controller.actions import Actions
+from muster.controller.dialects.mirrors import Mirrors
 from muster.controller.options import Options
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
@@ -40,11 +42,13 @@ class Leader:
             engine, client, self.writes, self.reports, options.placeholder_image, wake
         )
         self._resources = Resources(engine, client, self.reports, wake)
+        self._dialects = options.dialects
+        self._mirrors = Mirrors(client, self.writes, options.dialects, self._is_managed)
         self.admitting = False
         self.watches: list[Watch[Any]] = []
         self._follow("v1", "pods", objects.Pod, self._set_pod)
         self._follow("v1", "nodes", objects.Node, engine.set_node)
-        self._follow("v1", "namespaces", objects.Object, engine.set_namespace)
+        self._follow("v1", "namespaces", objects.Object, self._set_namespace)
         self._follow("v1", "persistentvolumeclaims", objects.VolumeClaim, engine.set_volume_claim)
         self._follow("v1", "persistentvolumes", objects.PersistentVolume, engine.set_volume)
         self._follow("v1", "resourcequotas", objects.ResourceQuota, engine.set_resource_quota)
@@ -69,6 +73,7 @@ class Leader:
         async with asyncio.TaskGroup() as group:
             loops = [watch.run() for watch in self.watches]
             loops += [self.writes.run(), self._resources.run_sweeps(), self._admit()]
+            loops.append(self._mirrors.run())
             tasks = [group.create_task(loop) for loop in loops]
             await self._resources.run_kopf(stop)
             for task in tasks:
@@ -112,6 +117,19 @@ class Leader:
         self.engine.set_pod(key, view)
         if view:
             self.reports.conditions.note(self.engine.world.pods[key])
+
+    def _set_namespace(self, name: str, view: objects.Object | None) -> None:
+        was_managed = self._is_managed(name)
+        self.engine.set_namespace(name, view)
+        managed, spec = self._is_managed(name), None
+        if view and managed and "yunikorn" in self._dialects:
+            spec = read_namespace_queue(view.metadata.annotations)
+        self.engine.set_namespace_queue(name, spec)
+        if managed and not was_managed:
+            self._mirrors.review(name)
+
+    def _is_managed(self, namespace: str) -> bool:
+        return self.engine.world.namespaces[namespace].managed
 
     def _follow(
         self, api_version: str, plural: str, view: type[T], tell: Callable[[str, T | None], None]

@@ -10,6 +10,8 @@ from muster.api.crds import QueueSpec
 from muster.api.duration import DurationError, parse_duration
 from muster.engine.settings import QueuePolicy, Settings
 
+_DIALECTS = ("yunikorn", "volcano", "coscheduling", "koordinator", "kueue")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -20,6 +22,7 @@ class Options:
     placeholder_image: str
     status_delay: float
     status_writes_per_second: int
+    dialects: frozenset[str]
     log_level: str
 
 
@@ -47,6 +50,13 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
     add("--replacement-timeout", type=_duration, default="1m", help="to keep a member's place")
     add("--status-delay", type=_duration, default="1s", help="before a wait is reported")
     add("--status-writes-per-second", type=int, default=20, help="budget for status and Events")
+    add(
+        "--dialect",
+        action="append",
+        choices=_DIALECTS,
+        default=[],
+        help="another batch system whose objects and annotations are read; repeatable",
+    )
     levels = ("debug", "info", "warning", "error")
     add("--log-level", type=str.lower, choices=levels, default="info", help="least level logged")
     flags = parser.parse_args(argv)
@@ -70,6 +80,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         placeholder_image=flags.placeholder_image,
         status_delay=flags.status_delay,
         status_writes_per_second=flags.status_writes_per_second,
+        dialects=frozenset(flags.dialect),
         log_level=flags.log_level,
     )
 

@@ -11,15 +11,15 @@ from functools import partial
 from msgspec.structs import replace
 
 from muster.api import crds, names
-from muster.api.duration import format_time
 from muster.controller.conditions import PodConditions, Report
+from muster.controller.events import post_event
 from muster.controller.statuses import Status, Statuses, holder_status, resource_path
 from muster.engine.decisions import Notice
 from muster.engine.engine import Engine
 from muster.engine.pod import HolderRef, Pod
 from muster.engine.summary import Census
 from muster.kube import pods
-from muster.kube.client import METADATA_ONLY, ApiError, Client, api_path
+from muster.kube.client import ApiError, Client
 from muster.kube.writes import Urgency, Write, WriteQueue
 
 log = logging.getLogger(__name__)
@@ -115,30 +115,19 @@ class Reports:
             yield f"event/{subject.uid}", subject.namespace, partial(self._write_event, notice)
 
     async def _write_event(self, notice: Notice) -> None:
-        subject, now = notice.subject, format_time(time.time())
+        subject = notice.subject
         api_version, kind = (
             ("v1", "Pod") if isinstance(subject, Pod) else (names.API_VERSION, subject.kind)
         )
-        event = {
-            "metadata": {"generateName": f"{subject.name}-"},
-            "involvedObject": {
-                "apiVersion": api_version,
-                "kind": kind,
-                "namespace": subject.namespace,
-                "name": subject.name,
-                "uid": subject.uid,
-            },
-            "type": "Warning" if notice.warning else "Normal",
-            "reason": notice.reason,
-            "message": notice.message[:1024],
-            "source": {"component": "muster"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
-        # Events about cluster-scoped objects live in the default namespace.
-        path = api_path("v1", "events", subject.namespace or "default")
-        await self._client.request("POST", path, event, accept=METADATA_ONLY)
+        await post_event(
+            self._client,
+            api_version,
+            kind,
+            subject,
+            reason=notice.reason,
+            message=notice.message,
+            warning=notice.warning,
+        )
 
 
 def _in_turn(remaining: deque[Iterator[Report]]) -> Iterator[Report]:

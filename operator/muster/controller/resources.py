@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import kopf
 import msgspec
@@ -34,6 +34,13 @@ _SWEEP_EVERY = 30.0
 _REMEMBERED_DELETIONS = 10_000
 
 
+class _Known(NamedTuple):
+    ref: HolderRef
+    generation: int
+    preferred_queue: str  # an annotation, so it changes without a new generation
+    since: float
+
+
 class Resources:
     def __init__(
         self, engine: Engine, client: Client, reports: Reports, wake: Callable[[], None]
@@ -42,7 +49,7 @@ class Resources:
         self._client = client
         self._reports = reports
         self._wake = wake
-        self._known: dict[tuple[str, str], tuple[HolderRef, int, float]] = {}
+        self._known: dict[tuple[str, str], _Known] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self.listed = asyncio.Event()
 
@@ -102,21 +109,24 @@ class Resources:
         started = time.monotonic()
         listing = await self._client.get(api_path(names.API_VERSION, f"{kind.lower()}s"))
         present = {self._update(kind, body) for body in listing["items"]}
-        for (known_kind, key), (ref, _, since) in list(self._known.items()):
-            if known_kind == kind and ref.uid not in present and since < started:
-                self._remove(kind, key, ref.uid)
+        for (known_kind, key), known in list(self._known.items()):
+            if known_kind == kind and known.ref.uid not in present and known.since < started:
+                self._remove(kind, key, known.ref.uid)
 
     def _update(self, kind: str, body: Mapping[str, Any]) -> str:
         metadata = msgspec.convert(body, Object).metadata
         key, ref = metadata.key, HolderRef(kind, metadata.namespace, metadata.name, metadata.uid)
         known = self._known.get((kind, key))
-        if ref.uid in self._deleted or (
-            known and known[0] == ref and known[1] >= metadata.generation
-        ):
+        preferred = metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
+        if ref.uid in self._deleted:
             return ref.uid
-        if known and known[0] != ref:
-            self._remove(kind, key, known[0].uid)
-        self._known[kind, key] = (ref, metadata.generation, time.monotonic())
+        if known and known.ref == ref:
+            same = (known.generation, known.preferred_queue) == (metadata.generation, preferred)
+            if same or known.generation > metadata.generation:
+                return ref.uid
+        if known and known.ref != ref:
+            self._remove(kind, key, known.ref.uid)
+        self._known[kind, key] = _Known(ref, metadata.generation, preferred, time.monotonic())
         try:
             view = msgspec.convert(body, _VIEWS[kind])
             self._reports.statuses.stored.setdefault(ref, view.status)
@@ -133,10 +143,10 @@ class Resources:
         if len(self._deleted) > _REMEMBERED_DELETIONS:
             self._deleted.popitem(last=False)
         known = self._known.get((kind, key))
-        if known and known[0].uid == uid:
+        if known and known.ref.uid == uid:
             del self._known[kind, key]
-            self._reports.statuses.stored.pop(known[0], None)
-            self._reports.queues.pop(known[0], None)
+            self._reports.statuses.stored.pop(known.ref, None)
+            self._reports.queues.pop(known.ref, None)
             self._tell(kind, key, None)
 
     def _tell(self, kind: str, key: str, view: Any) -> None:

@@ -1,6 +1,7 @@
 """One sandbox for the whole run, and a clean view of it for each test."""
 
 from collections.abc import Generator, Iterator
+from pathlib import Path
 
 import pytest
 
@@ -29,6 +30,16 @@ def cluster(sandbox: Sandbox, admin: Rest) -> Iterator[Cluster]:
     before = cleanup.inventory(admin)
     yield Cluster(sandbox)
     cleanup.restore(admin, before)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--spark", action="store_true", help="also run the real Spark client")
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    """Spark is a large download, so its tests run only when asked for."""
+    is_spark = collection_path == Path(__file__).with_name("spark")
+    return True if is_spark and not config.getoption("--spark") else None
 
 
 @pytest.hookimpl(wrapper=True)

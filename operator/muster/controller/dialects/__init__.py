@@ -1,0 +1,1 @@
+"""The PodGroup objects of other batch systems, mirrored into PodGroups of our own."""

@@ -1,0 +1,43 @@
+import pytest
+
+from muster.api.crds import PodGroupSpec, Role
+from muster.controller.dialects import coscheduling, volcano
+
+TASKS = {"worker": 2, "master": 1}
+BY_ROLE = PodGroupSpec(roles=(Role("master", 1), Role("worker", 2)))
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "ignored"),
+    [
+        ({}, PodGroupSpec(min_member=1), ()),
+        ({"minMember": 3, "minTaskMember": TASKS}, BY_ROLE, ()),
+        ({"minTaskMember": TASKS}, BY_ROLE, ()),
+        ({"minMember": 2, "minTaskMember": TASKS}, PodGroupSpec(min_member=2), ("minTaskMember",)),
+        ({"minMember": 5, "minTaskMember": TASKS}, PodGroupSpec(min_member=5), ("minTaskMember",)),
+        ({"minMember": 2, "minTaskMember": {"a": 0}}, PodGroupSpec(min_member=2), ()),
+        ({"priorityClassName": "high"}, PodGroupSpec(min_member=1), ("priorityClassName",)),
+    ],
+)
+def test_volcano_minimums(theirs: dict, ours: PodGroupSpec, ignored: tuple[str, ...]) -> None:
+    assert volcano.translate(theirs) == (ours, "", ignored)
+
+
+def test_min_resources_keeps_only_requests() -> None:
+    stated = {
+        "count/pods": "2",
+        "pods": "2",
+        "cpu": 2,
+        "requests.cpu": "2",
+        "limits.cpu": "8",
+        "memory": "0",
+        "requests.nvidia.com/gpu": "4",
+    }
+    spec = volcano.translate({"minResources": stated}).spec
+    assert spec.min_resources == {"cpu": "2", "nvidia.com/gpu": "4"}
+
+
+@pytest.mark.parametrize(("seconds", "timeout"), [(None, "15m"), (0, "15m"), (90, "90s")])
+def test_coscheduling_timeout(seconds: int | None, timeout: str) -> None:
+    spec = coscheduling.translate({"minMember": 4, "scheduleTimeoutSeconds": seconds}).spec
+    assert spec == PodGroupSpec(min_member=4, timeout=timeout)
