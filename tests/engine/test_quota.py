@@ -1,7 +1,8 @@
 import pytest
 
 from model.cluster import Model
-from support.manifests import GPU
+from muster.engine.recount import recount
+from support.manifests import GPU, reservation
 
 
 @pytest.mark.parametrize(
@@ -164,3 +165,24 @@ def test_a_pod_that_does_not_bind_keeps_its_quota_and_gives_back_its_room(model)
     model.wait(121)
     assert (model.gated(), model.used()) == ([], 4)
     assert len(model.notices("NotBound")) == 1
+
+
+def test_observe_mode_counts_usage_and_holds_nothing_back():
+    model = Model(observe=True)
+    model.nodes()
+    model.queue("team", max={"cpu": 1})
+    model.add(reservation("r", 2, cpu=1))
+    model.gang("g", 3, cpu=1, gated=False)
+    model.pod("gated-before-the-switch", cpu=1)
+    model.wait(3600)
+    assert (len(model.running()), model.placeholders(), model.used()) == (4, [], 4)
+
+
+def test_a_recount_repairs_a_total_that_has_drifted(model):
+    model.nodes()
+    model.queue("team", max={"cpu": 2})
+    model.pod("first", cpu=1)
+    model.engine.world.queues.named("team").used["cpu"] += 1000
+    assert len(recount(model.engine.world)) == 1
+    model.pod("second", cpu=1)
+    assert (model.gated(), recount(model.engine.world)) == ([], [])

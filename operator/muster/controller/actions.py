@@ -28,7 +28,7 @@ from muster.engine.decisions import (
 from muster.engine.engine import Engine
 from muster.engine.pod import HolderRef, Placeholder, Pod
 from muster.kube import pods
-from muster.kube.client import METADATA_ONLY, ApiError, Client, api_path
+from muster.kube.client import METADATA_ONLY, ApiError, Client, Params, api_path
 from muster.kube.writes import Urgency, Write, WriteQueue
 
 log = logging.getLogger("muster.decisions")
@@ -142,7 +142,14 @@ class Actions:
             await self._create(api_path("scheduling.k8s.io/v1", "priorityclasses"), twin)
         try:
             manifest = placeholder_manifest(place, self._image)
-            await self._create(api_path("v1", "pods", place.namespace), manifest)
+            path = api_path("v1", "pods", place.namespace)
+            if place.class_name:
+                # The twin class must not give a tenant a priority that its quotas deny it.
+                own = manifest | {
+                    "spec": manifest["spec"] | {"priorityClassName": place.class_name}
+                }
+                await self._create(path, own, {"dryRun": "All"})
+            await self._create(path, manifest)
         except ApiError as error:
             if "no PriorityClass with name" in error.message:  # the API server's cache lags
                 raise ApiError(503, error.message) from error
@@ -175,9 +182,9 @@ class Actions:
         }
         await self._create(resource_path(ref._replace(name="")), group)
 
-    async def _create(self, path: str, body: object) -> None:
+    async def _create(self, path: str, body: object, params: Params | None = None) -> None:
         try:
-            await self._client.request("POST", path, body, accept=METADATA_ONLY)
+            await self._client.request("POST", path, body, params=params, accept=METADATA_ONLY)
         except ApiError as error:
             if "already exists" not in error.message:  # else an earlier attempt got through
                 raise

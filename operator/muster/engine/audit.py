@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from muster.engine.asks import LAST, Ask, respected_rank
 from muster.engine.engine import Engine
 from muster.engine.feasibility import exceeds_quota
-from muster.engine.nodes import Tally
 from muster.engine.pod import Placeholder, Pod, Stage
 from muster.engine.prospects import Prospects
 from muster.engine.queues import Queue
+from muster.engine.recount import recount
 
 
 class AuditError(AssertionError):
@@ -28,7 +26,7 @@ def audit(engine: Engine, before: Snapshot | None = None) -> Snapshot:
     """Call after a step, with what the last call returned."""
     world = engine.world
     problems = [
-        *recount(engine),
+        *recount(world),
         *_admitted_past_max(engine, before),
         *_wrongly_charged(engine),
         *_held_in_part(engine),
@@ -40,25 +38,6 @@ def audit(engine: Engine, before: Snapshot | None = None) -> Snapshot:
         {pod for pod in world.pods.values() if pod.charge},
         {queue: queue.used.copy() for queue in world.queues.by_name.values()},
     )
-
-
-def recount(engine: Engine) -> Iterator[str]:
-    """Name every running total that differs from the sum of the pods' charges."""
-    world, nodes = engine.world, engine.world.nodes
-    used: dict[Queue, Counter[str]] = {queue: Counter() for queue in world.queues.by_name.values()}
-    taken = Tally(len(nodes.slots))
-    for pod in world.pods.values():
-        if charge := pod.charge:
-            for level in charge.queue.path if charge.queue else ():
-                used[level].update(charge.requests)
-            if charge.node:
-                taken.add(charge.node.index, charge.requests)
-    for queue, amounts in used.items():
-        if queue.used != amounts:
-            yield f"queue {queue.name} counts {dict(queue.used)}, but its pods use {dict(amounts)}"
-    for name in nodes.free.keys() | taken.keys():
-        if not np.array_equal(nodes.free[name], nodes.capacity[name] - taken[name]):
-            yield f"the nodes' free {name} differs from what their pods leave"
 
 
 def _admitted_past_max(engine: Engine, before: Snapshot | None) -> Iterator[str]:

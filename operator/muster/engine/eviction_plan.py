@@ -19,6 +19,7 @@ from muster.engine.world import World
 
 _STEPS_PER_SEARCH = 400  # enough to try every subset of eight units
 _NODES_COMPARED = 48  # per shape, beyond one for each seat
+_MOST_UNITS = 1000  # for the steps that take every candidate
 _REPLANNED_VICTIMS = 16  # up to this many, each is put back if any other plan does without it
 
 
@@ -75,10 +76,15 @@ class EvictionPlanner:
             return f"PodDisruptionBudget {min(budgets)} stands in the way of evictions"
         if not self._units:
             return ""
-        pods, needs = {pod for unit in self._units for pod in unit.pods}, self._ask.demand.total
+        lacked, demand = self._lacked_anywhere(), self._ask.demand
+        pods = self.nothing.with_all((unit, lacked) for unit in self._units[:_MOST_UNITS]).pods
         room = {name: amounts.copy() for name, amounts in self._room.items()}
         add_room(room, pods)
-        enough = all(np.maximum(room[name], 0).sum() >= needs[name] for name in needs)
+        nodes = self._world.nodes
+        usable = np.any([nodes.accepting(shape.rules) for shape in demand.shapes], axis=0)
+        enough = all(
+            np.maximum(room[n][usable], 0).sum() >= need for n, need in demand.total.items()
+        )
         if enough and self._plan(pods) is None:
             return "Nothing is evicted: the room that it may take is fragmented across nodes"
         return "Nothing is evicted: what it may take would not be enough"
@@ -182,7 +188,7 @@ class EvictionPlanner:
 
     def _ever_more(self) -> tuple[Selection, Plan] | None:
         """For a gang whose first seats, placed cheaply, leave no node for the others."""
-        if len(self._ask.seats) == 1 or len(self._units) > 64 * _REPLANNED_VICTIMS:
+        if len(self._ask.seats) == 1 or len(self._units) > _MOST_UNITS:
             return None
         lacked = self._lacked_anywhere()
         selection, start = self.nothing, 0

@@ -154,7 +154,7 @@ class Gang(Holder):
         if queue is None:
             self.roll_back()
             self.dissolve()
-            if self.ref.uid and not self.one_by_one:
+            if self.ref.uid and not self.one_by_one and not self.world.settings.observe:
                 self._watch_without_queue()
             return
         if self._restored:
@@ -188,7 +188,7 @@ class Gang(Holder):
 
     def _open(self) -> Queue | None:
         first = min(self.members, key=lambda pod: (pod.created, pod.arrival), default=None)
-        if not self.ref.uid or self.invalid:
+        if (not self.ref.uid or self.invalid) and not self.world.settings.observe:
             problem = f"is invalid: {self.invalid}" if self.invalid else self.declaration.declare()
             self.why = Why(Reason.WAITING_FOR_MEMBERS, f"PodGroup {self.ref.name} {problem}")
             return None

@@ -121,7 +121,9 @@ class Holder(ABC):
         namespace = self.world.namespaces[self.ref.namespace]
         queue = self.world.queues.named(name or namespace.queue)
         self.world.depend(self, queue)
-        if not namespace.managed:
+        if self.world.settings.observe:
+            self.why = Why(Reason.QUEUE_PAUSED, "Muster is in observe mode, and holds nothing")
+        elif not namespace.managed:
             message = f"namespace {namespace.name} is not managed by Muster"
             self.why = Why(Reason.QUEUE_NOT_ALLOWED, message)
         else:

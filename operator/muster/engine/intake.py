@@ -46,6 +46,9 @@ class Intake:
             self._sync_unmanaged(pod)
         elif pod.stage is Stage.GRANTED:
             self._holders.touch_for(pod)
+        elif pod.stage is Stage.WAITING and pod.gated and self._world.settings.observe:
+            self._let_through(pod)
+            self._sync_running(pod)
         elif pod.stage is Stage.WAITING and (pod.gated or pod.other_gates):
             self._sync_waiting(pod)
         else:
@@ -102,13 +105,16 @@ class Intake:
             if due > world.clock.now:
                 world.clock.alarm(pod, due, partial(world.touch, pod))
                 return
-            self._launcher.steer(pod, "")
-            pod.stage = Stage.LIFTED
-            world.decisions.append(Lift(pod, "", ""))
+            self._let_through(pod)
         if node := self._node(pod.node_name or pod.nominated):
             world.ledger.charge(pod, None, node)
         else:
             world.ledger.release(pod)
+
+    def _let_through(self, pod: Pod) -> None:
+        self._launcher.steer(pod, "")
+        pod.stage = Stage.LIFTED
+        self._world.decisions.append(Lift(pod, "", ""))
 
     def _sync_waiting(self, pod: Pod) -> None:
         world = self._world

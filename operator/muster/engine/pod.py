@@ -242,6 +242,7 @@ class Placeholder(Pod):
     """A pause pod that holds one place. It stands in the ledger before it exists."""
 
     __slots__ = (
+        "class_name",
         "deleted",
         "holder",
         "kept_until",
@@ -257,6 +258,7 @@ class Placeholder(Pod):
         self.holder = holder
         self.stage = Stage.LIFTED
         self.pinned_to = ""
+        self.class_name = ""  # the PriorityClass that its owner named
         self.kept_until = math.inf
         self.requested_at: float | None = None
         self.released = False

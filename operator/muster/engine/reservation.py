@@ -88,6 +88,8 @@ class Reservation(Holder):
     def granted(self, seats: Sequence[Seat], nodes: Sequence[Node | None]) -> None:
         if self.ask and self.queue:
             self.draft_all(seats, self.queue, nodes)
+            for place in self.placeholders:
+                place.class_name = self.spec.template.spec.priority_class_name
             if not self.ask.seats:
                 self.ask = None
         self.touch()

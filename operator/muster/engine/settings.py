@@ -17,6 +17,7 @@ class Settings:
     queue_defaults: QueueSpec = field(default_factory=QueueSpec)
     manage_all_namespaces: bool = False
     excluded_namespaces: frozenset[str] = frozenset({"kube-system"})
+    observe: bool = False  # count usage, and gate, hold and evict nothing
     nominate: bool = True
     bind_timeout: float = 120.0
     replacement_timeout: float = 60.0

@@ -106,6 +106,7 @@ class Census:
         self.running: Counter[Queue] = Counter()
         self.stranded: Counter[Queue] = Counter()
         self.waiting: dict[Queue, Counter[str]] = {}
+        self.own_waiting: dict[Queue, Counter[str]] = {}
         self.examples: dict[tuple[Queue, str], str] = {}
         for queue in engine.world.queues.by_name.values():
             self._count(queue)
@@ -179,6 +180,7 @@ class Census:
             if why := self._engine.explain(pod):
                 reasons[why.reason.value] += 1
                 examples.setdefault(why.reason.value, why.message)
+        self.own_waiting[queue] = reasons
         stranded = sum(pod.stranded for pod in lifted)
         for level in queue.path:
             self.running[level] += len(lifted)

@@ -116,8 +116,12 @@ class Victims:
                     yield queue, guards, priority
 
     def _borrows(self, level: Queue) -> bool:
-        guaranteed, staying = level.policy.guaranteed, self._departures.staying
-        return any(staying(level, n) > guaranteed.get(n, 0) for n in self._ask.demand.total)
+        """A quick test for a whole queue; a Selection judges each victim."""
+        covering = level.policy.covering(level.used)
+        if any(self._departures.staying(level, name) > n for name, n in covering.items()):
+            return True
+        shapes = {pod.shape for queue in level.subtree() for pod in queue.charged}
+        return not all(level.policy.covering(shape.requests) for shape in shapes)
 
     def _may_go(self, pod: Pod, highest: int, spared: Mapping[Pod, float]) -> bool:
         return (

@@ -4,18 +4,19 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Generic, TypeVar
 
 import msgspec
 
 from muster.api.objects import Object, View
-from muster.kube.client import ApiError, Client, Params
+from muster.kube.client import JSON, ApiError, Client, Params
 
 log = logging.getLogger(__name__)
 T = TypeVar("T", bound=Object)
 
 _PAGE = 1000
+_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MAX_PAUSE = 5.0
 
 
@@ -68,7 +69,9 @@ class Watch(Generic[T]):
         self._on_change = on_change
         self._on_delete = on_delete
         self._params = dict(params or {})
-        self._uids: dict[str, str] = {}
+        self._known: dict[str, tuple[str, str]] = {}  # each object's uid and version
+        self._touched: set[str] | None = None
+        self._relist = False
         self._version = ""
         self._heard_at = time.monotonic()
 
@@ -82,7 +85,8 @@ class Watch(Generic[T]):
         pause = 0.1
         while True:
             try:
-                if not self._version:
+                if self._relist or not self._version:
+                    self._relist, self._version = False, ""
                     await self._list()
                 await self._follow()
                 pause = 0.1
@@ -93,22 +97,45 @@ class Watch(Generic[T]):
                 await asyncio.sleep(max(pause * random.uniform(0.5, 1), error.retry_after))
                 pause = min(pause * 2, _MAX_PAUSE)
 
+    async def verify(self, lag: float = 10.0) -> int:
+        """Count the objects that differ from a fresh list, and have them listed again if any do.
+
+        Events that arrive within `lag` seconds of the list were merely on their way.
+        """
+        touched: set[str] = set()
+        self._touched = touched
+        try:
+            listed = {}
+            async for page in self._pages(_METADATA_LIST):
+                for metadata in (_decode_object(raw).metadata for raw in page.items or ()):
+                    listed[metadata.key] = (metadata.uid, metadata.resource_version)
+            await asyncio.sleep(lag)
+        finally:
+            self._touched = None
+        drift = len({key for key, _ in listed.items() ^ self._known.items()} - touched)
+        self._relist |= drift > 0
+        return drift
+
     async def _list(self) -> None:
-        missing = set(self._uids)
-        params = self._params | {"limit": str(_PAGE)}
-        while True:
-            body = await self._client.request("GET", self.path, params=params)
-            page = msgspec.json.decode(body, type=_Page)
-            self._heard_at = time.monotonic()
+        missing, version = set(self._known), ""
+        async for page in self._pages(JSON):
+            self._heard_at, version = time.monotonic(), page.metadata.resource_version
             for raw in page.items or ():
                 missing.discard(self._changed(raw).metadata.key)
-            if not page.metadata.next_page:
-                break
-            params["continue"] = page.metadata.next_page
         for key in missing:
             self._deleted(key)
-        self._version = page.metadata.resource_version
+        self._version = version
         self.listed.set()
+
+    async def _pages(self, accept: str) -> AsyncIterator[_Page]:
+        params = self._params | {"limit": str(_PAGE)}
+        while True:
+            body = await self._client.request("GET", self.path, params=params, accept=accept)
+            page = msgspec.json.decode(body, type=_Page)
+            yield page
+            if not page.metadata.next_page:
+                return
+            params["continue"] = page.metadata.next_page
 
     async def _follow(self) -> None:
         params = self._params | {
@@ -143,9 +170,14 @@ class Watch(Generic[T]):
             log.error("skipping %s in %s: %s", bare.metadata.key, self.path, error)
             return bare
         key, uid = view.metadata.key, view.metadata.uid
-        if self._uids.get(key, uid) != uid:
+        known, current = self._known.get(key), (uid, view.metadata.resource_version)
+        if known == current:  # most of a list after a gap
+            return view
+        if known and known[0] != uid:
             self._deleted(key)
-        self._uids[key] = uid
+        self._known[key] = current
+        if self._touched is not None:
+            self._touched.add(key)
         try:
             self._on_change(view)
         except Exception:  # one bad object must not stop the rest
@@ -153,7 +185,9 @@ class Watch(Generic[T]):
         return view
 
     def _deleted(self, key: str) -> None:
-        if self._uids.pop(key, None) is not None:
+        if self._touched is not None:
+            self._touched.add(key)
+        if self._known.pop(key, None) is not None:
             try:
                 self._on_delete(key)
             except Exception:
