@@ -299,9 +299,9 @@ def test_which_namespaces_reach_the_webhook(
         cluster.kubectl("label", "namespace/kube-system", f"{names.MANAGED_LABEL}-")
 
     rendered = render(cluster.sandbox, *settings)
-    [mutator] = rendered[MUTATING, "muster"]["webhooks"]
-    for validator in rendered[VALIDATING, "muster"]["webhooks"]:
-        assert validator["namespaceSelector"] == mutator["namespaceSelector"]
+    mutator, *others = rendered[MUTATING, "muster"]["webhooks"]
+    for other in (*others, *rendered[VALIDATING, "muster"]["webhooks"]):
+        assert other["namespaceSelector"] == mutator["namespaceSelector"]
 
 
 @pytest.mark.parametrize("kind", [MUTATING, VALIDATING])

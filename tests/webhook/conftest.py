@@ -18,6 +18,7 @@ from aiohttp import web
 
 from muster.api.crds import Queue, QueueSpec
 from muster.api.objects import Object
+from muster_webhook.dialects.translation import DIALECTS
 from muster_webhook.policy import Policy
 from muster_webhook.server import admission_app, runner
 from muster_webhook.stored import Stored
@@ -25,7 +26,13 @@ from muster_webhook.stored import Stored
 Manifest = dict[str, Any]
 
 OPERATOR = "system:serviceaccount:muster-system:muster-operator"
-POLICY = Policy(OPERATOR, frozenset({"muster:admins"}), frozenset({"monitoring"}))
+POLICY = Policy(
+    OPERATOR,
+    frozenset({"muster:admins"}),
+    frozenset({"monitoring"}),
+    frozenset(DIALECTS),
+    frozenset({"yunikorn", "volcano"}),
+)
 QUEUE_DEFAULTS = QueueSpec(max={"example.com/licence": 100})
 
 
@@ -59,6 +66,9 @@ class Webhook:
 
     def mutate(self, pod: Manifest, **request: Any) -> Answer:
         return self.review("/mutate/pods", pod, **request)
+
+    def mutate_job(self, job: Manifest, **request: Any) -> Answer:
+        return self.review("/mutate/jobs", job, **request)
 
     def validate(self, manifest: Manifest, **request: Any) -> Answer:
         path = "/validate/pods" if manifest["kind"] == "Pod" else "/validate/resources"

@@ -2,27 +2,52 @@
 
 import hashlib
 import re
+from collections.abc import Mapping
 
 from muster.api import names
-from muster_webhook.pod import Draft
+from muster.api.objects import OwnerReference
+from muster_webhook.frameworks import find_run
+from muster_webhook.pod import Draft, Pod
 
 _DIGEST_LENGTH = 12
 _STEM_LENGTH = 63 - 1 - _DIGEST_LENGTH
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_.-]+")
+LABEL_VALUE = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 def assign_application(draft: Draft, request_uid: str) -> None:
     labels, metadata = draft.labels, draft.pod.metadata
-    if labels.get(names.APPLICATION_LABEL) or labels.get(names.SPARK_APPLICATION_LABEL):
+    if given_application(labels):
         return
-    if owner := metadata.controller:
-        generated = application_id(owner.name, owner.uid)
+    if run := find_run(labels):
+        generated = application_id(run.name, run.identity)
+    elif owner := metadata.controller:
+        generated = owner_id(owner)
     else:
         # The pod has no uid yet, and perhaps no name. The request has a uid of its own.
         generated = application_id(metadata.name or metadata.generate_name, request_uid)
     labels[names.APPLICATION_LABEL] = generated
     # Nothing says that a second pod will follow, so a StateAware queue must not wait for one.
     labels.setdefault(names.STATE_AWARE_LABEL, "false")
+
+
+def given_application(labels: Mapping[str, str]) -> str:
+    return labels.get(names.APPLICATION_LABEL) or labels.get(names.SPARK_APPLICATION_LABEL, "")
+
+
+def has_application(pod: Pod) -> bool:
+    """Whether anything on the pod ties it to other pods."""
+    labels = pod.metadata.labels
+    return bool(given_application(labels) or find_run(labels) or pod.metadata.controller)
+
+
+def owner_id(owner: OwnerReference) -> str:
+    return application_id(owner.name, owner.uid)
+
+
+def as_label(given: str) -> str:
+    """An id from an annotation may be any text."""
+    return given if LABEL_VALUE.fullmatch(given) else application_id(given, given)
 
 
 def application_id(name: str, identity: str) -> str:

@@ -62,7 +62,8 @@ def _known_needs(spec: PodGroupSpec) -> Resources:
     for role in spec.roles:
         for name, amount in parse_resources(role.resources or {}).items():
             needs[name] += amount * role.min_member
-    return {**needs, "pods": spec.minimum}
+    needs["pods"] = spec.minimum
+    return dict(needs | Counter(parse_resources(spec.min_resources or {})))
 
 
 async def _default_queue(namespace: str, stored: Stored) -> str:

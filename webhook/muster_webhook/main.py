@@ -15,6 +15,7 @@ from muster.api.crds import QueueSpec
 from muster.api.quantity import parse_resources
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, CredentialsError
+from muster_webhook.dialects.translation import DIALECTS, absent_schedulers
 from muster_webhook.keeper import Installation, Keeper
 from muster_webhook.policy import Policy
 from muster_webhook.server import admission_app, probe_app, runner
@@ -62,6 +63,19 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         help="namespace whose DaemonSet pods are not gated; repeatable",
     )
+    add(
+        "--dialect",
+        action="append",
+        default=[],
+        choices=sorted(DIALECTS),
+        help="system whose marks are translated; repeatable",
+    )
+    add(
+        "--rewrite-scheduler-name",
+        action="append",
+        default=[],
+        help="schedulerName to replace with default-scheduler; repeatable",
+    )
     add("--queue-defaults", type=_queue_defaults, default="{}", help="a Queue spec, as JSON")
     levels = ("debug", "info", "warning", "error")
     add("--log-level", type=str.lower, choices=levels, default="info", help="least level logged")
@@ -91,6 +105,8 @@ async def _serve(options: argparse.Namespace) -> None:
         options.operator_user or f"system:serviceaccount:{options.namespace}:muster-operator",
         frozenset(options.admin_group),
         frozenset(options.daemonset_namespace),
+        frozenset(options.dialect),
+        absent_schedulers(options.rewrite_scheduler_name, options.dialect),
     )
     names = Installation(options.namespace, options.service, options.secret, options.configuration)
     tls = ServingContext()

@@ -6,9 +6,13 @@ from collections.abc import Iterator, Mapping
 
 from muster.api import names
 from muster.api.duration import DurationError, parse_duration
+from muster_webhook import pod_groups
 from muster_webhook.review import quoted
 
 Marks = Mapping[str, str]
+
+# Only the webhook reads this one. It becomes min-member and a pod-group label.
+GANG_ANNOTATION = "muster.dev/gang"
 
 _PREFIX = f"{names.GROUP}/"
 _NAMING_LABELS = {
@@ -19,6 +23,9 @@ _NAMING_LABELS = {
 _PUBLIC = {
     **dict.fromkeys((*_NAMING_LABELS, names.ROLE_LABEL), "label"),
     names.MIN_MEMBER_ANNOTATION: "annotation",
+    names.GROUP_SPEC_ANNOTATION: "annotation",
+    names.PREFERRED_QUEUE_ANNOTATION: "annotation",
+    GANG_ANNOTATION: "annotation",
     names.DURATION_ANNOTATION: "annotation",
     names.PREEMPTIBLE_ANNOTATION: "annotation",
 }
@@ -46,23 +53,36 @@ def refusals(labels: Marks, annotations: Marks) -> Iterator[str]:
                 f"{label_field(key)}: {quoted(name)} cannot be the name of a {kind}; use up to "
                 f"{_MAX_NAME} lower-case letters and digits, with '-' or '.' between them"
             )
-    if (count := annotations.get(names.MIN_MEMBER_ANNOTATION)) is not None:
-        field = annotation_field(names.MIN_MEMBER_ANNOTATION)
-        if not (_COUNT.fullmatch(count) and 1 <= int(count) <= names.MAX_MEMBERS):
-            yield (
-                f"{field}: {quoted(count)} is not the size of a gang; write a whole number from "
-                f"1 to {names.MAX_MEMBERS}"
-            )
-        if not labels.get(names.POD_GROUP_LABEL):
-            yield f"{field}: the gang has no name; add the label {names.POD_GROUP_LABEL}"
+    yield from _bad_gang(labels, annotations)
     if (duration := annotations.get(names.DURATION_ANNOTATION)) is not None:
         try:
             parse_duration(duration)
         except DurationError as error:
             yield f"{annotation_field(names.DURATION_ANNOTATION)}: {error}"
-    if (choice := annotations.get(names.PREEMPTIBLE_ANNOTATION, "true")) not in ("true", "false"):
-        field = annotation_field(names.PREEMPTIBLE_ANNOTATION)
-        yield f'{field}: {quoted(choice)} is not understood; write "true" or "false"'
+    for key in (names.PREEMPTIBLE_ANNOTATION, GANG_ANNOTATION):
+        if (choice := annotations.get(key, "true")) not in ("true", "false"):
+            field = annotation_field(key)
+            yield f'{field}: {quoted(choice)} is not understood; write "true" or "false"'
+
+
+def _bad_gang(labels: Marks, annotations: Marks) -> Iterator[str]:
+    count = annotations.get(names.MIN_MEMBER_ANNOTATION)
+    if count is not None and not (_COUNT.fullmatch(count) and 1 <= int(count) <= names.MAX_MEMBERS):
+        yield (
+            f"{annotation_field(names.MIN_MEMBER_ANNOTATION)}: {quoted(count)} is not the size of "
+            f"a gang; write a whole number from 1 to {names.MAX_MEMBERS}"
+        )
+    if (spec := annotations.get(names.GROUP_SPEC_ANNOTATION)) is not None:
+        yield from pod_groups.bad_annotation(annotation_field(names.GROUP_SPEC_ANNOTATION), spec)
+    for key in (names.MIN_MEMBER_ANNOTATION, names.GROUP_SPEC_ANNOTATION):
+        if key in annotations and not labels.get(names.POD_GROUP_LABEL):
+            field = annotation_field(key)
+            yield f"{field}: the gang has no name; add the label {names.POD_GROUP_LABEL}"
+    if annotations.get(GANG_ANNOTATION) == "true" and count is None and spec is None:
+        yield (
+            f"{annotation_field(GANG_ANNOTATION)}: the gang has no size, which only a batch Job "
+            f"created in a managed namespace supplies; add {names.MIN_MEMBER_ANNOTATION}"
+        )
 
 
 def warnings(labels: Marks, annotations: Marks) -> Iterator[str]:

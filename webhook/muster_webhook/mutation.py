@@ -6,7 +6,8 @@ when a later webhook edits the pod.
 
 from muster.api import names
 from muster_webhook import marks
-from muster_webhook.application import assign_application
+from muster_webhook.dialects.translation import translate
+from muster_webhook.jobs import name_gang
 from muster_webhook.pod import Draft, Pod
 from muster_webhook.policy import Policy, is_daemon
 from muster_webhook.review import Request, Verdict
@@ -27,13 +28,17 @@ def mutate_pod(request: Request, policy: Policy) -> Verdict:
 
     draft = Draft.of(pod)
     _reset_own_annotations(draft, is_daemon(request, pod))
-    assign_application(draft, request.uid)
+    name_gang(draft)
+    foreign = translate(draft, policy.dialects, request.uid)
+    if draft.scheduler_name in policy.absent_schedulers:
+        draft.scheduler_name = "default-scheduler"
     if needs_gate and names.GATE not in draft.gates:
         draft.gates.append(names.GATE)
 
     # The draft is checked, and not the pod, so that whatever a step writes is checked too.
-    refusals = [*evasions(pod, needs_gate), *marks.refusals(draft.labels, draft.annotations)]
-    warnings = list(marks.warnings(draft.labels, draft.annotations))
+    refusals = [*evasions(pod, needs_gate), *foreign.refusals]
+    refusals += marks.refusals(draft.labels, draft.annotations)
+    warnings = [*marks.warnings(draft.labels, draft.annotations), *foreign.warnings]
     if pod.spec.resource_claims:
         warnings.append(_UNCOUNTED_DEVICES)
     return Verdict(refusals, warnings, draft.patch())

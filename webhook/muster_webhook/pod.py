@@ -11,6 +11,7 @@ from muster.api.objects import Metadata, Named, Object, View
 class Spec(View, frozen=True):
     scheduling_gates: tuple[Named, ...] = ()
     node_name: str = ""
+    scheduler_name: str = ""
     priority_class_name: str = ""
     resource_claims: tuple[Named, ...] = ()
 
@@ -34,10 +35,12 @@ class Draft:
     labels: dict[str, str]
     annotations: dict[str, str]
     gates: list[str]
+    scheduler_name: str
 
     @classmethod
     def of(cls, pod: Pod) -> "Draft":
-        return cls(pod, dict(pod.metadata.labels), dict(pod.metadata.annotations), pod.gates)
+        labels, annotations = dict(pod.metadata.labels), dict(pod.metadata.annotations)
+        return cls(pod, labels, annotations, pod.gates, pod.spec.scheduler_name)
 
     def patch(self) -> list[dict[str, Any]]:
         return list(jsonpatch.make_patch(Draft.of(self.pod)._document(), self._document()))
@@ -46,7 +49,8 @@ class Draft:
         # An empty field may be absent from the pod, so it has to be added whole.
         metadata = {"labels": self.labels, "annotations": self.annotations}
         gates = [{"name": name} for name in self.gates]
+        spec = {"schedulingGates": gates, "schedulerName": self.scheduler_name}
         return {
             "metadata": {field: marks for field, marks in metadata.items() if marks},
-            "spec": {"schedulingGates": gates} if gates else {},
+            "spec": {field: value for field, value in spec.items() if value},
         }

@@ -17,6 +17,8 @@ class Policy:
     operator_user: str
     admin_groups: frozenset[str] = frozenset()
     daemonset_namespaces: frozenset[str] = frozenset()
+    dialects: frozenset[str] = frozenset()
+    absent_schedulers: frozenset[str] = frozenset()
 
     def is_operator(self, request: Request) -> bool:
         return request.user_info.username == self.operator_user

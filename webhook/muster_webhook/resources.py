@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
-from muster.api.crds import PodGroup, PodGroupSpec, Queue, Reservation, ReservationSpec
+from muster.api.crds import PodGroup, Queue, Reservation, ReservationSpec
 from muster.api.duration import parse_time
 from muster.api.objects import Object, PodSpec
 from muster.api.requests import effective_requests
-from muster_webhook import fields
+from muster_webhook import fields, pod_groups
 from muster_webhook.limits import exceeded_limits
 from muster_webhook.queues import check_queue
 from muster_webhook.review import MalformedError, Request, Verdict, quoted
@@ -38,26 +38,13 @@ async def validate_resource(request: Request, stored: Stored) -> Verdict:
     if isinstance(resource, Queue):
         return await check_queue(resource, stored.queue)
     if isinstance(resource, PodGroup):
-        verdict = _check_pod_group(resource.spec)
+        verdict = Verdict(list(pod_groups.bad_spec("spec", resource.spec)))
     else:
         verdict = _check_reservation(resource.spec)
     if verdict.refusals:
         return verdict
     exceeded = await exceeded_limits(resource.spec, request.namespace, stored)
     return Verdict(warnings=[*exceeded, *verdict.warnings])
-
-
-def _check_pod_group(spec: PodGroupSpec) -> Verdict:
-    refusals = list(fields.bad_duration("spec.timeout", spec.timeout))
-    if spec.minimum < 1:
-        field = "spec.roles" if spec.roles else "spec.minMember"
-        refusals.append(f"{field}: the gang needs no pod at all; set a minMember of 1 or more")
-    for index, role in enumerate(spec.roles):
-        field = f"spec.roles[{index}]"
-        refusals += fields.bad_quantities(f"{field}.resources", role.resources)
-        refusals += fields.unknown_resources(f"{field}.resources", role.resources)
-        refusals += fields.bad_placement(field, role)
-    return Verdict(refusals)
 
 
 def _check_reservation(spec: ReservationSpec) -> Verdict:

@@ -1,4 +1,4 @@
-"""The HTTP side: three admission paths, and the probes."""
+"""The HTTP side: four admission paths, and the probes."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from muster_webhook.jobs import mutate_job
 from muster_webhook.mutation import mutate_pod
 from muster_webhook.policy import Policy
 from muster_webhook.resources import validate_resource
@@ -30,16 +31,20 @@ _JSON = "application/json"
 
 def admission_app(policy: Policy, stored: Stored) -> web.Application:
     async def mutate_pods(request: Request) -> Verdict:
-        return mutate_pod(_about_a_pod(request), policy)
+        return mutate_pod(_about("Pod", request), policy)
+
+    async def mutate_jobs(request: Request) -> Verdict:
+        return mutate_job(_about("Job", request), policy)
 
     async def validate_pods(request: Request) -> Verdict:
-        return validate_pod(_about_a_pod(request), policy)
+        return validate_pod(_about("Pod", request), policy)
 
     async def validate_resources(request: Request) -> Verdict:
         return await validate_resource(request, stored)
 
     app = web.Application(client_max_size=MAX_BODY)
     app.router.add_post("/mutate/pods", _handler(mutate_pods))
+    app.router.add_post("/mutate/jobs", _handler(mutate_jobs))
     app.router.add_post("/validate/pods", _handler(validate_pods))
     app.router.add_post("/validate/resources", _handler(validate_resources))
     return app
@@ -89,10 +94,10 @@ def _handler(judge: Callable[[Request], Awaitable[Verdict]]) -> Handler:
     return handle
 
 
-def _about_a_pod(request: Request) -> Request:
-    if request.kind.kind not in ("Pod", ""):
+def _about(kind: str, request: Request) -> Request:
+    if request.kind.kind not in (kind, ""):
         raise MalformedError(
-            f"request.kind: this path takes a Pod, not {quoted(request.kind.kind)}"
+            f"request.kind: this path takes a {kind}, not {quoted(request.kind.kind)}"
         )
     return request
 

@@ -13,6 +13,24 @@ webhooks:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
   matchConditions:
   {{- include "muster.exemptSenders" . | nindent 2 }}
+# Only a Job that knows something its pods need is sent, so others never depend on the webhook.
+- name: prepare.jobs.muster.dev
+  {{- include "muster.webhook" (list . "/mutate/jobs") | nindent 2 }}
+  reinvocationPolicy: IfNeeded
+  rules:
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
+  matchConditions:
+  - name: has-a-mark-for-its-pods
+    expression: >-
+      'muster.dev/gang' in object.spec.template.?metadata.?annotations.orValue({})
+      || 'muster.dev/gang' in object.metadata.?annotations.orValue({})
+      {{- if (.Values.dialects).kueue }}
+      || 'kueue.x-k8s.io/queue-name' in object.metadata.?labels.orValue({})
+      {{- end }}
+      {{- if (.Values.dialects).volcano }}
+      || ['scheduling.volcano.sh/queue-name', 'scheduling.volcano.sh/group-min-member'].exists(k,
+      k in object.metadata.?annotations.orValue({}))
+      {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -49,6 +49,10 @@ spec:
         {{- range .Values.daemonSetNamespaces }}
         - --daemonset-namespace={{ . }}
         {{- end }}
+        {{- include "muster.dialectArgs" . | nindent 8 }}
+        {{- range .Values.rewriteSchedulerNames }}
+        - {{ printf "--rewrite-scheduler-name=%s" . | quote }}
+        {{- end }}
         - --log-level={{ .Values.logLevel }}
         ports:
         - {name: https, containerPort: 8443}

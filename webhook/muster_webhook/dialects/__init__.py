@@ -1,0 +1,1 @@
+"""Other batch systems' marks on a pod, translated into Muster's own. One module for each."""

@@ -1,0 +1,14 @@
+"""The coscheduling plugin of scheduler-plugins. A pod only names its PodGroup."""
+
+from muster_webhook.dialects.reading import Dialect, Gang, Reading
+from muster_webhook.dialects.source import Source, first
+
+OLD_GROUP_LABEL = "pod-group.scheduling.sigs.k8s.io"
+
+
+def _read(source: Source) -> Reading:
+    name = first(source.label("scheduling.x-k8s.io/pod-group"), source.label(OLD_GROUP_LABEL))
+    return Reading(gang=Gang(name.text) if name else None)
+
+
+DIALECT = Dialect(_read, ("scheduling.x-k8s.io/",), ("scheduler-plugins-scheduler",))

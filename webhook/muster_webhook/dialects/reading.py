@@ -1,0 +1,34 @@
+"""What a dialect finds on a pod, in Muster's terms."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from muster.api.crds import PodGroupSpec
+from muster_webhook.dialects.source import Source
+
+
+@dataclass(frozen=True, slots=True)
+class Gang:
+    """With no name, the gang is the pod's application. With no spec, it is declared elsewhere."""
+
+    name: str = ""
+    role: str = ""
+    spec: PodGroupSpec | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    application: str = ""
+    state_aware: bool | None = None
+    queues: tuple[str, ...] = ()
+    preemptible: bool | None = None
+    gang: Gang | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """A key that starts with one of `prefixes`, and that `read` never asks for, gets a warning."""
+
+    read: Callable[[Source], Reading]
+    prefixes: tuple[str, ...]
+    schedulers: tuple[str, ...] = ()

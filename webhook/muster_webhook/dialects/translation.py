@@ -1,0 +1,99 @@
+"""Reads a pod in every dialect that is on, and writes what Muster's own marks leave open."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import msgspec
+
+from muster.api import names
+from muster.api.crds import PodGroupSpec
+from muster.api.labels import group_name
+from muster_webhook.application import as_label, assign_application, given_application
+from muster_webhook.dialects import coscheduling, koordinator, kueue, volcano, yunikorn
+from muster_webhook.dialects.reading import Gang, Reading
+from muster_webhook.dialects.source import BrokenMarkError, Source
+from muster_webhook.pod import Draft
+from muster_webhook.review import Verdict, quoted
+
+# The earlier one wins. YuniKorn is last, since its label `queue` may mean something else.
+DIALECTS = {
+    "kueue": kueue.DIALECT,
+    "volcano": volcano.DIALECT,
+    "koordinator": koordinator.DIALECT,
+    "coscheduling": coscheduling.DIALECT,
+    "yunikorn": yunikorn.DIALECT,
+}
+_MAX_QUEUE_NAME = 63
+
+
+def absent_schedulers(listed: Iterable[str], dialects: Collection[str]) -> frozenset[str]:
+    """A dialect is turned off because the real thing runs, and that binds its own pods."""
+    off = (dialect for name, dialect in DIALECTS.items() if name not in dialects)
+    return frozenset(listed).difference(*(dialect.schedulers for dialect in off))
+
+
+def translate(draft: Draft, dialects: Collection[str], request_uid: str) -> Verdict:
+    """Leaves the draft with an application, whether or not a dialect names one."""
+    source = Source(draft.pod)
+    active = [dialect for name, dialect in DIALECTS.items() if name in dialects]
+    readings, refusals = [], []
+    for dialect in active:
+        try:
+            readings.append(dialect.read(source))
+        except BrokenMarkError as error:
+            refusals.append(str(error))
+    if refusals:
+        return Verdict(refusals)
+
+    warnings = source.warnings
+    for reading in readings:
+        warnings += _write_application(draft, reading)
+        if reading.preemptible is not None:
+            choice = str(reading.preemptible).lower()
+            draft.annotations.setdefault(names.PREEMPTIBLE_ANNOTATION, choice)
+    assign_application(draft, request_uid)
+    _write_queues(draft, [queue for reading in readings for queue in reading.queues])
+    for reading in readings:
+        if reading.gang:
+            warnings += _write_gang(draft, reading.gang)
+    warnings += source.unread(tuple(prefix for one in active for prefix in one.prefixes))
+    return Verdict(warnings=list(dict.fromkeys(warnings)))
+
+
+def _write_application(draft: Draft, reading: Reading) -> list[str]:
+    if reading.state_aware is not None:
+        draft.labels.setdefault(names.STATE_AWARE_LABEL, str(reading.state_aware).lower())
+    if not reading.application:
+        return []
+    foreign = as_label(reading.application)
+    # Never overwritten: a controller that selects on the label would lose the pod.
+    own = draft.labels[names.APPLICATION_LABEL] = (
+        draft.labels.get(names.APPLICATION_LABEL) or foreign
+    )
+    if own == foreign:
+        return []
+    return [f"the label applicationId, {quoted(own)}, wins over the id {quoted(foreign)}"]
+
+
+def _write_queues(draft: Draft, queues: Sequence[str]) -> None:
+    # A name that no Queue can have stays in the list, so that the Event can quote it.
+    spelt = (name.lower().replace("_", "-").replace(",", "-")[:_MAX_QUEUE_NAME] for name in queues)
+    candidates = ",".join(dict.fromkeys(filter(None, spelt)))
+    if candidates and not draft.labels.get(names.QUEUE_LABEL):
+        draft.annotations.setdefault(names.PREFERRED_QUEUE_ANNOTATION, candidates)
+
+
+def _write_gang(draft: Draft, gang: Gang) -> list[str]:
+    labels, annotations = draft.labels, draft.annotations
+    name = group_name(gang.name or given_application(labels))
+    joined = labels[names.POD_GROUP_LABEL] = labels.get(names.POD_GROUP_LABEL) or name
+    if joined != name:
+        return [f"this pod joins the gang {quoted(joined)}, and so not {quoted(name)}"]
+    if gang.role and not labels.get(names.ROLE_LABEL):
+        labels[names.ROLE_LABEL] = group_name(gang.role)
+    declarations = (names.MIN_MEMBER_ANNOTATION, names.GROUP_SPEC_ANNOTATION)
+    if gang.spec and not any(key in annotations for key in declarations):
+        if gang.spec == PodGroupSpec(min_member=gang.spec.min_member):
+            annotations[names.MIN_MEMBER_ANNOTATION] = str(gang.spec.min_member)
+        else:
+            annotations[names.GROUP_SPEC_ANNOTATION] = msgspec.json.encode(gang.spec).decode()
+    return []
