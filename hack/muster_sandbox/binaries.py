@@ -28,23 +28,26 @@ async def fetch(version: str) -> Path:
         if not complete.exists():
             print(f"fetching Kubernetes {version}, etcd and Helm into {prefix}", flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
-            await _install(version, prefix)
+            await install(_packages(version), prefix)
             complete.touch()
     return prefix / "bin"
 
 
-async def _install(version: str, prefix: Path) -> None:
-    try:
-        import rattler
-    except ImportError as error:
-        raise SandboxError("py-rattler is missing. Install kube-muster[sandbox].") from error
-
-    specs = [
+def _packages(version: str) -> list[str]:
+    return [
         f"kubernetes-server=={version}",
         f"kubernetes-client=={version}",
         "kubernetes-helm>=4,<5",
         "etcd>=3.4.16,<4",
     ]
+
+
+async def install(specs: list[str], prefix: Path) -> None:
+    try:
+        import rattler
+    except ImportError as error:
+        raise SandboxError("py-rattler is missing. Install kube-muster[sandbox].") from error
+
     downloads = cache_root() / "downloads"
     try:
         records = await rattler.solve(
@@ -57,4 +60,4 @@ async def _install(version: str, prefix: Path) -> None:
             records, prefix, cache_dir=downloads / "packages", show_progress=sys.stderr.isatty()
         )
     except Exception as error:  # rattler's errors share no base class
-        raise SandboxError(f"cannot get Kubernetes {version} from conda-forge: {error}") from error
+        raise SandboxError(f"cannot get {specs[0]} from conda-forge: {error}") from error
