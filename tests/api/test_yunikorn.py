@@ -34,7 +34,7 @@ def test_resource_maps_as_typed(typed: dict[str, object], meant: dict[str, str])
         ({"namespace.guaranteed": '{"vcore": "500m"}'}, QueueSpec(guaranteed={"cpu": "500m"})),
         ({"namespace.maxapps": " 3"}, QueueSpec(max_running_applications=3)),
         ({"parentqueue": "root.Org.Research"}, QueueSpec(parent="research")),
-        ({"parentqueue": "research"}, QueueSpec(parent="research")),
+        ({"parentqueue": "team_a"}, QueueSpec(parent="team-a")),
         (
             {"namespace.max.cpu": "2", "namespace.max.memory": "1G"},
             QueueSpec(max={"cpu": "2", "memory": "1G"}),

@@ -1,6 +1,7 @@
 import pytest
 
 from muster.api.crds import PodGroupSpec, Role
+from muster.api.labels import group_name
 from muster.controller.dialects import coscheduling, volcano
 
 TASKS = {"worker": 2, "master": 1}
@@ -21,6 +22,11 @@ BY_ROLE = PodGroupSpec(roles=(Role("master", 1), Role("worker", 2)))
 )
 def test_volcano_minimums(theirs: dict, ours: PodGroupSpec, ignored: tuple[str, ...]) -> None:
     assert volcano.translate(theirs) == (ours, "", ignored)
+
+
+def test_task_is_named_as_its_pods_role_label_is() -> None:
+    [role] = volcano.translate({"minTaskMember": {"Param_Server": 1}}).spec.roles
+    assert role.name == group_name("Param_Server")
 
 
 def test_min_resources_keeps_only_requests() -> None:

@@ -92,7 +92,7 @@ def _parent(text: str) -> str | None:
     """Queue names are unique in the cluster, so the end of a path is enough."""
     if not _QUEUE_PATH.fullmatch(text):
         raise ValueError(f"{text[:64]!r} is not a queue; write a name or a path such as root.a.b")
-    path = text.lower()
+    path = text.lower().replace("_", "-")
     if path == "root":
         return None
     return path.rpartition(".")[2] if path.startswith("root.") else path

@@ -7,6 +7,7 @@ import msgspec
 
 from muster.api import names
 from muster.api.crds import PodGroupSpec, Role
+from muster.api.labels import group_name
 from muster.api.objects import View
 from muster.controller.dialects.foreign import Kind, Translation, min_resources
 
@@ -31,10 +32,10 @@ def translate(body: Mapping[str, Any]) -> Translation:
         ignored.append("minTaskMember")
     spec = PodGroupSpec(
         min_member=0 if by_role else max(theirs.min_member, 1),
-        roles=tuple(Role(name, tasks[name]) for name in sorted(tasks) if by_role),
+        roles=tuple(Role(group_name(name), tasks[name]) for name in sorted(tasks) if by_role),
         min_resources=min_resources(theirs.min_resources),
     )
-    return Translation(spec, theirs.queue.strip(), tuple(ignored))
+    return Translation(spec, theirs.queue.strip().lower(), tuple(ignored))
 
 
 def phase(ours: str) -> str:
