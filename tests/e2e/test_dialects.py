@@ -65,7 +65,8 @@ def test_a_hard_gang_that_times_out_fails(cluster):
     cluster.add_nodes(1, cpu=2)
     cluster.create(oversized("Hard"))
     cluster.wait_phase("etl", "Failed", kind="PodGroup")
-    assert not any(one["spec"].get("nodeName") for one in cluster.list("Pod"))
+    cluster.wait_phase("first", "Failed")
+    assert cluster.node_of("first") is None
 
 
 def test_kubectl_shows_refusals_and_warnings(cluster):

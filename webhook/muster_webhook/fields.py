@@ -6,6 +6,7 @@ from muster.api.crds import Role
 from muster.api.duration import DurationError, parse_duration
 from muster.api.objects import LabelSelector, NodeAffinity, PodSpec, Requirement
 from muster.api.quantity import Quantity, QuantityError, parse_millis
+from muster_webhook.application import LABEL_VALUE
 from muster_webhook.review import quoted
 
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
@@ -48,6 +49,9 @@ def bad_selector(field: str, selector: LabelSelector | None) -> Iterator[str]:
 
 def bad_placement(field: str, spec: PodSpec | Role) -> Iterator[str]:
     """The schema leaves these open, and a slip in one would show only as a failed placeholder."""
+    for key, value in spec.node_selector.items():
+        if value and not LABEL_VALUE.fullmatch(value):
+            yield f"{field}.nodeSelector[{key}]: {quoted(value)} is not a label value; correct it"
     for index, toleration in enumerate(spec.tolerations):
         at = f"{field}.tolerations[{index}]"
         yield from _not_among(f"{at}.operator", toleration.operator, ("", "Equal", "Exists"))

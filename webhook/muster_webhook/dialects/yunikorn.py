@@ -4,7 +4,7 @@ import re
 
 from msgspec.structs import replace
 
-from muster.api.crds import PodGroupSpec
+from muster.api.crds import PodGroupSpec, Role
 from muster.api.duration import format_duration
 from muster.api.labels import group_name
 from muster_webhook.application import has_application
@@ -18,6 +18,7 @@ _TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
 _MAX_SECONDS = 999_999_999
 # YuniKorn puts all of a namespace's pods that have no id into one application.
 _SHARED_APPLICATION = "yunikorn-autogen"
+_UNGROUPED = Role("muster-ungrouped")
 
 
 def _read(source: Source) -> Reading:
@@ -74,11 +75,11 @@ def _gang(source: Source) -> Gang | None:
     if spec.minimum == 0:
         source.warn(groups, "no group has a minMember above 0, so the pod is admitted by itself")
         return None
-    if member is None and len(known) == 1:
-        return Gang(role=known[0], spec=spec)
-    if member is None:
-        source.warn(groups, f"this pod fills no group's place; add {_PREFIX}task-group-name")
-    return Gang(role=text_of(member), spec=spec)
+    if member or len(known) == 1:
+        return Gang(role=text_of(member) or known[0], spec=spec)
+    source.warn(groups, f"this pod fills no group's place; add {_PREFIX}task-group-name")
+    # Outside the minimum it would wait for the members, and it may be the one to create them.
+    return Gang(role=_UNGROUPED.name, spec=replace(spec, roles=(*spec.roles, _UNGROUPED)))
 
 
 def _policy(mark: Mark | None) -> PodGroupSpec:
