@@ -17,6 +17,7 @@ from muster.engine.planner import Plan, Planner, keep_nominations
 from muster.engine.pod import Pod, Seat, is_stuck
 from muster.engine.prospects import Prospects
 from muster.engine.queues import Queue
+from muster.engine.shortlist import Shortlist
 from muster.engine.waitlist import Waitlist
 from muster.engine.world import World
 
@@ -37,6 +38,8 @@ class Admission:
         self._reopened: dict[Queue, list[Kind]] = {}
         self._swept: set[Queue] = set()
         self._last_granted: Resources = {}
+        self._seats_granted = 0
+        self._shortlists: dict[Demand, Shortlist | None] = {}
 
     def run(self) -> None:
         self._prospects = Prospects(self._world, self._gatherings)
@@ -88,6 +91,7 @@ class Admission:
         self._prospects.freed_nodes |= ledger.freed_nodes
         self._prospects.pods_moved |= ledger.pods_moved
         self._prospects.refresh()
+        self._shortlists.clear()
         ledger.freed_queues.clear()
         ledger.applications.opened.clear()
         ledger.freed_nodes.clear()
@@ -164,7 +168,7 @@ class Admission:
                 node = self._world.nodes.by_name.get(ask.pods[0].only_node)
                 self._grant(ask, [node])
                 return None
-            plan, options = self.plan(ask.seats, ask.demand, respected)
+            plan, options = self._from_shortlist(ask) or self.plan(ask.seats, ask.demand, respected)
             if plan and gathering and gathering.tentative:
                 return self._root
             if plan:
@@ -180,6 +184,23 @@ class Admission:
         if not kind.insistent:
             return next(iter(lacking), self._root)
         return self._gather(ask, gathering, lacking)
+
+    def _from_shortlist(self, ask: Ask) -> tuple[Plan, int] | None:
+        demand = ask.demand
+        if ask.owner or demand.social or ask.kind.terms.repelled_by or self._gatherings.on_nodes:
+            return None
+        if demand not in self._shortlists:
+            self._shortlists[demand] = None  # ranking pays only from the second pod of a shape
+            return None
+        shortlist = self._shortlists[demand]
+        if shortlist is None:
+            planner = self.planners(demand, None)[0]
+            shortlist = Shortlist(planner, ask.seats[0].shape, self._seats_granted)
+            self._shortlists[demand] = shortlist
+        index = shortlist.best()
+        if index is None or self._world.ledger.neighbours.repelling(ask.seats[0]):
+            return None
+        return [index], shortlist.options(self._seats_granted)
 
     def _awaits_victims(self, gathering: Gathering) -> bool:
         now = self._world.clock.now
@@ -280,13 +301,14 @@ class Admission:
 
     def _grant(self, ask: Ask, nodes: Sequence[Node | None], options: int = 0) -> None:
         self._last_granted = ask.demand.total
+        self._seats_granted += len(nodes)
         self._waitlist.withdraw(ask)
         self._shares.served(ask.queue)
         if ask.owner:
             seats, ask.seats = ask.seats, ()
             ask.owner.granted(seats, nodes)
             return
-        pod = ask.pods[0]
+        (pod,) = ask.pods
         pod.ask = None
         self._launcher.grant(pod, ask.queue, nodes[0])
         contested = bool(self._gatherings.on_nodes) and self._gatherings.touches(

@@ -1,6 +1,5 @@
 """Applications that have something admitted, and their StateAware state."""
 
-from collections import Counter
 from functools import partial
 
 from muster.engine.clock import Clock
@@ -14,7 +13,7 @@ class Application:
     def __init__(self, key: str) -> None:
         self.key = key
         self.charges = 0
-        self.used: Counter[str] = Counter()
+        self.used: dict[str, int] = {}
         self.first: Pod | None = None
         self.starting_in: Queue | None = None
 

@@ -225,12 +225,13 @@ class Launcher:
         self._close(launch)
         for pod in launch.pods:
             pod.launch = None
+            self._lift(pod, len(launch.pods) - 1)
             if not pod.reservation:
                 pod.floor = None
-            if not (pod.group or pod.reservation):
+            if pod.group or pod.reservation:
+                self._world.touch(pod)
+            else:
                 self.pressing.discard(pod)
-            self._lift(pod, len(launch.pods) - 1)
-            self._world.touch(pod)
 
     def _close(self, launch: Launch) -> None:
         del self.launches[launch]

@@ -1,6 +1,5 @@
 """One account of quota and node room. A decision counts here from the moment it is made."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from muster.api.quantity import Resources
@@ -90,10 +89,13 @@ class Ledger:
         """Whether its node now lacks the room that was planned for it."""
         if pod.charge is None or pod.charge.node is None:
             return False
+        node, free = pod.charge.node, self.nodes.free
+        room = {name: free[name].item(node.index) for name in pod.requests}
+        if min(room.values()) >= 0:
+            return False
         priority = pod.shape.priority if pod.shape.traits.may_preempt else None
-        tallies = (self.nodes.free, *self.nodes.preemptible(priority))
-        node = pod.charge.node
-        room = {name: sum(t[name][node.index] for t in tallies) for name in pod.requests}
+        for tally in self.nodes.preemptible(priority):
+            room = {name: amount + tally[name][node.index] for name, amount in room.items()}
         for other in node.pods.keys() & self.undersized:
             for name in room.keys() & other.charge.requests.keys():
                 room[name] += other.charge.requests[name] - other.requests.get(name, 0)
@@ -127,14 +129,13 @@ class Ledger:
         if queue is None:
             return
         self.changes += 1
-        counters = [queue.own, *(level.used for level in queue.path)]
+        counters: list[dict[str, int]] = [level.used for level in queue.path]
         if application:
             counters.append(application.used)
             for level in queue.path:
-                _add(level.applications, application.key, sign)
-        for name, amount in charge.requests.items():
-            for counter in counters:
-                _add(counter, name, sign * amount)
+                _add(level.applications, {application.key: 1}, sign)
+        for counter in counters:
+            _add(counter, charge.requests, sign)
         if sign > 0:
             queue.charged[pod] = None
         else:
@@ -166,9 +167,9 @@ class Ledger:
                 self.fixed_version += 1
 
 
-def _add(counter: Counter[str], name: str, amount: int) -> None:
-    total = counter.get(name, 0) + amount
-    if total:
-        counter[name] = total
-    else:
-        counter.pop(name, None)
+def _add(counter: dict[str, int], amounts: Resources, sign: int) -> None:
+    for name, amount in amounts.items():
+        if total := counter.get(name, 0) + sign * amount:
+            counter[name] = total
+        else:
+            counter.pop(name, None)

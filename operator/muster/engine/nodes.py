@@ -57,9 +57,9 @@ class Node:
     def accepts(self, rules: NodeRules, passing: bool = True) -> bool:
         return (
             self.present
-            and self.selected_by(rules)
-            and self.tolerated_by(rules, passing)
-            and self.reaches_volumes(rules)
+            and (not (rules.labels or rules.affinity) or self.selected_by(rules))
+            and (not self.taints or self.tolerated_by(rules, passing))
+            and (not rules.volumes or self.reaches_volumes(rules))
         )
 
 
@@ -77,7 +77,7 @@ class Tally(dict[str, Amounts]):
         for name, amount in resources.items():
             if name not in self:
                 self[name] = self[name]
-            self[name][index] += sign * amount
+            self[name].data[index] += sign * amount  # a memoryview is faster for one element
 
     def grow(self, size: int) -> None:
         for name, amounts in self.items():

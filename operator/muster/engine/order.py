@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 from muster.api.quantity import Resources
@@ -24,6 +25,7 @@ def position_in_queue(ask: Ask) -> Position:
 class Shares:
     def __init__(self, world: World) -> None:
         self._world = world
+        self._pools: dict[Queue, Resources] = {}  # what siblings share; kept until `forget`
         self._turns = itertools.count(1)
 
     def served(self, queue: Queue) -> None:
@@ -35,28 +37,39 @@ class Shares:
     def of_queue(self, queue: Queue, covered: bool = True) -> Position:
         """Queues under their guarantee first, then by weighted dominant share of what is spare."""
         guaranteed, used = queue.policy.guaranteed, queue.used
-        filled = max((used[n] / amount for n, amount in guaranteed.items() if amount), default=1)
-        if filled < 1 and covered:
-            return (0, filled, queue.turn)
+        if guaranteed and covered:
+            filled = max((used[n] / whole for n, whole in guaranteed.items() if whole), default=1)
+            if filled < 1:
+                return (0, filled, queue.turn)
         share = self._dominant(used, guaranteed, queue.parent or queue)
         return (1, share / queue.policy.weight, queue.turn)
 
     def of_own_pods(self, queue: Queue) -> Position:
-        return (1, self._dominant(queue.own, {}, queue), queue.own_turn)
+        own = queue.used - sum((child.used for child in queue.children.values()), Counter[str]())
+        return (1, self._dominant(own, {}, queue), queue.own_turn)
 
     def of_line(self, line: Line) -> Position:
-        application = self._world.ledger.applications.running.get(line.lane)
+        application = line.lane and self._world.ledger.applications.running.get(line.lane)
         share = self._dominant(application.used, {}, line.level.queue) if application else 0
         return (-line.kind.demand.priority, share, *line.head()[0])
 
+    def forget(self) -> None:
+        self._pools.clear()
+
     def _dominant(self, used: Mapping[str, int], free_of_charge: Resources, pool: Queue) -> float:
-        total = self._world.nodes.total
+        wholes = self._pools.get(pool)
+        if wholes is None:
+            wholes = self._pools[pool] = {n: t for n, t in self._world.nodes.total.items() if t}
+            for level in pool.path:
+                for name, limit in level.policy.max.items():
+                    if limit:
+                        wholes[name] = min(wholes.get(name, limit), limit)
         share = 0.0
         for name, amount in used.items():
-            whole = total.get(name) or math.inf
-            for level in pool.path:
-                whole = min(whole, level.policy.max.get(name) or math.inf)
-            share = max(share, (amount - free_of_charge.get(name, 0)) / whole)
+            if free_of_charge:
+                amount -= free_of_charge.get(name, 0)
+            if name in wholes and amount / wholes[name] > share:
+                share = amount / wholes[name]
         return share
 
 
@@ -66,6 +79,7 @@ class Walk:
     def __init__(self, backlog: Backlog, shares: Shares) -> None:
         self._backlog = backlog
         self._shares = shares
+        shares.forget()
         self._additions = backlog.additions
         self._uncovered: set[Level] = set()  # their next ask wants nothing that is guaranteed
         self._children: dict[Level, list[tuple[Position, str, Level]]] = {}
@@ -85,13 +99,18 @@ class Walk:
             children = {child for kind in _common(opens) for child in level.below.get(kind, ())} | (
                 {level} if level.lines else set()
             )
-            heap = [(self._share(level, child), child.queue.name, child) for child in children]
+            heap = [
+                (self._share(level, child) if len(children) > 1 else (1,), child.queue.name, child)
+                for child in children
+            ]
             heapq.heapify(heap)
             self._children[level] = heap
         while heap:
             share, name, child = heap[0]
-            if len(heap) > 1 and (current := self._share(level, child)) != share:
-                heapq.heapreplace(heap, (current, name, child))
+            # A share changes only when its queue is served, which also gives it a new turn.
+            turn = level.queue.own_turn if child is level else child.queue.turn
+            if len(heap) > 1 and share[2] != turn:
+                heapq.heapreplace(heap, (self._share(level, child), name, child))
                 continue
             if child is level:
                 ask = self._first_own(level, opens)
@@ -99,6 +118,7 @@ class Walk:
                 ask = self._first(child, (*opens, child.open)) if child.open else None
             if ask and share[0] == 0 and len(heap) > 1 and not _is_covered(ask, child.queue):
                 self._uncovered.add(child)
+                heapq.heapreplace(heap, (self._share(level, child), name, child))
             elif ask:
                 return ask
             else:
@@ -119,12 +139,15 @@ class Walk:
             self._lines[level] = heap
         while heap:
             position, number, line = heap[0]
-            if not line or not all(line.kind in kinds for kinds in opens):
-                heapq.heappop(heap)
-            elif len(heap) > 1 and (current := self._shares.of_line(line)) != position:
-                heapq.heapreplace(heap, (current, number, line))
+            kind = line.kind
+            for kinds in opens:
+                if kind not in kinds or not line:
+                    heapq.heappop(heap)
+                    break
             else:
-                return line.head()[1]
+                if len(heap) == 1 or (current := self._shares.of_line(line)) == position:
+                    return line.head()[1]
+                heapq.heapreplace(heap, (current, number, line))
         return None
 
 

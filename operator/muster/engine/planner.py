@@ -47,11 +47,15 @@ class Planner:
     def best(self, shape: Shape, indexes: Indexes, room: Room, now: Room | None = None) -> int:
         """The most wanted of these nodes; cheaper than ranking them all."""
         keys = self._keys(shape, indexes, room, now)
-        remaining = np.arange(len(indexes))
-        for key in reversed(keys):
-            values = key[remaining]
-            remaining = remaining[values == values.min()]
-        return int(indexes[remaining[0]])
+        while len(keys) > 1:
+            strongest = keys.pop()
+            tied = strongest == strongest.min()
+            indexes, keys = indexes[tied], [key[tied] for key in keys]
+        return int(indexes[keys[0].argmin()])
+
+    def ranked(self, shape: Shape, indexes: Indexes) -> Indexes:
+        ranked: Indexes = indexes[np.lexsort(self._keys(shape, indexes, self.room, None))]
+        return ranked
 
     def plan(self, seats: Sequence[Seat]) -> Plan | None:
         groups: dict[Shape, list[int]] = {}
@@ -121,10 +125,11 @@ class Planner:
         nodes = self.ledger.nodes
         needs = [(name, amount) for name, amount in shape.requests.items() if name != "pods"]
         needs = needs or [("pods", 1)]
-        keys: list[NDArray[Any]] = [
-            np.add.reduce([room[name][indexes] / amount for name, amount in needs])
-        ]
-        if not any("/" in name for name in shape.requests):
+        emptiness = room[needs[0][0]][indexes] * (1 / needs[0][1])
+        for name, amount in needs[1:]:
+            emptiness += room[name][indexes] * (1 / amount)
+        keys: list[NDArray[Any]] = [emptiness]
+        if any(map(_is_device, nodes.total)) and not any(map(_is_device, shape.requests)):
             keys.append(nodes.column("devices", _has_devices)[indexes])
         if shape.traits.preferred:
             keys.append(-nodes.preference(shape.traits.preferred)[indexes])
@@ -208,8 +213,12 @@ def add_room(room: Room, pods: Iterable[Pod]) -> None:
                 room[name][pod.charge.node.index] += pod.requests[name]
 
 
+def _is_device(name: str) -> bool:
+    return "/" in name
+
+
 def _has_devices(node: Node) -> bool:
-    return any("/" in name for name in node.allocatable)
+    return any(map(_is_device, node.allocatable))
 
 
 def _copy(room: Room) -> Room:

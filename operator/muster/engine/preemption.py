@@ -107,6 +107,7 @@ class Preemptor:
 
     def _round(self, restarted: bool) -> bool:
         planned, departures = False, None
+        self._shares.forget()
         # Those that failed take their turn again only once all the others have had theirs.
         skipped, self._failed = self._failed, set()
         self._explainer.hindrances.clear()

@@ -39,14 +39,12 @@ class Prospects:
 
     def closed(self, kind: Kind, level: Queue, ask: Ask | None = None) -> bool:
         """Whether this level refuses the kind for a reason that waiting for room cannot mend."""
-        policy, total = level.policy, kind.demand.total
-        return (
-            policy.paused
-            or any(total.get(name, 0) > limit for name, limit in policy.max.items())
-            or (
-                kind.terms.new_application
-                and bool(self._gatherings.application_refusal(level, ask))
-            )
+        total = kind.demand.total
+        for name, limit in level.policy.max.items():
+            if total.get(name, 0) > limit:
+                return True
+        return level.policy.paused or (
+            kind.terms.new_application and bool(self._gatherings.application_refusal(level, ask))
         )
 
     def may_fit_nodes(self, kind: Kind, rank: Rank) -> bool:

@@ -27,7 +27,6 @@ class Queue:
         self.children: dict[str, Queue] = {}
         self.path: tuple[Queue, ...] = (self,)  # itself, then its ancestors; without the root
         self.used: Counter[str] = Counter()  # by its own pods and all below it
-        self.own: Counter[str] = Counter()
         self.applications: Counter[str] = Counter()  # charges of each running application
         self.turn = self.own_turn = 0  # when it, and its own pods, were last served
         self.charged: dict[Any, None] = {}  # its own pods and placeholders

@@ -1,0 +1,188 @@
+"""The engine alone, on generated facts. Times are CPU seconds of this process."""
+
+import gc
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterable
+
+from muster.api import crds, names, objects
+from muster.api.duration import format_time
+from muster.engine.decisions import Evict, Lift
+from muster.engine.engine import Engine
+from muster.engine.settings import Settings
+
+NODES, QUEUES, PODS, SHAPES = 5000, 1000, 100_000, 200
+_START = 1_800_000_000.0
+_NAMESPACE = "bench"
+_GATE = (objects.Named(names.GATE),)
+
+
+class Rig:
+    """An engine with 40 parents of 24 queues each, and a scheduler that binds as planned."""
+
+    def __init__(self, node_cpu: int = 64, limited: bool = False) -> None:
+        self.engine = Engine(Settings())
+        self.now = _START
+        self.random = random.Random(1)
+        self.views: dict[str, objects.Pod] = {}
+        self.evictions = 0
+        self.leaves: list[str] = []
+        self.running: list[str] = []
+        self._node_cpu = node_cpu
+        metadata = objects.Metadata(_NAMESPACE, labels={names.MANAGED_LABEL: "true"})
+        self.engine.set_namespace(_NAMESPACE, objects.Object(metadata))
+        for index in range(QUEUES):
+            parent = f"q{index - index % 25}" if index % 25 else None
+            limit = {"cpu": 6 if parent else 100} if limited else {"cpu": 1_000_000}
+            self.queue(f"q{index}", crds.QueueSpec(parent=parent, max=dict(limit)))
+            self.leaves += [f"q{index}"] if parent else []
+
+    def queue(self, name: str, spec: crds.QueueSpec) -> None:
+        self.engine.set_queue(name, crds.Queue(objects.Metadata(name), spec))
+
+    def add_nodes(self) -> None:
+        amounts = {"cpu": str(self._node_cpu), "memory": "512Gi", "pods": "110"}
+        for index in range(NODES):
+            metadata = objects.Metadata(f"n{index}", labels={"pool": f"p{index % 4}"})
+            view = objects.Node(metadata, status=objects.NodeStatus(dict(amounts)))
+            self.engine.set_node(metadata.name, view)
+
+    def add_pod(self, shape: int, queue: str = "", group: str = "", cpu: str = "") -> None:
+        name = f"p{len(self.views)}"
+        labels = {
+            names.QUEUE_LABEL: queue or self.random.choice(self.leaves),
+            names.APPLICATION_LABEL: name,
+            names.STATE_AWARE_LABEL: "false",
+        } | ({names.POD_GROUP_LABEL: group} if group else {})
+        requests = {"cpu": cpu or f"{1000 + shape % 20 * 100}m", "memory": f"{512 + shape}Mi"}
+        spec = objects.PodSpec(
+            containers=(objects.Container(resources=objects.ResourceRequirements(dict(requests))),),
+            node_selector={"pool": f"p{shape % 4}"} if shape % 5 == 1 else {},
+            scheduling_gates=_GATE,
+            restart_policy="Never",
+        )
+        created = format_time(self.now)
+        metadata = objects.Metadata(
+            name, namespace=_NAMESPACE, uid=name, creation_timestamp=created, labels=labels
+        )
+        self.views[metadata.key] = objects.Pod(metadata, spec)
+        self.engine.set_pod(metadata.key, self.views[metadata.key])
+
+    def add_backlog(self, pods: int, shapes: int) -> None:
+        for index in range(pods):
+            self.add_pod(index % shapes)
+
+    def add_gang(self, name: str, size: int, queue: str, cpu: str) -> None:
+        metadata = objects.Metadata(name, namespace=_NAMESPACE, uid=name)
+        self.engine.set_pod_group(
+            metadata.key, crds.PodGroup(metadata, crds.PodGroupSpec(queue, size))
+        )
+        for _ in range(size):
+            self.add_pod(0, queue, name, cpu)
+
+    def decide(self) -> list[Lift]:
+        """Step, confirming every write, until nothing more is decided."""
+        lifts = []
+        while decisions := self.engine.step(self.now):
+            for decision in decisions:
+                self.engine.confirm(decision)
+                self.evictions += isinstance(decision, Evict)
+                if isinstance(decision, Lift):
+                    lifts.append(decision)
+        return lifts
+
+    def bind(self, lifts: Iterable[Lift]) -> None:
+        for lift in lifts:
+            view = self.views[lift.pod.key]
+            spec = objects.PodSpec(
+                view.spec.containers,
+                node_name=lift.node,
+                node_selector=view.spec.node_selector,
+                restart_policy="Never",
+            )
+            self.engine.set_pod(lift.pod.key, objects.Pod(view.metadata, spec))
+            self.running.append(lift.pod.key)
+
+    def settle(self) -> int:
+        admitted = 0
+        while lifts := self.decide():
+            admitted += len(lifts)
+            self.bind(lifts)
+        return admitted
+
+
+def _timed(action: Callable[[], object]) -> float:
+    gc.collect()
+    gc.freeze()  # as the operator does with what it has listed
+    started = time.process_time()
+    action()
+    spent = time.process_time() - started
+    gc.unfreeze()
+    return spent
+
+
+def admissions_per_second(pods: int = PODS, shapes: int = SHAPES) -> float:
+    """The whole backlog is admitted when the nodes arrive; taking in the bindings is not timed."""
+    rig = Rig()
+    rig.add_backlog(pods, shapes)
+    rig.decide()
+    rig.add_nodes()
+    spent, lifts = 0.0, []
+    while len(rig.running) < pods:
+        spent += _timed(lambda: lifts.extend(rig.decide()))
+        assert lifts
+        rig.bind(lifts)
+        lifts.clear()
+    return pods / spent
+
+
+def gang_milliseconds() -> float:
+    """From the arrival of a gang of 1,000 to its lifts, on a half-full cluster with a backlog."""
+    rig = Rig()
+    rig.add_nodes()
+    rig.add_backlog(PODS // 2, SHAPES)
+    rig.settle()
+    rig.queue("full", crds.QueueSpec(max={"cpu": 3}))
+    for index in range(PODS):
+        rig.add_pod(index % SHAPES, "full")
+    rig.settle()
+    rig.add_gang("gang", 1000, rig.leaves[0], "8")
+    lifts: list[Lift] = []
+    spent = _timed(lambda: lifts.extend(rig.decide()))
+    assert len(lifts) == 1000
+    return 1000 * spent
+
+
+def preemption_milliseconds() -> float:
+    """Choosing victims for a gang of 64 on a cluster that borrowers have filled."""
+    rig = Rig(node_cpu=16)
+    rig.add_nodes()
+    rig.add_backlog(PODS + 45_000, SHAPES)
+    rig.settle()
+    rig.queue("owner", crds.QueueSpec(guaranteed={"cpu": 512}))
+    rig.add_gang("gang", 64, "owner", "8")
+    rig.decide()
+    rig.now += 40
+    spent = _timed(rig.decide)
+    assert rig.evictions >= 64
+    return 1000 * spent
+
+
+def event_microseconds(backlog: int, shapes: int, limited: bool, overdue: bool = False) -> float:
+    """One pod ends and one arrives, with all that follows, while nodes or quotas are full."""
+    rig = Rig(node_cpu=3, limited=limited)
+    rig.add_nodes()
+    rig.add_backlog(backlog + (2500 if limited else 6500), shapes)
+    rig.settle()
+    rig.now += 400 if overdue else 0
+    rig.settle()
+
+    def events() -> None:
+        for _ in range(100):
+            rig.engine.set_pod(rig.running.pop(rig.random.randrange(len(rig.running))), None)
+            rig.settle()
+            rig.add_pod(rig.random.randrange(shapes))
+            rig.settle()
+
+    return statistics.median(_timed(events) for _ in range(3)) / 200 * 1e6
