@@ -160,6 +160,7 @@ def preemption_milliseconds() -> float:
     rig.add_nodes()
     rig.add_backlog(PODS + 45_000, SHAPES)
     rig.settle()
+    rig.now += 200  # past the alarms that the set-up left behind
     rig.queue("owner", crds.QueueSpec(guaranteed={"cpu": 512}))
     rig.add_gang("gang", 64, "owner", "8")
     rig.decide()

@@ -1,6 +1,7 @@
 """Turns each decision into a write, and tells the engine how it went."""
 
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -8,6 +9,7 @@ import msgspec
 
 from muster.api import names
 from muster.api.duration import format_time
+from muster.controller import metrics
 from muster.controller.placeholders import placeholder_manifest, priority_class
 from muster.controller.reports import Reports
 from muster.controller.statuses import Statuses, holder_status, resource_path
@@ -124,6 +126,9 @@ class Actions:
         try:
             if pod.gated and not pod.gone:
                 await pods.lift_gate(self._client, pod, marks if queue else {})
+                if queue:
+                    metrics.LIFT_LAG.observe(time.time() - pod.admitted_at)
+                    metrics.WAIT.observe(max(time.time() - pod.created, 0))
         except ApiError as error:
             if not (_if_passing(error) or pods.is_gone(error)):
                 self._reports.events.append(Notice(pod, "LiftRefused", error.message, warning=True))
@@ -159,6 +164,7 @@ class Actions:
         pod = decision.pod
         if pod.evicted and not pod.finished:
             await pods.evict(self._client, pod)
+            metrics.EVICTIONS.labels(pod.admitted_queue, decision.reason).inc()
             self._reports.events.append(
                 Notice(pod, decision.reason, decision.message, warning=True)
             )

@@ -1,20 +1,25 @@
 """What the holder of the Lease does: watch events in, one engine, writes out."""
 
 import asyncio
+import gc
 import logging
 import math
 import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from prometheus_client import REGISTRY
+
 from muster.api import objects
 from muster.api.yunikorn import read_namespace_queue
+from muster.controller import metrics
 from muster.controller.actions import Actions
 from muster.controller.dialects.mirrors import Mirrors
 from muster.controller.options import Options
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
 from muster.engine.engine import Engine
+from muster.engine.recount import recount
 from muster.kube.client import Client, api_path
 from muster.kube.lease import Lease
 from muster.kube.watch import Watch
@@ -26,6 +31,8 @@ T = TypeVar("T", bound=objects.Object)
 # After a step this slow, rest as long again, so that events are taken in batches.
 _SLOW_STEP = 0.005
 _LONGEST_REST = 0.25
+_LONGEST_SILENCE = 180.0
+_STEP_AT_LEAST_EVERY = 60.0
 
 
 class Leader:
@@ -44,6 +51,8 @@ class Leader:
         self._resources = Resources(engine, client, self.reports, wake)
         self._dialects = options.dialects
         self._mirrors = Mirrors(client, self.writes, options.dialects, self._is_managed)
+        self._recount_interval = options.recount_interval
+        self._stepped_at = 0.0
         self.admitting = False
         self.watches: list[Watch[Any]] = []
         self._follow("v1", "pods", objects.Pod, self._set_pod)
@@ -79,16 +88,32 @@ class Leader:
             for task in tasks:
                 task.cancel()
 
+    def problem(self) -> str | None:
+        """Say why a restart would help, if it would."""
+        if not self.admitting:
+            return None
+        if time.monotonic() - self._stepped_at > _LONGEST_SILENCE:
+            return "the engine's loop has stopped"
+        silent = next((watch for watch in self.watches if watch.silence > _LONGEST_SILENCE), None)
+        return f"no answer to the watch of {silent.path}" if silent else None
+
     async def _admit(self) -> None:
+        gc.disable()  # all that is listed stays, so collecting meanwhile only costs time
         # A ledger built from half the facts would admit too much.
         await self._resources.listed.wait()
         for watch in self.watches:
             await watch.listed.wait()
         self._step()
+        gc.freeze()
+        gc.enable()
         self.admitting = True
+        metrics.LEADER.set(1)
+        REGISTRY.register(metrics.QueueCollector(self.engine, self.reports))
+        REGISTRY.register(metrics.WriteCollector(self._client, self.writes))
         log.info("listed %d pods; admitting", len(self.engine.world.pods))
         async with asyncio.TaskGroup() as group:
-            group.create_task(self.reports.run())
+            group.create_task(self.reports.run(self._catch_up))
+            group.create_task(self._recount())
             await self._step_when_woken()
 
     async def _step_when_woken(self) -> None:
@@ -98,15 +123,43 @@ class Leader:
             if self.engine.next_alarm < alarm_at or alarm_at <= time.time():
                 if alarm:
                     alarm.cancel()
-                alarm_at = min(self.engine.next_alarm, time.time() + 60)
+                alarm_at = min(self.engine.next_alarm, time.time() + _STEP_AT_LEAST_EVERY)
                 alarm = loop.call_later(alarm_at - time.time() + 0.002, self._woken.set)
             await self._woken.wait()
             spent = self._step()
             if spent > _SLOW_STEP:
                 await asyncio.sleep(min(spent, _LONGEST_REST))
 
+    async def _recount(self) -> None:
+        """Check what the watches know against the cluster, and the totals against the pods."""
+        while True:
+            await asyncio.sleep(self._recount_interval)
+            lag = min(self._recount_interval, 10.0)
+            checks = await asyncio.gather(
+                *(w.verify(lag) for w in self.watches), return_exceptions=True
+            )
+            for watch, drift in zip(self.watches, checks, strict=True):
+                if isinstance(drift, BaseException):
+                    log.warning("cannot recount %s: %s", watch.path, drift)
+                    continue
+                metrics.DRIFT.labels(watch.path.rpartition("/")[2]).inc(drift)
+                if drift:
+                    log.warning("recount: %d objects in %s were out of date", drift, watch.path)
+            self._step()
+            totals = recount(self.engine.world)
+            for line in totals:
+                log.warning("recount: %s", line)
+            metrics.DRIFT.labels("ledger").inc(len(totals))
+            metrics.RECOUNTS.inc()
+            self._woken.set()
+
+    def _catch_up(self) -> None:
+        if self._woken.is_set():
+            self._step()
+            self._woken.set()  # the loop must still set its alarm
+
     def _step(self) -> float:
-        started = time.monotonic()
+        started = self._stepped_at = time.monotonic()
         self._woken.clear()
         for decision in self.engine.step(time.time()):
             self._actions.carry_out(decision)

@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Awaitable, Sequence
 
+from muster.api.logs import configure_logging
 from muster.controller.leader import Leader
 from muster.controller.options import Options, parse_options
 from muster.controller.probes import serve_probes
@@ -17,14 +18,10 @@ from muster.kube.lease import Lease
 
 log = logging.getLogger(__name__)
 
-_LONGEST_SILENCE = 180.0
-
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = parse_options(argv)
-    logging.basicConfig(
-        level=options.log_level.upper(), format="%(asctime)s %(levelname)s %(message)s"
-    )
+    configure_logging(options.log_level, options.log_format)
     if options.log_level != "debug":
         logging.getLogger("kopf").setLevel(logging.WARNING)
     try:
@@ -43,16 +40,12 @@ async def _operate(options: Options) -> str | None:
     async with Client(Credentials(), "muster-operator") as client:
         leader = Leader(client, lease, options)
 
-        def unhealthy() -> str | None:
-            silent = [w.path for w in leader.watches if w.silence > _LONGEST_SILENCE]
-            return f"no answer to the watch of {silent[0]}" if leader.admitting and silent else None
-
         def unready() -> str | None:
             if lease.held:
-                return unhealthy() if leader.admitting else "listing the cluster"
+                return leader.problem() if leader.admitting else "listing the cluster"
             return None if lease.holder else "looking for the Lease"
 
-        checks = {"/healthz": unhealthy, "/readyz": unready}
+        checks = {"/healthz": leader.problem, "/readyz": unready}
         async with serve_probes(options.host, options.port, checks), lease.campaign():
             await _first(lease.wait_until(held=True), stop.wait())
             if stop.is_set():

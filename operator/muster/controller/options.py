@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from muster.api import logs
 from muster.api.crds import QueueSpec
 from muster.api.duration import DurationError, parse_duration
 from muster.engine.settings import QueuePolicy, Settings
@@ -23,7 +24,9 @@ class Options:
     status_delay: float
     status_writes_per_second: int
     dialects: frozenset[str]
+    recount_interval: float
     log_level: str
+    log_format: str
 
 
 def parse_options(argv: Sequence[str] | None = None) -> Options:
@@ -34,7 +37,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
     )
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="address of the probes")
-    add("--port", type=int, default=8080, help="HTTP port for /healthz and /readyz")
+    add("--port", type=int, default=8080, help="HTTP port for /healthz, /readyz and /metrics")
     add("--namespace", default="muster-system", help="namespace of the Lease; never managed")
     add("--queue-defaults", type=_queue_defaults, default="{}", help="a Queue spec, as JSON")
     add("--manage-all-namespaces", action="store_true", help="and not only labelled ones")
@@ -57,8 +60,10 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         default=[],
         help="another batch system whose objects and annotations are read; repeatable",
     )
-    levels = ("debug", "info", "warning", "error")
-    add("--log-level", type=str.lower, choices=levels, default="info", help="least level logged")
+    add("--observe", action="store_true", help="report usage; gate, hold and evict nothing")
+    add("--recount-interval", type=_duration, default="10m", help="to check the ledger")
+    add("--log-level", type=str.lower, choices=logs.LEVELS, default="info", help="least logged")
+    add("--log-format", choices=logs.FORMATS, default="text", help="of each line")
     flags = parser.parse_args(argv)
     if flags.status_writes_per_second < 1:
         parser.error("--status-writes-per-second must be at least 1")
@@ -69,6 +74,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
             excluded_namespaces=frozenset(
                 {"kube-system", flags.namespace, *flags.excluded_namespace}
             ),
+            observe=flags.observe,
             nominate=flags.nominate,
             isolate_faults=True,
             bind_timeout=flags.bind_timeout,
@@ -81,7 +87,9 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         status_delay=flags.status_delay,
         status_writes_per_second=flags.status_writes_per_second,
         dialects=frozenset(flags.dialect),
+        recount_interval=max(flags.recount_interval, 1.0),
         log_level=flags.log_level,
+        log_format=flags.log_format,
     )
 
 

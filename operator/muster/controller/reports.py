@@ -40,6 +40,7 @@ class Reports:
         self._client = client
         self._writes = writes
         self._per_second = per_second
+        self._budget = float(per_second * _BURST_SECONDS)
         self.statuses = Statuses(client)
         self.conditions = PodConditions(engine, client, delay)
         self.events: deque[Notice] = deque(maxlen=_MOST_EVENTS)
@@ -53,24 +54,29 @@ class Reports:
         self._changed = True
         self.conditions.note_change()
 
-    async def run(self) -> None:
-        burst = self._per_second * _BURST_SECONDS
-        budget = float(burst)
-        ticks = itertools.count()
-        while True:
+    async def run(self, catch_up: Callable[[], None]) -> None:
+        """`catch_up` steps the engine if it has facts that it has not yet acted on."""
+        for tick in itertools.count():
             await asyncio.sleep(_TICK)
-            budget = min(budget + self._per_second * _TICK, burst)
-            if self._changed and time.monotonic() >= self._survey_after:
-                self._survey()
-            room = int(min(budget, burst - self._writes.counts[Urgency.REPORT]))
-            sources = deque(
-                (self._status_reports(), self.conditions.reports(), self._event_reports())
+            catch_up()
+            try:
+                self._spend(tick)
+            except Exception:  # a report must never stop admission
+                log.exception("cannot prepare reports")
+
+    def _spend(self, tick: int) -> None:
+        burst = self._per_second * _BURST_SECONDS
+        self._budget = min(self._budget + self._per_second * _TICK, burst)
+        if self._changed and time.monotonic() >= self._survey_after:
+            self._survey()
+        room = max(int(min(self._budget, burst - self._writes.counts[Urgency.REPORT])), 0)
+        sources = deque((self._status_reports(), self.conditions.reports(), self._event_reports()))
+        sources.rotate(tick)  # with a budget of one, each still gets its turn
+        for key, tenant, send in itertools.islice(_in_turn(sources), room):
+            self._budget -= 1
+            self._writes.submit(
+                Write(key, tenant, Urgency.REPORT, send, partial(_log_refusal, key))
             )
-            sources.rotate(next(ticks))  # with a budget of one, each still gets its turn
-            for key, tenant, send in itertools.islice(_in_turn(sources), room):
-                budget -= 1
-                done = partial(_log_refusal, key)
-                self._writes.submit(Write(key, tenant, Urgency.REPORT, send, done))
 
     def _survey(self) -> None:
         started = time.monotonic()

@@ -60,7 +60,7 @@ class EvictionPlanner:
         return None if self._quota_lacks(selection) else self._plan(selection.pods)
 
     def choose(self, units: Sequence[Unit]) -> tuple[Selection, Plan] | None:
-        self._units = units
+        self._units, self._by_node, self._for_quota = units, {}, []
         levels = {level for level, _ in self._short_quota}
         for unit in units:
             for index in {p.charge.node.index for p in unit.pods if p.charge and p.charge.node}:

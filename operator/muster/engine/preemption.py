@@ -196,7 +196,8 @@ class Preemptor:
         selection, plan = planner.nothing, planner.fits(planner.nothing)
         if plan is None:
             victims = Victims(world, self._holders, departures, ask)
-            found = planner.choose(victims.units(entitled_at, self._spared))
+            choices = map(planner.choose, victims.batches(entitled_at, self._spared))
+            found = next(filter(None, choices), None)
             self._examined += victims.examined
             if found is None:
                 self._explainer.hindrances[ask.queue, ask.demand] = planner.hindrance()

@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from muster.api.quantity import Resources
 from muster.engine.asks import Ask
 from muster.engine.gang import Gang
 from muster.engine.holders import Holders
 from muster.engine.nodes import Node
+from muster.engine.planner import Planner
 from muster.engine.pod import Placeholder, Pod, Stage, is_stuck
 from muster.engine.queues import Queue
 from muster.engine.world import World
+
+_MANY = 2000
+_PROMISING_NODES = 100  # beyond two for each seat
 
 
 class Cost(NamedTuple):
@@ -85,21 +91,65 @@ class Victims:
         self._ask = ask
         self.examined = 0
 
-    def units(self, entitled_at: Queue | None, spared: Mapping[Pod, float]) -> list[Unit]:
-        """`entitled_at` is the lowest level within whose guarantee the ask fits."""
+    def batches(
+        self, entitled_at: Queue | None, spared: Mapping[Pod, float]
+    ) -> Iterator[list[Unit]]:
+        """Yield those on the most promising nodes if there are many, and then all.
+
+        `entitled_at` is the lowest level within whose guarantee the ask fits.
+        """
+        sources = {
+            queue: (guards, highest) for queue, guards, highest in self._sources(entitled_at)
+        }
+        pods = [
+            pod
+            for queue, (_, highest) in sources.items()
+            for pod in queue.charged
+            if pod.shape.priority <= highest
+        ]
+        self.examined += len(pods)
+        if len(pods) > _MANY:
+            yield self._units(self._on_promising_nodes(pods), sources, spared)
+        yield self._units(pods, sources, spared)
+
+    def _on_promising_nodes(self, pods: list[Pod]) -> list[Pod]:
+        ledger, demand = self._world.ledger, self._ask.demand
+        planner = Planner(ledger, ledger.nodes.capacity)
+        suitable = np.any([planner.fitting(shape) for shape in demand.shapes], axis=0).tolist()
+        keys = (
+            [-pod.admitted_at for pod in pods],
+            [pod.shape.priority for pod in pods],
+            [not pod.preemptible for pod in pods],
+        )
+        nodes: dict[Node, None] = {}
+        for position in np.lexsort(keys).tolist():
+            charge = pods[position].charge
+            if charge and charge.node and suitable[charge.node.index]:
+                nodes[charge.node] = None
+                if len(nodes) >= 2 * len(self._ask.seats) + _PROMISING_NODES:
+                    break
+        return [pod for node in nodes for pod in node.pods]
+
+    def _units(
+        self,
+        pods: list[Pod],
+        sources: Mapping[Queue, tuple[tuple[Queue, ...], int]],
+        spared: Mapping[Pod, float],
+    ) -> list[Unit]:
         ask, units = self._ask, []
-        for queue, guards, highest in self._sources(entitled_at):
-            gangs: dict[Gang, None] = {}
-            self.examined += len(queue.charged)
-            for pod in queue.charged:
-                gang = self._holders.gang_of(pod)
-                if gang and gang.admitted_at is not None and not gang.patience.released:
-                    gangs[gang] = None
-                elif not isinstance(pod, Placeholder) and self._may_go(pod, highest, spared):
-                    units.append(self._unit((pod,), queue, guards))
-            for gang in gangs:
-                if gang is not ask.owner and not any(pod in gang.members for pod in ask.pods[:1]):
-                    units += self._gang_units(gang, queue, guards, highest, spared)
+        gangs: dict[Gang, Queue] = {}
+        for pod in pods:
+            queue = pod.charge.queue if pod.charge else None
+            if queue is None or queue not in sources:
+                continue
+            gang, (guards, highest) = self._holders.gang_of(pod), sources[queue]
+            if gang and gang.admitted_at is not None and not gang.patience.released:
+                gangs[gang] = queue
+            elif not isinstance(pod, Placeholder) and self._may_go(pod, highest, spared):
+                units.append(self._unit((pod,), queue, guards))
+        for gang, queue in gangs.items():
+            if gang is not ask.owner and not any(pod in gang.members for pod in ask.pods[:1]):
+                units += self._gang_units(gang, queue, *sources[queue], spared)
         return sorted(units, key=lambda unit: (unit.cost, -unit.pods[0].arrival))
 
     def _sources(self, entitled_at: Queue | None) -> Iterator[tuple[Queue, tuple[Queue, ...], int]]:

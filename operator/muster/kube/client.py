@@ -1,6 +1,7 @@
 """Plain aiohttp calls to the API server: half the CPU of the official asyncio client."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Self
@@ -55,6 +56,7 @@ class Client:
         self.credentials = credentials
         self._reloading = asyncio.Lock()
         self._rejected = False
+        self.writes: Counter[tuple[str, int]] = Counter()  # by method and status
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=credentials.ssl_context(), limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -136,6 +138,8 @@ class Client:
                 timeout=timeout,
                 server_hostname=self.credentials.configuration.tls_server_name,
             ) as response:
+                if method != "GET":
+                    self.writes[method, response.status] += 1
                 if response.status >= 400:
                     self._rejected = response.status == 401
                     raise await _refusal(response)

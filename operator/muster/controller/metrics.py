@@ -1,0 +1,82 @@
+"""The operator's Prometheus metrics."""
+
+from collections.abc import Iterator
+
+from prometheus_client import Counter, Gauge, Histogram
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from muster.controller.reports import Reports
+from muster.engine.engine import Engine
+from muster.kube.client import Client
+from muster.kube.writes import WriteQueue
+
+_WAITS = (0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600)
+_LAGS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60)
+
+LEADER = Gauge("muster_leader", "1 while this replica holds the Lease and admits")
+WAIT = Histogram("muster_pod_wait_seconds", "From a pod's creation to its lift", buckets=_WAITS)
+LIFT_LAG = Histogram("muster_lift_lag_seconds", "From the decision to the lift", buckets=_LAGS)
+EVICTIONS = Counter("muster_evictions", "Pods evicted", ["queue", "reason"])
+DRIFT = Counter("muster_recount_drift", "Differences that a recount found and repaired", ["kind"])
+RECOUNTS = Counter("muster_recounts", "Recounts completed")
+
+
+class WriteCollector(Collector):
+    def __init__(self, client: Client, writes: WriteQueue) -> None:
+        self._client = client
+        self._writes = writes
+
+    def collect(self) -> Iterator[Metric]:
+        sent = CounterMetricFamily(
+            "muster_api_writes", "Writes answered", labels=["method", "code"]
+        )
+        for (method, code), count in self._client.writes.items():
+            sent.add_metric([method, str(code)], count)
+        queued = GaugeMetricFamily(
+            "muster_queued_writes", "Writes not yet done", labels=["urgency"]
+        )
+        for urgency, count in self._writes.counts.items():
+            queued.add_metric([urgency.name.lower()], count)
+        yield from (sent, queued)
+
+
+class QueueCollector(Collector):
+    """Reads the ledger when scraped, so that deleted queues leave no series behind."""
+
+    def __init__(self, engine: Engine, reports: Reports) -> None:
+        self._engine = engine
+        self._reports = reports
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        used, guaranteed, limit = (
+            GaugeMetricFamily(
+                f"muster_queue_{name}",
+                f"{text}, in cores, bytes or units",
+                labels=["queue", "resource"],
+            )
+            for name, text in (
+                ("used", "Charged, with descendants"),
+                ("guaranteed", "The guarantee"),
+                ("max", "The max"),
+            )
+        )
+        waiting = GaugeMetricFamily(
+            "muster_waiting_pods", "Gated pods, without descendants", labels=["queue", "reason"]
+        )
+        census = self._reports.census
+        for queue in self._engine.world.queues.by_name.values():
+            policy = queue.policy
+            usage = dict.fromkeys(policy.max | policy.guaranteed, 0) | queue.used
+            for family, amounts in (
+                (used, usage),
+                (guaranteed, policy.guaranteed),
+                (limit, policy.max),
+            ):
+                for name, amount in amounts.items():
+                    family.add_metric(
+                        [queue.name, name], amount / 1000 if name == "cpu" else amount
+                    )
+            for reason, count in census.own_waiting.get(queue, {}).items() if census else ():
+                waiting.add_metric([queue.name, reason], count)
+        yield from (used, guaranteed, limit, waiting)
