@@ -22,6 +22,10 @@ class Directory:
     def log(self, name: str) -> Path:
         return self.logs / f"{name}.log"
 
+    def pod_pid(self, uid: str) -> Path:
+        """Exists while the process of one of Muster's pods runs."""
+        return self.state / "pods" / f"{uid}.pid"
+
     def log_tail(self, name: str, lines: int = 15) -> str:
         text = self.log(name).read_text(errors="replace")
         return "\n".join([f"The end of {self.log(name)}:", *text.splitlines()[-lines:]])

@@ -76,12 +76,17 @@ class LocalRuntime:
             **declared,
             "KUBECONFIG": str(kubeconfig),
         }
+        pid = self._directory.pod_pid(pod.latest.metadata.uid)
         code, backoff = TERMINATED, 0.5
         while not pod.deleting:
             started = time.monotonic()
             async with self._group.run(command, self._directory.log(name), environment) as process:
-                await pod.report_running(ready=False)
-                code = await _supervise(pod, process)
+                write_private(pid, str(process.pid))
+                try:
+                    await pod.report_running(ready=False)
+                    code = await _supervise(pod, process)
+                finally:
+                    pid.unlink(missing_ok=True)
             restart = {"Always": True, "OnFailure": code != 0}.get(spec.restart_policy, False)
             if pod.deleting or not restart:
                 break

@@ -1,0 +1,3 @@
+from muster_chaos.main import main
+
+main()
