@@ -297,15 +297,15 @@ class Cluster(Rest):
     def stopped(self, deployment: str) -> Iterator[None]:
         replicas = self.get("Deployment", deployment, SYSTEM_NAMESPACE)["spec"]["replicas"]
         try:
-            self._scale(deployment, 0)
+            self.scale(deployment, 0)
             yield
         finally:
-            self._scale(deployment, replicas)
+            self.scale(deployment, replicas)
 
     def operator_stopped(self) -> contextlib.AbstractContextManager[None]:
         return self.stopped(OPERATOR)
 
-    def _scale(self, deployment: str, replicas: int) -> None:
+    def scale(self, deployment: str, replicas: int) -> None:
         self.patch("Deployment", deployment, {"spec": {"replicas": replicas}}, SYSTEM_NAMESPACE)
         self._wait_replicas(deployment, replicas)
 

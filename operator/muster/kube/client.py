@@ -1,6 +1,7 @@
 """Plain aiohttp calls to the API server: half the CPU of the official asyncio client."""
 
 import asyncio
+import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -10,7 +11,9 @@ from urllib.parse import quote
 import aiohttp
 import msgspec
 
-from muster.kube.credentials import Credentials
+from muster.kube.credentials import Credentials, CredentialsError
+
+log = logging.getLogger(__name__)
 
 JSON = "application/json"
 MERGE = "application/merge-patch+json"
@@ -141,7 +144,7 @@ class Client:
                 if method != "GET":
                     self.writes[method, response.status] += 1
                 if response.status >= 400:
-                    self._rejected = response.status == 401
+                    self._rejected |= response.status == 401
                     raise await _refusal(response)
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -151,7 +154,11 @@ class Client:
         async with self._reloading:
             if self._rejected or self.credentials.stale:
                 self._rejected = False
-                await asyncio.to_thread(self.credentials.reload)  # may run an exec plugin
+                try:
+                    await asyncio.to_thread(self.credentials.reload)  # may run an exec plugin
+                except (CredentialsError, OSError) as error:
+                    # The old token may still be good, and the next call looks again if not.
+                    log.warning("keeping the old credentials: %s", error)
 
 
 def _decode(body: bytes) -> Body:
