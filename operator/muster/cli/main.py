@@ -1,10 +1,11 @@
 """The `muster` command."""
 
-from importlib.metadata import version as installed_version
-
 import typer
 
-app = typer.Typer(help="Look into and manage Muster.", no_args_is_help=True)
+from muster.cli.release.command import release
+
+app = typer.Typer(help="Look into and manage Muster.", no_args_is_help=True, rich_markup_mode=None)
+app.command()(release)
 
 
 @app.callback()
@@ -15,6 +16,8 @@ def _options() -> None:
 @app.command()
 def version() -> None:
     """Print the version of this command."""
+    from importlib.metadata import version as installed_version
+
     typer.echo(installed_version("kube-muster"))
 
 

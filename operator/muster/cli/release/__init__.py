@@ -1,0 +1,1 @@
+"""`muster release`: hand the cluster back to kube-scheduler."""
