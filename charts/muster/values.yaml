@@ -6,6 +6,9 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+# Label pods and report usage, but gate, hold and evict nothing. For a first week on a live cluster.
+observe: false
+
 # false: only namespaces labelled muster.dev/managed=true. true: all but the excluded ones.
 manageAllNamespaces: false
 # Never managed, even if labelled. kube-system and the release's namespace are always added.
@@ -37,9 +40,10 @@ rewriteSchedulerNames:
 - koord-scheduler
 
 logLevel: info
+logFormat: text  # or json
 
 operator:
-  replicas: 1
+  replicas: 2
   placeholderImage: registry.k8s.io/pause:3.10
   # Write status.nominatedNodeName on gated pods, so that kube-scheduler keeps their room.
   nominate: true
@@ -47,23 +51,46 @@ operator:
   replacementTimeout: 1m
   statusDelay: 1s
   statusWritesPerSecond: 20
+  # How often the ledger is compared with the cluster, and repaired.
+  recountInterval: 10m
   # No memory limit: the need grows with the number of pods in the cluster.
   resources:
     requests: {cpu: 200m, memory: 256Mi}
 
 webhook:
-  replicas: 1
+  replicas: 2
   # Fail: no pod is created in a managed namespace while the webhook is down.
   # Ignore: pods then start ungated, and are charged afterwards.
   failurePolicy: Fail
   timeoutSeconds: 10
+  # How long a replica goes on serving after it is told to stop.
+  drainSeconds: 5
   resources:
     requests: {cpu: 100m, memory: 128Mi}
+
+# Let cert-manager issue the webhook's certificate. Otherwise the webhook issues its own.
+certManager:
+  enabled: false
+  # An issuer that fills in ca.crt. If empty, the chart makes a private CA.
+  issuerRef: {}
+
+# For a Deployment with more than one replica: a node drain takes one pod at a time.
+podDisruptionBudget: true
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  interval: 30s
+  # Added to all three, for whatever selects them.
+  labels: {}
 
 # These apply to the pods of both Deployments.
 nodeSelector: {}
 tolerations: []
-affinity: {}
+affinity: {}  # without a podAntiAffinity here, replicas prefer different nodes
 priorityClassName: ""
 podAnnotations: {}
 podSecurityContext:

@@ -25,12 +25,15 @@ def chart_path() -> Path:
 
 
 async def install(directory: Directory, group: ProcessGroup, settings: Sequence[str]) -> None:
-    placement = {
+    overrides = {
+        # Every replica is a process on this machine. `--set` wins over these.
+        "operator": {"replicas": 1},
+        "webhook": {"replicas": 1, "drainSeconds": 2},
         "nodeSelector": {names.SYSTEM_KEY: "true"},
         "tolerations": [{"key": names.SYSTEM_KEY, "operator": "Exists"}],
     }
     values = directory.state / "values.yaml"
-    values.write_text(yaml.safe_dump(placement))
+    values.write_text(yaml.safe_dump(overrides))
     command = [
         *(str(directory.bin / "helm"), "install", names.RELEASE, str(chart_path())),
         *(f"--namespace={names.SYSTEM_NAMESPACE}", "--create-namespace", f"--values={values}"),

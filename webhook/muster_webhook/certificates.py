@@ -67,7 +67,7 @@ class Keyring:
             authorities = tuple(x509.load_pem_x509_certificates(files.get("ca.crt", b"")))
         except ValueError:
             authorities = ()
-        return cls(authorities, _read_pair(files, "tls"), _read_pair(files, "next"))
+        return cls(authorities, read_pair(files, "tls"), read_pair(files, "next"))
 
 
 def advance(keyring: Keyring, hostname: str, now: datetime, published_for: timedelta) -> Keyring:
@@ -154,7 +154,7 @@ def _key_usage(is_ca: bool) -> x509.KeyUsage:
     )
 
 
-def _read_pair(files: Mapping[str, bytes], stem: str) -> KeyPair | None:
+def read_pair(files: Mapping[str, bytes], stem: str) -> KeyPair | None:
     pair = KeyPair(files.get(f"{stem}.crt", b""), files.get(f"{stem}.key", b""))
     try:
         certified = x509.load_pem_x509_certificate(pair.certificate).public_key()

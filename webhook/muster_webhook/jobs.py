@@ -59,18 +59,19 @@ def mutate_job(request: Request, policy: Policy) -> Verdict:
         return Verdict()
     job = request.new(_Job)
     draft = _Draft.of(job)
-    refusals, warnings = list(_size_gang(job, draft)), []
+    judged = policy.enforce(_size_gang(job, draft))
+    warnings = list(judged.warnings)
     if marks.GANG_ANNOTATION in job.metadata.annotations.keys() - draft.annotations.keys():
         field = marks.annotation_field(marks.GANG_ANNOTATION)
         warnings.append(f"{field}: has no effect here; move it to {_GANG_FIELD}")
     if "kueue" in policy.dialects:
-        warnings += _stand_in_for_kueue(job, draft)
+        warnings += _stand_in_for_kueue(job, draft, unsuspend=not policy.observe)
     if "volcano" in policy.dialects:
         for key in volcano.OWNER_ANNOTATIONS:
             if key in job.metadata.annotations:
                 draft.annotations.setdefault(key, job.metadata.annotations[key])
     patch = jsonpatch.make_patch(_Draft.of(job).document(job), draft.document(job))
-    return Verdict(refusals, warnings, list(patch))
+    return Verdict(judged.refusals, warnings, list(patch))
 
 
 def name_gang(draft: Draft) -> None:
@@ -97,13 +98,13 @@ def _size_gang(job: _Job, draft: _Draft) -> Iterator[str]:
     draft.annotations[names.MIN_MEMBER_ANNOTATION] = str(size)
 
 
-def _stand_in_for_kueue(job: _Job, draft: _Draft) -> Iterator[str]:
+def _stand_in_for_kueue(job: _Job, draft: _Draft, unsuspend: bool) -> Iterator[str]:
     labels, owner = job.metadata.labels, job.metadata.controller
     if not labels.get(kueue.QUEUE_LABEL):
         return
     draft.labels[kueue.QUEUE_LABEL] = labels[kueue.QUEUE_LABEL]
     # Any other owner, such as a JobSet, decides for itself when its Jobs are suspended.
-    if owner is None or owner.kind == "CronJob":
+    if unsuspend and (owner is None or owner.kind == "CronJob"):
         draft.suspend = False
     for place, keys in (("label", labels), ("annotation", job.metadata.annotations)):
         for key in keys:

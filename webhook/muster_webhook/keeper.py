@@ -96,7 +96,6 @@ class Keeper:
             self._keyring, self._published_at = keyring, None
         if keyring.serving and keyring.serving != self._tls.pair:
             self._tls.serve(keyring.serving)
-            log.info("serving a certificate that expires on %s", keyring.serving.expires.date())
 
         for path, found in configurations.items():
             if not _carries(found, keyring):

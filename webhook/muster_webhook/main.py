@@ -11,11 +11,14 @@ from contextlib import AsyncExitStack
 import msgspec
 from aiohttp import web
 
+from muster.api import logs
 from muster.api.crds import QueueSpec
+from muster.api.duration import DurationError, parse_duration
 from muster.api.quantity import parse_resources
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, CredentialsError
 from muster_webhook.dialects.translation import DIALECTS, absent_schedulers
+from muster_webhook.follower import Follower
 from muster_webhook.keeper import Installation, Keeper
 from muster_webhook.policy import Policy
 from muster_webhook.server import admission_app, probe_app, runner
@@ -26,15 +29,11 @@ log = logging.getLogger(__name__)
 
 # The API server opens a connection for every request in flight.
 _BACKLOG = 1024
-# A Service goes on sending new connections for a moment after the pod is told to stop.
-_DRAIN_SECONDS = 2.0
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(argv)
-    logging.basicConfig(
-        level=options.log_level.upper(), format="%(asctime)s %(levelname)s %(message)s"
-    )
+    logs.configure_logging(options.log_level, options.log_format)
     try:
         asyncio.run(_serve(options))
     except (CredentialsError, OSError) as error:
@@ -50,10 +49,11 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="address to listen on")
     add("--port", type=_port, default=8443, help="HTTPS port for admission")
-    add("--probe-port", type=_port, default=8080, help="HTTP port for /healthz and /readyz")
+    add("--probe-port", type=_port, default=8080, help="HTTP port for the probes and /metrics")
     add("--namespace", default="muster-system", help="namespace of the Service and the Secret")
     add("--service", default="muster-webhook", help="Service that the certificate names")
     add("--secret", default="muster-webhook-tls", help="Secret that holds the certificate")
+    add("--external-certificate", action="store_true", help="only read --secret; write nothing")
     add("--configuration", default="muster", help="name of both webhook configurations")
     add("--operator-user", help="the operator's user, if not muster-operator in --namespace")
     add("--admin-group", action="append", default=[], help="may lift the gate; repeatable")
@@ -77,8 +77,10 @@ def _parser() -> argparse.ArgumentParser:
         help="schedulerName to replace with default-scheduler; repeatable",
     )
     add("--queue-defaults", type=_queue_defaults, default="{}", help="a Queue spec, as JSON")
-    levels = ("debug", "info", "warning", "error")
-    add("--log-level", type=str.lower, choices=levels, default="info", help="least level logged")
+    add("--observe", action="store_true", help="label pods, and gate none")
+    add("--drain", type=_duration, default="5s", help="how long to go on serving after SIGTERM")
+    add("--log-level", type=str.lower, choices=logs.LEVELS, default="info", help="least logged")
+    add("--log-format", choices=logs.FORMATS, default="text", help="of each line")
     return parser
 
 
@@ -86,6 +88,13 @@ def _port(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 65535):
         raise argparse.ArgumentTypeError(f"{text!r} is not a port; use 1 to 65535")
     return int(text)
+
+
+def _duration(text: str) -> float:
+    try:
+        return parse_duration(text)
+    except DurationError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def _queue_defaults(text: str) -> QueueSpec:
@@ -107,15 +116,17 @@ async def _serve(options: argparse.Namespace) -> None:
         frozenset(options.daemonset_namespace),
         frozenset(options.dialect),
         absent_schedulers(options.rewrite_scheduler_name, options.dialect),
+        options.observe,
     )
     names = Installation(options.namespace, options.service, options.secret, options.configuration)
     tls = ServingContext()
 
     async with AsyncExitStack() as stack:
         client = await stack.enter_async_context(Client(Credentials(), "muster-webhook"))
-        keeper = Keeper(client, names, tls)
+        keeper = (Follower if options.external_certificate else Keeper)(client, names, tls)
         probes = probe_app(lambda: "stopping" if stopping.is_set() else keeper.why_unready)
-        admission = admission_app(policy, Stored.live(client, options.queue_defaults))
+        stored = Stored.live(client, options.queue_defaults)
+        admission = admission_app(policy, stored, stopping.is_set)
         for app, port, context in (
             (probes, options.probe_port, None),
             (admission, options.port, tls.context),
@@ -131,4 +142,5 @@ async def _serve(options: argparse.Namespace) -> None:
             keeping = tasks.create_task(keeper.run())
             await stopping.wait()
             keeping.cancel()
-        await asyncio.sleep(_DRAIN_SECONDS)
+        # A Service goes on sending new connections for a moment after the pod is told to stop.
+        await asyncio.sleep(options.drain)

@@ -6,12 +6,13 @@ when a later webhook edits the pod.
 
 from muster.api import names
 from muster_webhook import marks
+from muster_webhook.application import assign_application
 from muster_webhook.dialects.translation import translate
 from muster_webhook.jobs import name_gang
 from muster_webhook.pod import Draft, Pod
 from muster_webhook.policy import Policy, is_daemon
 from muster_webhook.review import Request, Verdict
-from muster_webhook.validation import evasions
+from muster_webhook.validation import forgeries, preset_node
 
 _UNCOUNTED_DEVICES = (
     "spec.resourceClaims: Muster does not count claimed devices, in quota or in node fit"
@@ -30,18 +31,24 @@ def mutate_pod(request: Request, policy: Policy) -> Verdict:
     _reset_own_annotations(draft, is_daemon(request, pod))
     name_gang(draft)
     foreign = translate(draft, policy.dialects, request.uid)
-    if draft.scheduler_name in policy.absent_schedulers:
-        draft.scheduler_name = "default-scheduler"
-    if needs_gate and names.GATE not in draft.gates:
-        draft.gates.append(names.GATE)
+    if policy.observe:
+        # A broken foreign mark stops the translation short, and here it does not stop the pod.
+        assign_application(draft, request.uid)
+    else:
+        if draft.scheduler_name in policy.absent_schedulers:
+            draft.scheduler_name = "default-scheduler"
+        if needs_gate and names.GATE not in draft.gates:
+            draft.gates.append(names.GATE)
 
     # The draft is checked, and not the pod, so that whatever a step writes is checked too.
-    refusals = [*evasions(pod, needs_gate), *foreign.refusals]
-    refusals += marks.refusals(draft.labels, draft.annotations)
-    warnings = [*marks.warnings(draft.labels, draft.annotations), *foreign.warnings]
+    faults = [*preset_node(pod, needs_gate), *foreign.refusals]
+    faults += marks.refusals(draft.labels, draft.annotations)
+    judged = policy.enforce(faults, forgeries(pod))
+    warnings = [*judged.warnings, *marks.warnings(draft.labels, draft.annotations)]
+    warnings += foreign.warnings
     if pod.spec.resource_claims:
         warnings.append(_UNCOUNTED_DEVICES)
-    return Verdict(refusals, warnings, draft.patch())
+    return Verdict(judged.refusals, warnings, draft.patch())
 
 
 def _reset_own_annotations(draft: Draft, daemon: bool) -> None:

@@ -1,9 +1,10 @@
 """Who is trusted with what. Trust follows the sender, never a mark that anyone can write."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from muster_webhook.pod import Pod
-from muster_webhook.review import Request
+from muster_webhook.review import Request, Verdict
 
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 # The second is used when the controller manager runs without per-controller accounts.
@@ -19,6 +20,13 @@ class Policy:
     daemonset_namespaces: frozenset[str] = frozenset()
     dialects: frozenset[str] = frozenset()
     absent_schedulers: frozenset[str] = frozenset()
+    observe: bool = False  # label pods, and change nothing about whether or when they run
+
+    def enforce(self, faults: Iterable[str], forgeries: Iterable[str] = ()) -> Verdict:
+        """Faults matter only to gating. A forged mark would still be there once gating is on."""
+        if self.observe:
+            return Verdict(list(forgeries), [f"outside observe mode, refused: {f}" for f in faults])
+        return Verdict([*forgeries, *faults])
 
     def is_operator(self, request: Request) -> bool:
         return request.user_info.username == self.operator_user

@@ -1,13 +1,16 @@
-"""The HTTP side: four admission paths, and the probes."""
+"""The HTTP side: four admission paths, the probes and the metrics."""
 
 import logging
+import time
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from muster_webhook.jobs import mutate_job
+from muster_webhook.metrics import PathMetrics
 from muster_webhook.mutation import mutate_pod
 from muster_webhook.policy import Policy
 from muster_webhook.resources import validate_resource
@@ -28,8 +31,12 @@ log = logging.getLogger(__name__)
 MAX_BODY = 8 * 2**20
 _JSON = "application/json"
 
+_Judge = Callable[[Request], Awaitable[Verdict]]
 
-def admission_app(policy: Policy, stored: Stored) -> web.Application:
+
+def admission_app(
+    policy: Policy, stored: Stored, draining: Callable[[], bool] = lambda: False
+) -> web.Application:
     async def mutate_pods(request: Request) -> Verdict:
         return mutate_pod(_about("Pod", request), policy)
 
@@ -43,10 +50,13 @@ def admission_app(policy: Policy, stored: Stored) -> web.Application:
         return await validate_resource(request, stored)
 
     app = web.Application(client_max_size=MAX_BODY)
-    app.router.add_post("/mutate/pods", _handler(mutate_pods))
-    app.router.add_post("/mutate/jobs", _handler(mutate_jobs))
-    app.router.add_post("/validate/pods", _handler(validate_pods))
-    app.router.add_post("/validate/resources", _handler(validate_resources))
+    for path, judge in (
+        ("/mutate/pods", mutate_pods),
+        ("/mutate/jobs", mutate_jobs),
+        ("/validate/pods", validate_pods),
+        ("/validate/resources", validate_resources),
+    ):
+        app.router.add_post(path, _handler(judge, PathMetrics(path), draining))
     return app
 
 
@@ -58,7 +68,11 @@ def probe_app(why_unready: Callable[[], str]) -> web.Application:
         cause = why_unready()
         return web.Response(status=503 if cause else 200, text=f"{cause or 'ok'}\n")
 
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
     app = web.Application()
+    app.router.add_get("/metrics", metrics)
     app.router.add_get("/healthz", healthz)
     app.router.add_get("/readyz", readyz)
     return app
@@ -70,8 +84,19 @@ def runner(app: web.Application) -> web.AppRunner:
     return web.AppRunner(app, access_log=None, logger=log, auto_decompress=False)
 
 
-def _handler(judge: Callable[[Request], Awaitable[Verdict]]) -> Handler:
+def _handler(judge: _Judge, series: PathMetrics, draining: Callable[[], bool]) -> Handler:
     async def handle(http: web.Request) -> web.Response:
+        started = time.perf_counter()
+        response = await answer(http)
+        series.latency.observe(time.perf_counter() - started)
+        if response.status != 200:
+            series.malformed.inc()
+        if draining():
+            # The API server would otherwise use this connection until it is cut under a request.
+            response.force_close()
+        return response
+
+    async def answer(http: web.Request) -> web.Response:
         if http.content_type != _JSON:
             return _rejection(415, f"send an AdmissionReview as {_JSON}")
         try:
@@ -83,6 +108,7 @@ def _handler(judge: Callable[[Request], Awaitable[Verdict]]) -> Handler:
             return _rejection(400, "the body did not arrive whole")
         except MalformedError as error:
             return _rejection(400, str(error))
+        (series.refused if verdict.refusals else series.allowed).inc()
         if verdict.refusals:
             subject = f"{request.kind.kind} {request.namespace}/{request.name}"
             user = request.user_info.username

@@ -1,11 +1,15 @@
 """A TLS context whose certificate can be swapped while the server runs."""
 
+import logging
 import os
 import ssl
 import sys
 import tempfile
 
+from muster_webhook import metrics
 from muster_webhook.certificates import KeyPair
+
+log = logging.getLogger(__name__)
 
 
 class ServingContext:
@@ -17,6 +21,11 @@ class ServingContext:
         self.pair: KeyPair | None = None
 
     def serve(self, pair: KeyPair) -> None:
+        self.load(pair)
+        metrics.CERTIFICATE_EXPIRY.set(pair.expires.timestamp())
+        log.info("serving a certificate that expires on %s", pair.expires.date())
+
+    def load(self, pair: KeyPair) -> None:
         pem = pair.certificate + b"\n" + pair.key
         # The ssl module reads keys only from a path, and the container has nothing writable.
         if sys.platform == "linux":

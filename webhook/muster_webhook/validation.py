@@ -8,17 +8,21 @@ from muster_webhook.pod import Pod
 from muster_webhook.policy import Policy, is_daemon
 from muster_webhook.review import Request, Verdict, quoted
 
+_OWN_ANNOTATIONS = (*names.OPERATOR_ANNOTATIONS, names.DAEMON_ANNOTATION)
+_USERS_ANNOTATIONS = [key for key in names.PROTECTED_ANNOTATIONS if key not in _OWN_ANNOTATIONS]
+_USERS_LABELS = [key for key in names.PROTECTED_LABELS if key != names.PLACEHOLDER_LABEL]
+
 
 def validate_pod(request: Request, policy: Policy) -> Verdict:
     if request.operation == "CREATE":
-        return Verdict(list(_on_create(request, policy)))
+        return _on_create(request, policy)
     if request.operation == "UPDATE":
-        return Verdict(list(_on_update(request, policy)))
+        return _on_update(request, policy)
     return Verdict()
 
 
-def evasions(pod: Pod, needs_gate: bool) -> Iterator[str]:
-    """Ways round the quota that a new pod can ask for, and that no patch should hide."""
+def preset_node(pod: Pod, needs_gate: bool) -> Iterator[str]:
+    """A way round the quota that no patch should hide."""
     if pod.spec.node_name and (needs_gate or pod.gates):
         cause = (
             "a pod cannot have both nodeName and scheduling gates"
@@ -29,6 +33,9 @@ def evasions(pod: Pod, needs_gate: bool) -> Iterator[str]:
             f"spec.nodeName: {cause}; remove it, and choose the node with the nodeSelector "
             f"kubernetes.io/hostname: {quoted(pod.spec.node_name)} or with node affinity"
         )
+
+
+def forgeries(pod: Pod) -> Iterator[str]:
     if names.PLACEHOLDER_LABEL in pod.metadata.labels:
         field = marks.label_field(names.PLACEHOLDER_LABEL)
         yield f"{field}: only Muster creates placeholders; remove it, or use a Reservation"
@@ -39,47 +46,50 @@ def evasions(pod: Pod, needs_gate: bool) -> Iterator[str]:
         )
 
 
-def _on_create(request: Request, policy: Policy) -> Iterator[str]:
+def _on_create(request: Request, policy: Policy) -> Verdict:
     pod = request.new(Pod)
     if policy.leaves_alone(request, pod):
-        yield from _node_with_gates(pod)
-        return
+        return Verdict(list(_node_with_gates(pod)))
     needs_gate = policy.needs_gate(request, pod)
-    yield from evasions(pod, needs_gate)
-    if needs_gate and names.GATE not in pod.gates and not pod.spec.node_name:
-        yield (
+    faults = list(preset_node(pod, needs_gate))
+    if needs_gate and not (policy.observe or names.GATE in pod.gates or pod.spec.node_name):
+        faults.append(
             f"spec.schedulingGates: the gate {names.GATE} is missing; create the pod again, and "
             "if this repeats, stop the other mutating webhook that removes it"
         )
-    reserved = () if is_daemon(request, pod) else (names.DAEMON_ANNOTATION,)
-    for key in (*names.OPERATOR_ANNOTATIONS, *reserved):
-        if key in pod.metadata.annotations:
-            yield f"{marks.annotation_field(key)}: only Muster writes this; remove it"
-    yield from marks.refusals(pod.metadata.labels, pod.metadata.annotations)
+    faults += marks.refusals(pod.metadata.labels, pod.metadata.annotations)
+    reserved = names.OPERATOR_ANNOTATIONS if is_daemon(request, pod) else _OWN_ANNOTATIONS
+    forged = [
+        f"{marks.annotation_field(key)}: only Muster writes this; remove it"
+        for key in reserved
+        if key in pod.metadata.annotations
+    ]
+    return policy.enforce(faults, [*forgeries(pod), *forged])
 
 
-def _on_update(request: Request, policy: Policy) -> Iterator[str]:
+def _on_update(request: Request, policy: Policy) -> Verdict:
     old, new = request.old(Pod), request.new(Pod)
     before, after = set(old.gates), set(new.gates)
-    for gate in sorted(after - before):
-        yield (
-            f"spec.schedulingGates: gates can only be removed, and {quoted(gate)} is new; set it "
-            "when the pod is created"
-        )
-    yield from _node_with_gates(new)
+    faults = [
+        f"spec.schedulingGates: gates can only be removed, and {quoted(gate)} is new; set it "
+        "when the pod is created"
+        for gate in sorted(after - before)
+    ]
+    faults += _node_with_gates(new)
     if policy.is_operator(request):
-        return
+        return policy.enforce(faults)
     if names.GATE in before - after and not policy.is_admin(request):
         admins = "".join(f" or the group {group}" for group in sorted(policy.admin_groups))
-        yield (
+        faults.append(
             f"spec.schedulingGates: only Muster{admins} may lift {names.GATE}; leave it in "
             "place, and see `kubectl describe pod` for what the pod waits for"
         )
-    was, now = old.metadata, new.metadata
-    yield from _changes(names.PROTECTED_LABELS, was.labels, now.labels, marks.label_field)
-    yield from _changes(
-        names.PROTECTED_ANNOTATIONS, was.annotations, now.annotations, marks.annotation_field
-    )
+    labels = old.metadata.labels, new.metadata.labels, marks.label_field
+    annotations = old.metadata.annotations, new.metadata.annotations, marks.annotation_field
+    faults += [*_changes(_USERS_LABELS, *labels), *_changes(_USERS_ANNOTATIONS, *annotations)]
+    forged = list(_changes([names.PLACEHOLDER_LABEL], *labels))
+    forged += _changes(_OWN_ANNOTATIONS, *annotations)
+    return policy.enforce(faults, forged)
 
 
 def _node_with_gates(pod: Pod) -> Iterator[str]:

@@ -3,7 +3,7 @@
 {{- $root := first . -}}
 admissionReviewVersions: [v1]
 sideEffects: None
-failurePolicy: {{ $root.Values.webhook.failurePolicy }}
+failurePolicy: {{ if $root.Values.observe }}Ignore{{ else }}{{ $root.Values.webhook.failurePolicy }}{{ end }}
 timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 clientConfig:
   service:

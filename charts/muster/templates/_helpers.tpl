@@ -32,6 +32,32 @@ system:serviceaccount:{{ .Release.Namespace }}:muster-operator
 {{- end }}
 {{- end }}
 
+{{/* The flags that both Deployments share. */}}
+{{- define "muster.commonArgs" -}}
+- --log-level={{ .Values.logLevel }}
+- --log-format={{ .Values.logFormat }}
+{{- if .Values.observe }}
+- --observe
+{{- end }}
+{{- end }}
+
+{{/* Two names, so that the webhook and cert-manager never write the same Secret. */}}
+{{- define "muster.tlsSecret" -}}
+{{ ternary "muster-webhook-issued" "muster-webhook-tls" (eq .Values.certManager.enabled true) }}
+{{- end }}
+
+{{/* Takes (list root component). Only preferred, so that one node can still run both replicas. */}}
+{{- define "muster.spreadPodSpec" -}}
+{{- $root := first . -}}
+{{- $selector := dict "matchLabels" (include "muster.selector" (last .) | fromYaml) -}}
+{{- $term := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" $selector -}}
+{{- $apart := dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "podAffinityTerm" $term)) -}}
+{{- $values := deepCopy $root.Values -}}
+{{- $affinity := $values.affinity | default dict -}}
+{{- $_ := set $affinity "podAntiAffinity" (dig "podAntiAffinity" $apart $affinity) -}}
+{{ include "muster.podSpec" (dict "Values" (set $values "affinity" $affinity)) }}
+{{- end }}
+
 {{/* The pod fields that both Deployments share. */}}
 {{- define "muster.podSpec" -}}
 enableServiceLinks: false

@@ -4,6 +4,10 @@ metadata:
   name: muster
   labels:
     {{- include "muster.labels" . | nindent 4 }}
+  {{- if .Values.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/muster-webhook
+  {{- end }}
 webhooks:
 - name: gate.pods.muster.dev
   {{- include "muster.webhook" (list . "/mutate/pods") | nindent 2 }}
@@ -38,6 +42,10 @@ metadata:
   name: muster
   labels:
     {{- include "muster.labels" . | nindent 4 }}
+  {{- if .Values.certManager.enabled }}
+  annotations:
+    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/muster-webhook
+  {{- end }}
 webhooks:
 # The API server does the routine checks, so that an ordinary pod is never sent here.
 - name: validate.pods.muster.dev
@@ -51,8 +59,10 @@ webhooks:
   - name: created-ungated-or-with-our-marks
     expression: >-
       request.operation != 'CREATE'
+      {{- if not .Values.observe }}
       || !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'muster.dev/admission')
       || object.spec.?nodeName.orValue('') != ''
+      {{- end }}
       || object.spec.?priorityClassName.orValue('').startsWith('muster-placeholder-')
       || 'muster.dev/placeholder' in object.metadata.?labels.orValue({})
       || {{ include "muster.operatorAnnotations" . }}.exists(k,

@@ -24,7 +24,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: muster-operator
-      {{- include "muster.podSpec" . | nindent 6 }}
+      {{- include "muster.spreadPodSpec" (list . "operator") | nindent 6 }}
       containers:
       - name: operator
         {{- include "muster.container" . | nindent 8 }}
@@ -50,9 +50,10 @@ spec:
         - --bind-timeout={{ .bindTimeout }}
         - --replacement-timeout={{ .replacementTimeout }}
         - --status-delay={{ .statusDelay }}
+        - --recount-interval={{ .recountInterval }}
         - --status-writes-per-second={{ int .statusWritesPerSecond }}
         {{- end }}
         {{- include "muster.dialectArgs" . | indent 8 }}
-        - --log-level={{ .Values.logLevel }}
+        {{- include "muster.commonArgs" . | nindent 8 }}
         ports:
         - {name: probes, containerPort: 8080}

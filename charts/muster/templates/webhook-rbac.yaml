@@ -13,11 +13,13 @@ metadata:
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 rules:
+{{- if not .Values.certManager.enabled }}
 # To publish its CA.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [muster]
   verbs: [get, list, watch, patch]
+{{- end }}
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
@@ -45,14 +47,21 @@ metadata:
   labels:
     {{- include "muster.labels" . | nindent 4 }}
 rules:
+{{- if .Values.certManager.enabled }}
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "muster.tlsSecret" . }}]
+  verbs: [get, list, watch]
+{{- else }}
 # RBAC cannot limit create by name.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create]
 - apiGroups: [""]
   resources: [secrets]
-  resourceNames: [muster-webhook-tls]
+  resourceNames: [{{ include "muster.tlsSecret" . }}]
   verbs: [get, list, watch, update, patch]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -24,7 +24,9 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: muster-webhook
-      {{- include "muster.podSpec" . | nindent 6 }}
+      # The drain, and then the longest that the API server waits for an answer.
+      terminationGracePeriodSeconds: {{ add .Values.webhook.drainSeconds 30 }}
+      {{- include "muster.spreadPodSpec" (list . "webhook") | nindent 6 }}
       containers:
       - name: webhook
         {{- include "muster.container" . | nindent 8 }}
@@ -39,7 +41,11 @@ spec:
         - --probe-port=8080
         - --namespace={{ .Release.Namespace }}
         - --service=muster-webhook
-        - --secret=muster-webhook-tls
+        - --secret={{ include "muster.tlsSecret" . }}
+        {{- if .Values.certManager.enabled }}
+        - --external-certificate
+        {{- end }}
+        - --drain={{ int .Values.webhook.drainSeconds }}s
         - --configuration=muster
         - --operator-user={{ include "muster.operatorUser" . }}
         - {{ printf "--queue-defaults=%s" (.Values.queueDefaults | default dict | toJson) | quote }}
@@ -53,7 +59,7 @@ spec:
         {{- range .Values.rewriteSchedulerNames }}
         - {{ printf "--rewrite-scheduler-name=%s" . | quote }}
         {{- end }}
-        - --log-level={{ .Values.logLevel }}
+        {{- include "muster.commonArgs" . | nindent 8 }}
         ports:
         - {name: https, containerPort: 8443}
         - {name: probes, containerPort: 8080}
