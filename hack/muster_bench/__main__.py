@@ -1,0 +1,3 @@
+from muster_bench.main import main
+
+main()

@@ -1,0 +1,111 @@
+"""Muster and the floor on one control plane, each with a namespace, taking turns."""
+
+import base64
+import contextlib
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from muster.kube.client import ApiError, Body, api_path
+from muster_bench import manifests
+from muster_bench.cluster import Cluster
+from muster_bench.lane import QUEUES, Lane, lone_pods
+from muster_bench.waiting import until
+from muster_sandbox.network import free_ports
+from muster_webhook.certificates import Keyring, issue
+
+T = TypeVar("T")
+NODES = 100
+
+
+@dataclass
+class Side:
+    lane: Lane
+    pids: dict[str, int]
+    is_muster: bool
+
+
+class Arena:
+    def __init__(self, cluster: Cluster, floor: Side, lane: Lane, runs: int) -> None:
+        self.cluster = cluster
+        self.lane = lane
+        self.runs = runs
+        self._floor = floor
+
+    async def compare(self, measure: Callable[[Side], Awaitable[T]]) -> tuple[list[T], list[T]]:
+        """The floor's results, and Muster's."""
+        floor, muster = [], []
+        for _ in range(self.runs):
+            # The operator watches every namespace, and would slow the floor down.
+            await self.cluster.stop_operator()
+            await _warm_up(self._floor.lane)
+            floor.append(await measure(self._floor))
+            await self.cluster.start_operator()
+            await _warm_up(self.lane)
+            muster.append(await measure(Side(self.lane, await self.cluster.muster_pids(), True)))
+        return floor, muster
+
+
+@contextlib.asynccontextmanager
+async def arena(cluster: Cluster, runs: int) -> AsyncIterator[Arena]:
+    await cluster.add_nodes(manifests.node(f"node-{index}") for index in range(NODES))
+    for queue in QUEUES:
+        await cluster.add_queue(queue, {"cpu": "1000"})
+    await cluster.add_namespace("bench", managed=True)
+    await cluster.add_namespace("floor", managed=False)
+    lane, floor_lane = Lane(cluster.client, "bench"), Lane(cluster.client, "floor")
+
+    authority, pair = issue("localhost", datetime.now(UTC))
+    pem, (port,) = cluster.directory.state / "floor.pem", free_ports(1)
+    pem.write_bytes(pair.certificate + pair.key)
+    await cluster.client.create(
+        api_path("admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations"),
+        _floor_configuration(port, Keyring((authority,)).bundle),
+    )
+
+    async def floor_gates() -> bool:
+        with contextlib.suppress(ApiError):  # its webhook is still starting
+            return await floor_lane.gates()
+        return False
+
+    with (
+        _floor_process("webhook", str(port), str(pem)) as webhook,
+        _floor_process("watcher", str(cluster.directory.kubeconfig), "floor") as watcher,
+    ):
+        await until(floor_gates, "the floor's webhook")
+        floor = Side(floor_lane, {"operator": watcher, "webhook": webhook}, False)
+        async with lane.watching(), floor_lane.watching():
+            yield Arena(cluster, floor, lane, runs)
+
+
+async def _warm_up(lane: Lane) -> None:
+    await lane.run(lone_pods(len(QUEUES)), 8)
+    await lane.clear()
+
+
+@contextlib.contextmanager
+def _floor_process(*arguments: str) -> Iterator[int]:
+    with subprocess.Popen([sys.executable, "-m", "muster_bench.floor", *arguments]) as process:
+        try:
+            yield process.pid
+        finally:
+            process.kill()
+
+
+def _floor_configuration(port: int, bundle: bytes) -> Body:
+    pods = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+    webhook = {
+        "name": "floor.bench.muster.dev",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {
+            "url": f"https://localhost:{port}/",
+            "caBundle": base64.b64encode(bundle).decode(),
+        },
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "floor"}},
+        "rules": [pods | {"operations": ["CREATE"]}],
+    }
+    return {"metadata": {"name": "floor"}, "webhooks": [webhook]}

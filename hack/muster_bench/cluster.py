@@ -1,0 +1,133 @@
+"""A sandbox of the benchmark's own, and the processes in it."""
+
+import asyncio
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import TypeVar
+
+import aiohttp
+from prometheus_client.parser import text_string_to_metric_families
+
+from muster.api import names
+from muster.kube.client import METADATA_ONLY, Body, Client, api_path
+from muster.kube.credentials import Credentials
+from muster_bench import manifests
+from muster_bench.errors import BenchError
+from muster_bench.waiting import until
+from muster_sandbox.directory import Directory
+from muster_sandbox.names import SYSTEM_NAMESPACE, SYSTEM_NODE
+
+T = TypeVar("T")
+_SYSTEM_PODS = api_path("v1", "pods", SYSTEM_NAMESPACE)
+
+
+async def in_parallel(
+    clients: int, send: Callable[[T], Awaitable[object]], items: Iterable[T]
+) -> None:
+    remaining = iter(items)
+
+    async def work() -> None:
+        for item in remaining:
+            await send(item)
+
+    await asyncio.gather(*(work() for _ in range(clients)))
+
+
+class Cluster:
+    def __init__(self, client: Client, directory: Directory, sandbox_pid: int) -> None:
+        self.client = client
+        self.directory = directory
+        self._sandbox_pid = sandbox_pid
+
+    async def add_nodes(self, nodes: Iterable[Body]) -> None:
+        async def create(node: Body) -> None:
+            await self.client.request("POST", "/api/v1/nodes", node, accept=METADATA_ONLY)
+
+        await in_parallel(16, create, nodes)
+
+    async def add_queue(self, name: str, limit: dict[str, str]) -> None:
+        queue = manifests.resource("Queue", name, {"max": limit})
+        await self.client.create(api_path(names.API_VERSION, "queues"), queue)
+
+    async def add_namespace(self, name: str, managed: bool) -> None:
+        labels = {names.MANAGED_LABEL: "true"} if managed else {}
+        metadata = {"name": name, "labels": labels}
+        await self.client.create("/api/v1/namespaces", {"metadata": metadata})
+
+        async def accounts() -> object:
+            return (await self.client.get(api_path("v1", "serviceaccounts", name)))["items"]
+
+        await until(accounts, f"the ServiceAccount of {name}")
+
+    def background_pids(self) -> dict[str, int]:
+        state = self.directory.state
+        pids = {n: int((state / f"{n}.pid").read_text()) for n in ("kube-apiserver", "etcd")}
+        manager = int((state / "kube-controller-manager.pid").read_text())
+        return pids | {
+            "kube-controller-manager": manager,
+            "sandbox": self._sandbox_pid,
+            "load generator": os.getpid(),
+        }
+
+    async def muster_pids(self) -> dict[str, int]:
+        return {name: await self._pid(name) for name in ("operator", "webhook")}
+
+    async def stop_operator(self) -> None:
+        await self._scale_operator(0)
+
+        async def gone() -> bool:
+            return await self._pod("operator") is None
+
+        await until(gone, "the operator to stop")
+
+    async def start_operator(self) -> None:
+        """Return as its process starts. The pod is bound here, since no scheduler runs."""
+        await self._scale_operator(1)
+        name = (await until(lambda: self._pod("operator"), "its pod"))["metadata"]["name"]
+        binding = {"metadata": {"name": name}, "target": {"name": SYSTEM_NODE}}
+        await self.client.create(f"{_SYSTEM_PODS}/{name}/binding", binding)
+        await self._pid("operator")
+
+    async def operator_writes(self) -> float:
+        pod = await until(lambda: self._pod("operator"), "the operator's pod")
+        url = f"http://{pod['status']['podIP']}:8080/metrics"
+        async with aiohttp.ClientSession(raise_for_status=True) as http, http.get(url) as answer:
+            families = text_string_to_metric_families(await answer.text())
+        return sum(s.value for f in families if f.name == "muster_api_writes" for s in f.samples)
+
+    async def _scale_operator(self, replicas: int) -> None:
+        path = api_path("apps/v1", "deployments", SYSTEM_NAMESPACE, "muster-operator", "scale")
+        await self.client.patch(path, {"spec": {"replicas": replicas}})
+
+    async def _pod(self, component: str) -> Body | None:
+        pods: list[Body] = (await self.client.get(_SYSTEM_PODS))["items"]
+        prefix = f"muster-{component}-"
+        return next((pod for pod in pods if pod["metadata"]["name"].startswith(prefix)), None)
+
+    async def _pid(self, component: str) -> int:
+        pod = await until(lambda: self._pod(component), f"the {component}'s pod")
+        file = self.directory.pod_pid(pod["metadata"]["uid"])
+
+        async def read() -> int | None:
+            return int(file.read_text()) if file.exists() else None
+
+        return await until(read, f"the {component} to start")
+
+
+@contextlib.asynccontextmanager
+async def sandbox(directory: Directory, scheduler: bool) -> AsyncIterator[Cluster]:
+    command = [sys.executable, "-m", "muster_sandbox", "up", f"--dir={directory.root}", "--nodes=0"]
+    command.append("--scheduler" if scheduler else "--no-scheduler")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            lines = process.stdout or ()
+            if not await asyncio.to_thread(any, (line.startswith("ready") for line in lines)):
+                raise BenchError("the sandbox did not start")
+            async with Client(Credentials(str(directory.kubeconfig)), "muster-bench") as client:
+                yield Cluster(client, directory, process.pid)
+        finally:
+            process.terminate()
+            process.wait()

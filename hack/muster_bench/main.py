@@ -1,0 +1,108 @@
+"""The command behind `hack/bench`."""
+
+import argparse
+import asyncio
+import os
+import platform
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from muster.kube.client import ApiError
+from muster_bench import workload
+from muster_bench.arena import Arena, arena
+from muster_bench.cluster import sandbox
+from muster_bench.errors import BenchError
+from muster_bench.report import Figure, render
+from muster_bench.scenarios import burst, clients, engine, latency, scale, trace
+from muster_sandbox.directory import Directory
+
+_SCENARIOS = ("engine", "burst", "latency", "clients", "scale", "trace")
+_DEFAULT = ("burst", "latency", "clients")
+
+
+def main() -> None:
+    parser = _parser()
+    flags = parser.parse_args()
+    if unknown := sorted(set(flags.scenarios) - set(_SCENARIOS)):
+        parser.error(f"no scenario is called {unknown[0]!r}; choose from {', '.join(_SCENARIOS)}")
+    if bool(flags.node_csv) != bool(flags.pod_csv):
+        parser.error("--node-csv and --pod-csv go together")
+    if flags.node_csv and "trace" not in flags.scenarios:
+        parser.error("--node-csv and --pod-csv are for the scenario trace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _run(flags)
+    except (BenchError, ApiError) as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hack/bench",
+        description="Measure Muster against its speed targets.",
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("scenarios", nargs="*", default=_DEFAULT, help=f"any of {', '.join(_SCENARIOS)}")
+    add("--dir", type=Path, default=Path(".sandbox"), help="the sandbox's files and logs")
+    add("--runs", type=_positive, default=3, help="how many to take the median of")
+    add("--pods", type=_positive, default=2000, help="burst and clients: pods to create")
+    add("--gang", type=_positive, default=256, help="latency: members of the gang")
+    add("--clients", type=_positive, default=64, help="clients: how many at once")
+    add("--nodes", type=_positive, default=5000, help="scale: nodes, 100 at the least")
+    add("--backlog", type=_positive, default=50_000, help="scale: gated pods")
+    add("--idle", type=_positive, default=20, help="scale: seconds to watch the idle operator")
+    add("--node-csv", type=Path, help="trace: its nodes; without the files, one is generated")
+    add("--pod-csv", type=Path, help="trace: its pods")
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not (text.isdecimal() and int(text) > 0):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _run(flags: argparse.Namespace) -> None:
+    # First, so that a bad file does not come to light minutes into the run.
+    nodes, pods = (
+        (workload.read_nodes(flags.node_csv), workload.read_pods(flags.pod_csv))
+        if flags.node_csv
+        else workload.generate()
+    )
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}\n", flush=True)
+    if "engine" in flags.scenarios:
+        _show("engine", engine.run(flags.runs))
+    asyncio.run(_without_scheduler(flags))
+    if "trace" in flags.scenarios:
+        asyncio.run(_trace(flags.dir, nodes, pods))
+
+
+async def _without_scheduler(flags: argparse.Namespace) -> None:
+    # scale is last, because it leaves its nodes and backlog behind.
+    scenarios: dict[str, Callable[[Arena], Awaitable[list[Figure]]]] = {
+        "burst": lambda place: burst.run(place, flags.pods),
+        "latency": lambda place: latency.run(place, flags.gang),
+        "clients": lambda place: clients.run(place, flags.clients, flags.pods),
+        "scale": lambda place: scale.run(place, flags.nodes, flags.backlog, flags.idle),
+    }
+    if chosen := [name for name in scenarios if name in flags.scenarios]:
+        async with (
+            sandbox(Directory(flags.dir), scheduler=False) as cluster,
+            arena(cluster, flags.runs) as place,
+        ):
+            for name in chosen:
+                _show(name, await scenarios[name](place))
+
+
+async def _trace(path: Path, nodes: list[workload.Size], pods: list[workload.Size]) -> None:
+    async with sandbox(Directory(path), scheduler=True) as cluster:
+        _show("trace", await trace.run(cluster, nodes, pods))
+
+
+def _show(title: str, figures: list[Figure]) -> None:
+    print(render(title, figures), flush=True)

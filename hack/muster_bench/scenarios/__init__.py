@@ -1,0 +1,1 @@
+"""One module for each scenario. Each returns its figures with their targets."""

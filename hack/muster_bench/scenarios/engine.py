@@ -1,0 +1,34 @@
+"""The engine's own targets, with no control plane."""
+
+from collections.abc import Callable
+from functools import partial
+
+from muster_bench import engine
+from muster_bench.report import Figure, ratios
+
+
+def run(runs: int) -> list[Figure]:
+    def repeat(measure: Callable[[], float]) -> list[float]:
+        return [measure() for _ in range(runs)]
+
+    rate, gang = repeat(engine.admissions_per_second), repeat(engine.gang_milliseconds)
+    preemption = repeat(engine.preemption_milliseconds)
+    figures = [
+        Figure("admissions", rate, "/s", at_least=10_000),
+        Figure("a gang of 1,000", gang, "ms", at_most=100),
+        Figure("preemption for a gang of 64", preemption, "ms", at_most=250),
+    ]
+    backlogs = (engine.PODS // 10, engine.PODS)
+    for name, limited in (("nodes full", False), ("quotas full", True)):
+        # Each of these is a median of three already.
+        few, many = (engine.event_microseconds(n, engine.SHAPES, limited) for n in backlogs)
+        figures += [
+            Figure(f"one event, {name}", [many], "us"),
+            Figure("  against a tenth of the backlog", [many / few], "x", at_most=2),
+        ]
+    small, large = (repeat(partial(engine.admissions_per_second, n, n)) for n in backlogs)
+    return [
+        *figures,
+        Figure("admissions, every shape different", large, "/s"),
+        Figure("  cost of one against a tenth of the backlog", ratios(small, large), "x"),
+    ]

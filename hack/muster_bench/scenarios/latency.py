@@ -1,0 +1,35 @@
+"""One pod, and one gang, on a quiet cluster."""
+
+from muster.api import names
+from muster.kube.client import api_path
+from muster_bench import manifests
+from muster_bench.arena import Arena, Side
+from muster_bench.lane import QUEUES, fresh_name
+from muster_bench.report import Figure, ratios
+from muster_bench.scenarios.burst import CLIENTS
+
+
+async def run(arena: Arena, members: int) -> list[Figure]:
+    client = arena.cluster.client
+
+    async def measure(side: Side) -> tuple[float, float]:
+        one = await side.lane.one_pod_ms()
+        name, groups = fresh_name(), api_path(names.API_VERSION, "podgroups", side.lane.namespace)
+        spec = {"queue": QUEUES[0], "minMember": members}
+        await client.create(groups, manifests.resource("PodGroup", name, spec))
+        pods = [manifests.pod(fresh_name(), QUEUES[0], group=name) for _ in range(members)]
+        gang = 1000 * await side.lane.run(pods, CLIENTS)
+        await client.delete(f"{groups}/{name}")
+        await side.lane.clear()
+        return one, gang
+
+    floor, muster = await arena.compare(measure)
+    figures = []
+    for index, (name, limit) in enumerate((("one pod", 1.5), (f"a gang of {members}", 1.75))):
+        ours, least = [run[index] for run in muster], [run[index] for run in floor]
+        figures += [
+            Figure(f"{name} against the floor", ratios(ours, least), "x", at_most=limit),
+            Figure("  Muster", ours, "ms"),
+            Figure("  floor", least, "ms"),
+        ]
+    return figures

@@ -1,0 +1,98 @@
+"""A large cluster with a backlog that is out of quota."""
+
+import asyncio
+import time
+
+import msgspec
+
+from muster.api.objects import View
+from muster.kube.client import METADATA_ONLY, Body, Client, api_path
+from muster_bench import manifests
+from muster_bench.arena import NODES, Arena
+from muster_bench.cluster import Cluster, in_parallel
+from muster_bench.lane import fresh_name, lone_pods
+from muster_bench.report import Figure, ratios
+from muster_bench.usage import cpu_seconds, peak_mib
+from muster_bench.workload import Size
+
+_BACKLOG = api_path("v1", "pods", "backlog")
+_QUEUES = 10
+_SHAPES = 200
+_SETTLE = 5.0
+_STATUS_BUDGET = 20  # the chart's operator.statusWritesPerSecond
+_STATUS_BURST = 3 * _STATUS_BUDGET
+
+
+class _Cursor(View, frozen=True):
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(View, frozen=True):
+    metadata: _Cursor
+
+
+async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figure]:
+    cluster, lane, runs = arena.cluster, arena.lane, range(arena.runs)
+    empty = [await lane.one_pod_ms() for _ in runs]
+    await _fill(cluster, nodes, pods)
+    await lane.run(lone_pods(1), 1)  # once this is lifted, the operator has seen the backlog
+    await lane.clear()
+    await asyncio.sleep(_SETTLE)
+
+    operator = (await cluster.muster_pids())["operator"]
+    began, writes = time.perf_counter(), await cluster.operator_writes()
+    cpu = cpu_seconds(operator)
+    await asyncio.sleep(idle_for)
+    idle = 100 * (cpu_seconds(operator) - cpu) / idle_for
+    writes = await cluster.operator_writes() - writes
+    window = time.perf_counter() - began
+    loaded = [await lane.one_pod_ms() for _ in runs]
+    peaks, lists, restarts = [peak_mib(operator)], [], []
+
+    for _ in runs:
+        await cluster.stop_operator()
+        lists.append(await _bare_list(cluster.client))
+        await lane.create(lone_pods(1)[0])
+        await cluster.start_operator()
+        began = time.perf_counter()
+        restarts.append(await lane.wait_lifted() - began)
+        peaks.append(peak_mib((await cluster.muster_pids())["operator"]))
+        await lane.clear()
+    budget = _STATUS_BUDGET + _STATUS_BURST / window
+    return [
+        Figure("one pod against an empty cluster", ratios(loaded, empty), "x", at_most=2),
+        Figure("  with the backlog", loaded, "ms"),
+        Figure("  empty", empty, "ms"),
+        Figure("operator's peak memory", [max(peaks)], "MiB", at_most=500),
+        Figure("operator's idle CPU", [idle], "% of a core", at_most=5),
+        Figure("status writes", [writes / window], "/s", at_most=budget),
+        Figure("restart against a bare list", ratios(restarts, lists), "x", at_most=2),
+        Figure("  process start to first lift", restarts, "s"),
+        Figure("  bare list", lists, "s"),
+    ]
+
+
+async def _fill(cluster: Cluster, nodes: int, pods: int) -> None:
+    await cluster.add_nodes(manifests.node(f"node-{index}") for index in range(NODES, nodes))
+    await cluster.add_namespace("backlog", managed=True)
+    for index in range(_QUEUES):
+        await cluster.add_queue(f"full-{index}", {"cpu": "1"})
+
+    def pod(index: int) -> Body:
+        size = Size(1000, 512 + index // _QUEUES % _SHAPES)
+        return manifests.pod(fresh_name(), f"full-{index % _QUEUES}", size)
+
+    async def create(index: int) -> None:
+        await cluster.client.request("POST", _BACKLOG, pod(index), accept=METADATA_ONLY)
+
+    # The first pod of each queue takes all of its quota.
+    await in_parallel(16, create, range(pods + _QUEUES))
+
+
+async def _bare_list(client: Client) -> float:
+    began, params = time.perf_counter(), {"limit": "1000"}
+    while True:
+        body = await client.request("GET", _BACKLOG, params=params)
+        params["continue"] = msgspec.json.decode(body, type=_Page).metadata.next_page
+        if not params["continue"]:
+            return time.perf_counter() - began
