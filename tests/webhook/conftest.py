@@ -119,7 +119,12 @@ class Webhook:
 
 
 @pytest.fixture(scope="module")
-def webhook() -> Iterator[Webhook]:
+def policy() -> Policy:
+    return POLICY
+
+
+@pytest.fixture(scope="module")
+def webhook(policy: Policy) -> Iterator[Webhook]:
     queues: dict[str, Queue | Exception] = {}
     namespaces: dict[str, Object] = {}
 
@@ -132,7 +137,7 @@ def webhook() -> Iterator[Webhook]:
         return namespaces.get(name)
 
     async def start() -> web.AppRunner:
-        server = runner(admission_app(POLICY, Stored(find_queue, find_namespace, QUEUE_DEFAULTS)))
+        server = runner(admission_app(policy, Stored(find_queue, find_namespace, QUEUE_DEFAULTS)))
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
         return server
