@@ -53,8 +53,8 @@ class Faults:
             "operator kill": partial(self._delete_leader, force=True),
             "operator stop": partial(self._delete_leader, force=False),
             "webhook kill": self._kill_webhook,
-            "scheduler kill": partial(self._kill_component, name=Name.SCHEDULER),
-            "apiserver kill": partial(self._kill_component, name=Name.API_SERVER),
+            "scheduler kill": self._kill_scheduler,
+            "apiserver kill": self._kill_api_server,
             "node removal": self._remove_node,
         }
         self.dealt: Counter[str] = Counter()
@@ -110,7 +110,15 @@ class Faults:
         pods = self._ready("muster-webhook")
         await self._delete_system_pod(pods[pick % len(pods)], force=True)
 
-    async def _kill_component(self, _: int, *, name: Name) -> None:
+    async def _kill_scheduler(self, _: int) -> None:
+        await self._kill_component(Name.SCHEDULER)
+
+    async def _kill_api_server(self, _: int) -> None:
+        await self._kill_component(Name.API_SERVER)
+        # Left alone, its watches can back off for over a minute, in which no pod is replaced.
+        await self._kill_component(Name.CONTROLLER_MANAGER)
+
+    async def _kill_component(self, name: Name) -> None:
         switch = Switch(self._directory, name)
         try:
             await asyncio.to_thread(switch.stop, kill=True)
