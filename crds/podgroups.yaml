@@ -229,6 +229,13 @@ spec:
                 description: When a requeued gang is next considered.
                 type: string
                 format: date-time
+              position:
+                description: Its place among the waiting work of its queue, from 1.
+                type: integer
+              estimatedStart:
+                description: When it should start, by declared durations. If unset, message says why.
+                type: string
+                format: date-time
               conditions:
                 description: The latest observations, one for each type.
                 type: array

@@ -338,6 +338,8 @@ class Model:
                     names.ADMITTED_QUEUE_ANNOTATION: queue,
                     names.ADMITTED_AT_ANNOTATION: format_time(record.admitted_at, "milliseconds"),
                 }
+                if record.backfilled:
+                    metadata["annotations"][names.BACKFILLED_ANNOTATION] = "true"
                 if record.followed:
                     metadata["annotations"][names.APPLICATION_STATE_ANNOTATION] = "Running"
             case d.MarkRunning():

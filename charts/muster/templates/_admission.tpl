@@ -41,9 +41,9 @@ namespaceSelector:
 {{- end }}
 
 {{- define "muster.protectedAnnotations" -}}
-['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration']
+['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration']
 {{- end }}
 
 {{- define "muster.operatorAnnotations" -}}
-['muster.dev/admitted-queue', 'muster.dev/admitted-at']
+['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled']
 {{- end }}

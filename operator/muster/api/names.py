@@ -32,7 +32,8 @@ DAEMON_ANNOTATION = "muster.dev/daemon"
 # Written by the operator with the lift, so that a restart charges the same queue.
 ADMITTED_QUEUE_ANNOTATION = "muster.dev/admitted-queue"
 ADMITTED_AT_ANNOTATION = "muster.dev/admitted-at"
-OPERATOR_ANNOTATIONS = (ADMITTED_QUEUE_ANNOTATION, ADMITTED_AT_ANNOTATION)
+BACKFILLED_ANNOTATION = "muster.dev/backfilled"  # it was let in on its declared duration
+OPERATOR_ANNOTATIONS = (ADMITTED_QUEUE_ANNOTATION, ADMITTED_AT_ANNOTATION, BACKFILLED_ANNOTATION)
 
 # Written in StateAware queues once an application has had its second pod.
 APPLICATION_STATE_ANNOTATION = "muster.dev/application-state"

@@ -193,6 +193,7 @@ class PodSpec(View, frozen=True):
     priority_class_name: str = ""
     preemption_policy: str = ""
     restart_policy: str = "Always"
+    termination_grace_period_seconds: int = 30
     active_deadline_seconds: int | None = None
 
 

@@ -123,6 +123,8 @@ class Actions:
             names.ADMITTED_QUEUE_ANNOTATION: queue,
             names.ADMITTED_AT_ANNOTATION: format_time(pod.admitted_at, "milliseconds"),
         } | (_RUNNING if pod.followed else {})
+        if pod.backfilled:
+            marks[names.BACKFILLED_ANNOTATION] = "true"
         try:
             if pod.gated and not pod.gone:
                 await pods.lift_gate(self._client, pod, marks if queue else {})

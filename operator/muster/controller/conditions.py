@@ -8,7 +8,7 @@ from functools import partial
 from muster.api import names
 from muster.api.duration import format_time
 from muster.engine.engine import Engine
-from muster.engine.pod import Pod, Stage
+from muster.engine.pod import Pod, Stage, Why
 from muster.kube import pods
 from muster.kube.client import Body, Client
 
@@ -28,6 +28,7 @@ class PodConditions:
         self._rotation: deque[Pod] = deque()
         self._written_at: dict[Pod, float] = {}
         self._checks_left = 0
+        self._awaited: dict[Pod, Why] = {}  # written, and not yet shown by the watch
 
     def note(self, pod: Pod) -> None:
         """Take in a pod that has just been observed."""
@@ -40,6 +41,11 @@ class PodConditions:
                 due.move_to_end(pod, last=False)
         elif not waits:
             self._due.get(pod.namespace, OrderedDict()).pop(pod, None)
+
+    def is_echo(self, pod: Pod) -> bool:
+        """Whether the event just observed is our own report, which changes no reason."""
+        written = self._awaited.pop(pod, None)
+        return written is not None and written == pod.reported and pod.gated
 
     def note_change(self) -> None:
         self._checks_left = len(self._rotation)
@@ -65,6 +71,7 @@ class PodConditions:
                     yield pod
                 else:
                     del self._written_at[pod]
+                    self._awaited.pop(pod, None)
             elif not new:
                 return
 
@@ -85,7 +92,7 @@ class PodConditions:
     def _is_outdated(self, pod: Pod) -> bool:
         if pod.gone or (pod.gated and pod.stage is not Stage.WAITING and not pod.reported):
             return False
-        why = self._engine.explain(pod)
+        why = self._engine.describe(pod)
         if why is None:
             return pod.reported is not None and not pod.gated
         if why == pod.reported:
@@ -97,7 +104,7 @@ class PodConditions:
         return True
 
     async def _write(self, pod: Pod) -> None:
-        why = self._engine.explain(pod)
+        why = self._engine.describe(pod)
         if pod.gone or why == pod.reported:
             return
         reason, message = why or ("Admitted", "")
@@ -112,5 +119,7 @@ class PodConditions:
         status: Body = {"conditions": [condition]}
         if pod.phase != "Failed":  # then the message is the kubelet's
             status["message"] = message or None
+        if why and pod in self._written_at:
+            self._awaited[pod] = why
         await pods.patch_status(self._client, pod, status)
         pod.reported = why

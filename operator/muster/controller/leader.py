@@ -40,11 +40,12 @@ class Leader:
         self._client = client
         engine = self.engine = Engine(options.engine)
         self._woken = asyncio.Event()
+        self._news = True  # more has happened since the last step than echoes of our reports
         self.writes = WriteQueue(lambda: lease.held)
         self.reports = Reports(
             engine, client, self.writes, options.status_delay, options.status_writes_per_second
         )
-        wake = self._woken.set
+        wake = self._wake
         self._actions = Actions(
             engine, client, self.writes, self.reports, options.placeholder_image, wake
         )
@@ -54,8 +55,9 @@ class Leader:
         self._recount_interval = options.recount_interval
         self._stepped_at = 0.0
         self.admitting = False
-        self.watches: list[Watch[Any]] = []
-        self._follow("v1", "pods", objects.Pod, self._set_pod)
+        self.watches: list[Watch[Any]] = [
+            Watch(client, api_path("v1", "pods"), objects.Pod, self._set_pod, self._forget_pod)
+        ]
         self._follow("v1", "nodes", objects.Node, engine.set_node)
         self._follow("v1", "namespaces", objects.Object, self._set_namespace)
         self._follow("v1", "persistentvolumeclaims", objects.VolumeClaim, engine.set_volume_claim)
@@ -84,9 +86,15 @@ class Leader:
             loops += [self.writes.run(), self._resources.run_sweeps(), self._admit()]
             loops.append(self._mirrors.run())
             tasks = [group.create_task(loop) for loop in loops]
-            await self._resources.run_kopf(stop)
-            for task in tasks:
-                task.cancel()
+
+            def cancel() -> None:
+                for task in tasks:
+                    task.cancel()
+
+            try:
+                await self._resources.run_kopf(stop, cancel)
+            finally:
+                cancel()
 
     def problem(self) -> str | None:
         """Say why a restart would help, if it would."""
@@ -124,7 +132,7 @@ class Leader:
                 if alarm:
                     alarm.cancel()
                 alarm_at = min(self.engine.next_alarm, time.time() + _STEP_AT_LEAST_EVERY)
-                alarm = loop.call_later(alarm_at - time.time() + 0.002, self._woken.set)
+                alarm = loop.call_later(alarm_at - time.time() + 0.002, self._wake)
             await self._woken.wait()
             spent = self._step()
             if spent > _SLOW_STEP:
@@ -151,7 +159,7 @@ class Leader:
                 log.warning("recount: %s", line)
             metrics.DRIFT.labels("ledger").inc(len(totals))
             metrics.RECOUNTS.inc()
-            self._woken.set()
+            self._wake()
 
     def _catch_up(self) -> None:
         if self._woken.is_set():
@@ -163,13 +171,27 @@ class Leader:
         self._woken.clear()
         for decision in self.engine.step(time.time()):
             self._actions.carry_out(decision)
-        self.reports.note_change()
+            self._news = True
+        if self._news:
+            self._news = False
+            self.reports.note_change()
         return time.monotonic() - started
 
-    def _set_pod(self, key: str, view: objects.Pod | None) -> None:
+    def _wake(self) -> None:
+        self._news = True
+        self._woken.set()
+
+    def _set_pod(self, view: objects.Pod) -> None:
+        key, conditions = view.metadata.key, self.reports.conditions
         self.engine.set_pod(key, view)
-        if view:
-            self.reports.conditions.note(self.engine.world.pods[key])
+        pod = self.engine.world.pods[key]
+        conditions.note(pod)
+        self._news |= not conditions.is_echo(pod)
+        self._woken.set()
+
+    def _forget_pod(self, key: str) -> None:
+        self.engine.set_pod(key, None)
+        self._wake()
 
     def _set_namespace(self, name: str, view: objects.Object | None) -> None:
         was_managed = self._is_managed(name)
@@ -189,11 +211,11 @@ class Leader:
     ) -> None:
         def changed(item: T) -> None:
             tell(item.metadata.key, item)
-            self._woken.set()
+            self._wake()
 
         def deleted(key: str) -> None:
             tell(key, None)
-            self._woken.set()
+            self._wake()
 
         path = api_path(api_version, plural)
         self.watches.append(Watch(self._client, path, view, changed, deleted))

@@ -53,8 +53,14 @@ class Resources:
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self.listed = asyncio.Event()
 
-    async def run_kopf(self, stop: asyncio.Event) -> None:
+    async def run_kopf(self, stop: asyncio.Event, on_exit: Callable[[], None]) -> None:
+        """`on_exit` must end the caller's tasks, or kopf waits five seconds for them."""
+
+        async def clean_up(**_: Any) -> None:
+            on_exit()
+
         registry = kopf.OperatorRegistry()
+        kopf.on.cleanup(registry=registry)(clean_up)
         kopf.on.login(registry=registry)(self._login)
         for kind in _VIEWS:
             handler: Any = partial(self._on_event, kind)

@@ -1,5 +1,7 @@
 """An ask is anything that waits: a lone pod, a gang, or a Reservation's missing places."""
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -21,6 +23,13 @@ Rank = tuple[int, float, int]
 REPAIR, PREEMPTOR, PARTIAL, OVERDUE = range(4)
 PASSING: Rank = (-1, 0.0, 0)  # respects only the room that victims are leaving
 LAST: Rank = (OVERDUE + 1, 0.0, 0)
+
+
+class Span(NamedTuple):
+    """How soon work would be out of the way again: by ending, or by being evicted."""
+
+    end: float = math.inf
+    notice: float = 0.0
 
 
 class Demand:
@@ -51,6 +60,7 @@ class Demand:
         self.quota_only = all(shape.traits.quota_only for shape in self.shapes)
         # Verdicts, each with the version of the facts that it was reached on.
         self.fits_empty_cluster: tuple[int, bool] = (-1, True)
+        self.misfit: tuple[int, str] = (-1, "")
         self.cannot_gather_at: tuple[int, int] = (-1, -1)
 
     @classmethod
@@ -74,17 +84,21 @@ class Terms(NamedTuple):
     new_application: bool
     passes: bool  # it may use room that gathers for others
     repelled_by: frozenset[PodTerm]
+    notice: float  # how long evicting it would take
 
 
 class Kind:
     """Asks that succeed or fail alike, so that one try answers for them all."""
 
-    __slots__ = ("__weakref__", "demand", "insistent", "smallest", "terms")
+    __slots__ = ("__weakref__", "demand", "insistent", "number", "smallest", "span", "terms")
     _known: "WeakValueDictionary[tuple[Demand, Terms], Kind]" = WeakValueDictionary()
+    _numbers = itertools.count()
 
     def __init__(self, demand: Demand, terms: Terms) -> None:
         self.demand = demand
         self.terms = terms
+        self.number = next(self._numbers)
+        self.span = Span(notice=terms.notice)
         self.insistent = terms.overdue or terms.partial  # room may gather for it
         self.smallest = demand.least if terms.partial else demand.total  # of any use to it
 
@@ -115,7 +129,9 @@ class Ask:
     __slots__ = (
         "application",
         "arrival",
+        "booking",
         "demand",
+        "duration",
         "kind",
         "line",
         "overdue",
@@ -143,6 +159,9 @@ class Ask:
         self.arrival = arrival
         self.owner = owner
         self.application = next((s.application for s in seats if isinstance(s, Pod)), "")
+        self.duration = max(s.duration if isinstance(s, Pod) else math.inf for s in seats)
+        # For a Reservation whose start is near: when it was booked, and when it needs its room.
+        self.booking: tuple[float, float] | None = None
         self.partial = False  # each seat is of use alone
         self.overdue = False  # it may no longer be overtaken
         self.rank: Rank | None = None  # set if it has its turn already

@@ -99,7 +99,7 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
         rank = respected_rank(ask.kind, gathering.rank if gathering else LAST)
         if not (
             any(prospects.closed(ask.kind, level, ask) for level in ask.queue.path)
-            or gatherings.lacking_quota(ask.queue, ask.demand.total, rank)
-            or not engine.admission.plan(ask.seats, ask.demand, rank)[0]
+            or gatherings.lacking_quota(ask.queue, ask.demand.total, rank, ask.kind.span)
+            or not engine.admission.plan(ask.seats, ask.demand, rank, ask.kind.span)[0]
         ):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it fits"

@@ -7,10 +7,13 @@ stands for node room.
 
 import heapq
 import itertools
+import math
 from collections.abc import Iterator
 
 from muster.engine.asks import Ask, Kind
+from muster.engine.backfill import TimedAsks
 from muster.engine.queues import Queue
+from muster.engine.shut_index import ShutIndex
 
 Position = tuple[float, ...]
 
@@ -18,13 +21,14 @@ Position = tuple[float, ...]
 class Line:
     """The asks of one kind in one queue; in a Fair queue, of one running application too."""
 
-    __slots__ = ("_entries", "_heap", "kind", "lane", "level")
+    __slots__ = ("_entries", "_heap", "kind", "lane", "level", "mixed")
     _tickets = itertools.count()
 
     def __init__(self, level: "Level", kind: Kind, lane: str) -> None:
         self.level = level
         self.kind = kind
         self.lane = lane
+        self.mixed = False  # it has had asks other than lone pods
         self._heap: list[tuple[Position, int, Ask]] = []
         self._entries: dict[Ask, int] = {}
 
@@ -35,6 +39,7 @@ class Line:
         return iter(self._entries)
 
     def push(self, ask: Ask, position: Position) -> None:
+        self.mixed |= ask.owner is not None
         ticket = self._entries[ask] = next(self._tickets)
         heapq.heappush(self._heap, (position, ticket, ask))
 
@@ -44,6 +49,10 @@ class Line:
             self._heap = [e for e in self._heap if self._entries.get(e[2]) == e[1]]
             heapq.heapify(self._heap)
 
+    def first(self, count: int) -> list[Ask]:
+        top = (e for e in self._heap[: 2**count] if self._entries.get(e[2]) == e[1])
+        return [ask for _, _, ask in heapq.nsmallest(count, top)]
+
     def head(self) -> tuple[Position, Ask]:
         heap = self._heap
         while self._entries.get(heap[0][2]) != heap[0][1]:
@@ -52,7 +61,7 @@ class Line:
 
 
 class Level:
-    __slots__ = ("below", "lines", "open", "parent", "queue", "shut")
+    __slots__ = ("below", "index", "lines", "open", "parent", "queue", "shut")
 
     def __init__(self, queue: Queue, parent: "Level | None") -> None:
         self.queue = queue
@@ -61,6 +70,7 @@ class Level:
         self.below: dict[Kind, set[Level]] = {}  # the children at which each kind is open
         self.open: set[Kind] = set()
         self.shut: set[Kind] = set()
+        self.index: ShutIndex | None = None
 
     def offer(self, kind: Kind) -> None:
         if kind not in self.open and kind not in self.shut:
@@ -73,6 +83,8 @@ class Level:
         if kind in self.open:
             self._hide(kind)
             self.shut.add(kind)
+            if self.index is not None:
+                self.index.add(kind)
 
     def reopen(self, kind: Kind) -> None:
         self.shut.discard(kind)
@@ -97,6 +109,7 @@ class Backlog:
     def __init__(self, root: Queue) -> None:
         self.root = Level(root, None)
         self.levels: dict[Queue, Level] = {root: self.root}
+        self.timed = TimedAsks()
         self.additions = 0
 
     def add(self, ask: Ask, lane: str, position: Position) -> None:
@@ -108,12 +121,16 @@ class Backlog:
         ask.line = lanes[lane]
         ask.line.push(ask, position)
         self.additions += 1
+        if ask.duration < math.inf:
+            self.timed.add(ask)
 
     def remove(self, ask: Ask) -> None:
         line, ask.line = ask.line, None
         if line is None:
             return
         line.discard(ask)
+        if ask.duration < math.inf:
+            self.timed.remove(ask, line.kind)
         if not line:
             level = line.level
             del level.lines[line.kind][line.lane]

@@ -30,10 +30,12 @@ class Budgets:
             del self._by_namespace[namespace]
         self.version += 1
 
-    def guarding(self, pod: Pod) -> list[Budget]:
+    def selecting(self, pod: Pod) -> list[Budget]:
         budgets = self._by_namespace.get(pod.namespace)
-        if not budgets or pod.phase != "Running":  # the Eviction API lets Pending pods go
-            return []
-        found = [budget for budget in budgets.values() if matches(budget.selector, pod.labels)]
+        return [b for b in budgets.values() if matches(b.selector, pod.labels)] if budgets else []
+
+    def guarding(self, pod: Pod) -> list[Budget]:
+        # The Eviction API lets Pending pods go.
+        found = self.selecting(pod) if pod.phase == "Running" else []
         # It also refuses any pod that more than one budget selects.
         return found if len(found) == 1 else [budget._replace(allowed=0) for budget in found]

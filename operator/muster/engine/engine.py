@@ -6,6 +6,7 @@ from typing import TypeVar
 from muster.api import crds, objects
 from muster.api.names import Reason
 from muster.engine.admission import Admission
+from muster.engine.asks import Ask
 from muster.engine.decisions import (
     Decision,
     DeclareGroup,
@@ -18,6 +19,7 @@ from muster.engine.decisions import (
     Record,
     Release,
 )
+from muster.engine.estimates import Estimate
 from muster.engine.explain import Explainer
 from muster.engine.gang import Gang
 from muster.engine.holder import Holder, Parts
@@ -46,7 +48,8 @@ class Engine:
         self.launcher = Launcher(world)
         self.waitlist = Waitlist(world, self.launcher)
         self.admission = Admission(world, self.waitlist, self.launcher)
-        self._explainer = Explainer(world, self.admission, self.waitlist.gatherings)
+        self._explainer = Explainer(world, self.admission, self.waitlist)
+        self._estimates = self._explainer.estimates
         parts = Parts(world, self.waitlist, self.launcher, self.admission, self._explainer)
         self.holders = Holders(parts)
         self._intake = Intake(parts, self.holders)
@@ -208,6 +211,7 @@ class Engine:
         world = self.world
         self._explainer.forget()
         world.clock.advance(now)
+        self._touch_what_changed()
         while True:
             self._intake.run()
             self._touch_what_changed()
@@ -237,6 +241,7 @@ class Engine:
         """Forget the queues of namespaces and names that are no longer in use."""
         for queue in self.world.queues.prune():
             self.waitlist.backlog.forget(queue)
+            self._estimates.forget(queue)
 
     @property
     def next_alarm(self) -> float:
@@ -258,6 +263,17 @@ class Engine:
         if holder and pod.stage is Stage.WAITING:
             return holder.why_waiting(pod)
         return Why(Reason.WAITING_FOR_NODES, "admitted; its room on the nodes is being secured")
+
+    def estimate(self, ask: Ask | None) -> Estimate | None:
+        """Its position and start, if it is near the front of its queue or is a whole group's."""
+        return self._estimates.of(ask) if ask else None
+
+    def describe(self, pod: Pod) -> Why | None:
+        """The reason, with the position and estimated start of one of its queue's first pods."""
+        why = self.explain(pod)
+        if why and pod.ask and (estimate := self.estimate(pod.ask)):
+            return Why(why.reason, f"{why.message}. {estimate.describe(pod.ask.queue)}")
+        return why
 
     def _ask_again(self, subject: Pod | Holder) -> None:
         if isinstance(subject, Pod):

@@ -1,28 +1,33 @@
 """The reason for a wait, worked out when someone asks for it."""
 
+from muster.api.duration import format_time
 from muster.api.names import Reason
 from muster.api.quantity import format_amount
 from muster.engine.admission import Admission
-from muster.engine.asks import LAST, Ask, Demand, Rank
+from muster.engine.asks import LAST, Ask, Demand, Kind, Rank
+from muster.engine.estimates import Estimates
 from muster.engine.feasibility import infeasibility, name_level, scale_up_hint
-from muster.engine.gathering import Gatherings
 from muster.engine.layout import Layout
 from muster.engine.node_report import describe_nodes
 from muster.engine.pod import Why
 from muster.engine.queues import Queue
+from muster.engine.waitlist import Waitlist
 from muster.engine.world import World
 
 
 class Explainer:
-    def __init__(self, world: World, admission: Admission, gatherings: Gatherings) -> None:
+    def __init__(self, world: World, admission: Admission, waitlist: Waitlist) -> None:
         self._world = world
         self._admission = admission
-        self._gatherings = gatherings
+        self._gatherings = waitlist.gatherings
+        self.estimates = Estimates(world, waitlist)
         self.hindrances: dict[tuple[Queue, Demand], str] = {}  # to preemption
+        self._reports: dict[Kind, str] = {}
         self._known: dict[object, Why] = {}
 
     def forget(self) -> None:
         self._known.clear()
+        self._reports.clear()
 
     def explain(self, ask: Ask) -> Why:
         key = (ask.line or ask, ask.noun)  # a whole line waits for the same reason
@@ -65,13 +70,17 @@ class Explainer:
         return None
 
     def _short_of_nodes(self, ask: Ask) -> Why | None:
-        if ask.demand.quota_only or self._admission.plan(ask.seats, ask.demand, None)[0]:
-            return None
-        if ask.queue.policy.scale_up:
+        if ask.demand.quota_only or ask.queue.policy.scale_up:
             return None  # it would have asked the autoscaler, but for an earlier ask
-        planner = self._admission.planners(ask.demand, None)[-1]
-        layout = Layout(self._world.ledger, planner.counted)
-        report = describe_nodes(planner, layout, ask.seats, " free")
+        if ask.kind not in self._reports:
+            planner = self._admission.planners(ask.demand, None)[-1]
+            layout = Layout(self._world.ledger, planner.counted)
+            fits = self._admission.plan(ask.seats, ask.demand, None)[0]
+            self._reports[ask.kind] = (
+                "" if fits else describe_nodes(planner, layout, ask.seats, " free")
+            )
+        if not (report := self._reports[ask.kind]):
+            return None
         gathering = self._gatherings.by_ask.get(ask)
         kept = ". Room that comes free is kept for it" if gathering and gathering.plan else ""
         return Why(
@@ -81,6 +90,16 @@ class Explainer:
 
     def _behind_others(self, ask: Ask, rank: Rank) -> Why:
         gatherings = self._gatherings
+        booked = gatherings.bookings.binding(ask.kind.span)
+        if booked and not (
+            gatherings.lacking_quota(ask.queue, ask.demand.total, rank)
+            or not self._admission.plan(ask.seats, ask.demand, rank)[0]
+        ):
+            return Why(
+                Reason.WAITING_FOR_TURN,
+                f"the room is booked from {format_time(min(b.due for b in booked))}, and this "
+                f"{ask.noun} would neither have ended nor could it be evicted by then",
+            )
         for level, names in gatherings.lacking_quota(ask.queue, ask.demand.total, rank).items():
             name = min(names)
             if holder := gatherings.quota_holder(level, name, rank):

@@ -43,7 +43,10 @@ def infeasibility(world: World, seats: Sequence[Seat], queue: Queue, noun: str) 
         return why
     if queue.policy.scale_up or fits_empty_cluster(world, demand, seats):
         return None
-    report = describe_nodes(_empty_cluster(world, demand), Layout(world.ledger, nobody), seats, "")
+    if demand.misfit[0] != world.nodes.version:
+        planner, layout = _empty_cluster(world, demand), Layout(world.ledger, nobody)
+        demand.misfit = (world.nodes.version, describe_nodes(planner, layout, seats, ""))
+    report = demand.misfit[1]
     return Why(
         Reason.EXCEEDS_CLUSTER,
         f"this {noun} would not fit even on an empty cluster: {report}. {scale_up_hint(queue)}",

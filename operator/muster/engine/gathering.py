@@ -4,17 +4,22 @@ Nothing here is charged. An ask respects only gatherings of a lower rank, and on
 of those that compete holds anything, so no two asks ever wait for each other.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from muster.engine.asks import PASSING, Ask, Demand, Kind, Owner, Rank
+from muster.engine.asks import PASSING, Ask, Demand, Kind, Owner, Rank, Span
+from muster.engine.bookings import Bookings
 from muster.engine.nodes import Mask, Room, Tally
 from muster.engine.planner import Plan, Planner, add_room
-from muster.engine.pod import Pod, Seat, is_stuck
+from muster.engine.pod import Pod, is_stuck
+from muster.engine.projection import Headroom, Projection
 from muster.engine.queues import Queue
 from muster.engine.world import World
+
+_ENDLESS = Span()
 
 
 class Gathering:
@@ -27,14 +32,17 @@ class Gathering:
         self.lacks: frozenset[str] = frozenset()  # on nodes
         self.plan: Plan = []
         self.earmarks = Tally(0)
+        # If declared durations say when it will fit: that time, and the quota freed by then.
+        self.until = -math.inf
+        self.freed_quota: Headroom = {}
         # One exit would make room for it, so fair order at that moment should decide instead.
         self.tentative = False
         # While these are leaving, it has all it needs in prospect, and is nobody's rival.
         self.victims: set[Pod] = set()
 
-    def binds(self, rank: Rank | None) -> bool:
+    def binds(self, rank: Rank | None, span: Span) -> bool:
         """Whether an ask of this rank must leave its quota and room alone."""
-        if rank is None or not self.ask.overdue:
+        if rank is None or not self.ask.overdue or span.end <= self.until:
             return False
         return self.rank < rank or (rank is PASSING and bool(self.victims))
 
@@ -47,6 +55,7 @@ class ScaleUp(NamedTuple):
 class Gatherings:
     def __init__(self, world: World) -> None:
         self._world = world
+        self.bookings = Bookings(world)
         self.by_ask: dict[Ask, Gathering] = {}
         self.watching: dict[Queue, dict[Gathering, None]] = {}
         self._on_quota: dict[Queue, dict[Gathering, None]] = {}
@@ -88,15 +97,22 @@ class Gatherings:
             _move(self._on_quota, gathering, set(gathering.quota), set(quota))
             gathering.quota = quota
 
-    def hold_nodes(self, gathering: Gathering, lacks: frozenset[str], plan: Plan) -> None:
-        if lacks == gathering.lacks and plan == gathering.plan:
+    def hold_nodes(
+        self, gathering: Gathering, lacks: frozenset[str], plan: Plan, coming: Room | None = None
+    ) -> None:
+        """`coming` is room that will be freed in time, and so need not be kept back now."""
+        if (lacks, plan) == (gathering.lacks, gathering.plan) and not plan:
             return
-        self._world.ledger.freed_nodes.update(gathering.plan)
+        earmarks, old = Tally(len(self._world.nodes.slots)), self._earmarks(gathering)
+        earmarks.add_plan(gathering.ask.seats, plan)
+        for name in earmarks if coming else ():
+            earmarks[name] = np.maximum(earmarks[name] - (coming or {})[name], 0)
+        for name in old:
+            self._world.ledger.freed_nodes.update(
+                np.flatnonzero(earmarks[name] < old[name]).tolist()
+            )
         self.vacated |= lacks != gathering.lacks
-        gathering.lacks, gathering.plan = lacks, plan
-        gathering.earmarks = Tally(len(self._world.nodes.slots))
-        for seat, index in zip(gathering.ask.seats, plan, strict=False):
-            gathering.earmarks.add(index, seat.shape.requests)
+        gathering.lacks, gathering.plan, gathering.earmarks = lacks, plan, earmarks
         if lacks:
             self.on_nodes[gathering] = None
         else:
@@ -108,13 +124,17 @@ class Gatherings:
         elif self.scale_ups.pop(owner, None):
             self.vacated = True
 
-    def headroom(self, level: Queue, name: str, rank: Rank | None) -> int:
+    def headroom(self, level: Queue, name: str, rank: Rank | None, span: Span = _ENDLESS) -> int:
         """Quota left at a level that limits this resource. No rank means: ignore gatherings."""
         room = level.policy.max[name] - level.used[name]
+        if span.notice:
+            room -= max(self.bookings.quota(level, name, span), 0)
         if rank is not None and level in self._on_quota:
             for holder in self._on_quota[level]:
-                if holder.binds(rank) and name in holder.quota[level]:
-                    room -= holder.ask.demand.total[name]
+                if holder.binds(rank, span) and name in holder.quota[level]:
+                    room -= max(
+                        holder.ask.demand.total[name] - holder.freed_quota.get((level, name), 0), 0
+                    )
         return room
 
     def application_refusal(self, level: Queue, ask: Ask | None) -> str:
@@ -134,28 +154,42 @@ class Gatherings:
         return next((g for g in earlier if name in g.quota[level]), None)
 
     def lacking_quota(
-        self, queue: Queue, needs: dict[str, int], rank: Rank | None
+        self, queue: Queue, needs: dict[str, int], rank: Rank | None, span: Span = _ENDLESS
     ) -> dict[Queue, set[str]]:
         lacking: dict[Queue, set[str]] = {}
         for level in queue.path:
             for name in level.policy.max:
-                if name in needs and needs[name] > self.headroom(level, name, rank):
+                if name in needs and needs[name] > self.headroom(level, name, rank, span):
                     lacking.setdefault(level, set()).add(name)
         return lacking
 
-    def room(self, names: Sequence[str], rank: Rank | None, priority: int | None = None) -> Room:
-        return self.without_earmarks(self._world.nodes.room(names, priority), rank)
+    def room(
+        self,
+        names: Sequence[str],
+        rank: Rank | None,
+        priority: int | None = None,
+        span: Span = _ENDLESS,
+    ) -> Room:
+        return self.without_earmarks(self._world.nodes.room(names, priority), rank, span)
 
-    def without_earmarks(self, room: Room, rank: Rank | None) -> Room:
+    def without_earmarks(self, room: Room, rank: Rank | None, span: Span) -> Room:
+        if span.notice:
+            room = self.bookings.room(room, span)
         for gathering in self.on_nodes:
-            if gathering.binds(rank):
+            if gathering.binds(rank, span):
                 earmarks = self._earmarks(gathering)
                 room = {name: amounts - earmarks[name] for name, amounts in room.items()}
         return room
 
+    @property
+    def keep_nodes(self) -> bool:
+        return bool(self.on_nodes or self.bookings.kept)
+
     def touches(self, mask: Mask) -> bool:
-        """Whether room gathers on any of these nodes."""
-        return any(g.ask.overdue and mask[g.plan].any() for g in self.on_nodes)
+        """Whether room gathers or is booked on any of these nodes."""
+        plans = [g.plan for g in self.on_nodes if g.ask.overdue]
+        plans += [booking.plan for booking in self.bookings.kept.values()]
+        return any(mask[plan].any() for plan in plans)
 
     def node_rival(
         self, kind: Kind, rank: Rank, owner: Owner | None = None
@@ -174,6 +208,28 @@ class Gatherings:
         others = (scale_up for who, scale_up in self.scale_ups.items() if who is not owner)
         return next((other for other in others if self._overlap(demand, other.demand)), None)
 
+    def foresee(self, ask: Ask, rank: Rank) -> tuple[Projection, Plan, Headroom] | None:
+        """When and where it will fit by declared durations, and the quota freed until then."""
+        if not self._world.ledger.timeline or ask.partial:
+            return None
+        needs, span = ask.demand.total, ask.kind.span
+        headroom = {
+            (level, name): self.headroom(level, name, rank, span)
+            for level in ask.queue.path
+            for name in level.policy.max.keys() & needs.keys()
+        }
+        projection = Projection(self._world, self.room(list(needs), rank, None, span), headroom)
+        plan = projection.first_fit(ask)
+        if plan is None:
+            return None
+        return projection, plan, {key: projection.headroom[key] - n for key, n in headroom.items()}
+
+    def lacked(self, ask: Ask, plan: Plan, rank: Rank) -> frozenset[str]:
+        now, needed = self.room(list(ask.demand.total), rank), Tally(len(self._world.nodes.slots))
+        needed.add_plan(ask.seats, plan)
+        short = (name for name in needed if (needed[name] > np.maximum(now[name], 0)).any())
+        return frozenset(short) or frozenset(ask.demand.total)
+
     def plan_ahead(self, ask: Ask, rank: Rank) -> tuple[frozenset[str], Plan]:
         """Choose the nodes that are nearest to having room, and say what they still lack."""
         nodes, ledger, demand = self._world.nodes, self._world.ledger, ask.demand
@@ -186,9 +242,11 @@ class Gatherings:
         ever = self._attainable(names)
         soon = {name: ever[name] - nodes.services[name] for name in names}
         for room in (soon, ever):
-            planner = Planner(ledger, self.without_earmarks(room, rank), self._is_fixed, coming)
+            planner = Planner(
+                ledger, self.without_earmarks(room, rank, ask.kind.span), self._is_fixed, coming
+            )
             if plan := planner.plan(ask.seats):
-                return _lacked(ask.seats, plan, now) or frozenset(names), plan
+                return self.lacked(ask, plan, rank), plan
         return frozenset(names), []
 
     def within_reach(self, ask: Ask) -> bool:
@@ -229,13 +287,6 @@ class Gatherings:
         planner = Planner(self._world.ledger, self._world.nodes.capacity)
         reach: Mask = np.any([planner.fitting(shape) for shape in demand.shapes], axis=0)
         return reach
-
-
-def _lacked(seats: Sequence[Seat], plan: Plan, now: Room) -> frozenset[str]:
-    needed = Tally(len(now["pods"]))
-    for seat, index in zip(seats, plan, strict=True):
-        needed.add(index, seat.shape.requests)
-    return frozenset(name for name in needed if (needed[name] > np.maximum(now[name], 0)).any())
 
 
 def _selectors_conflict(one: Demand, other: Demand) -> bool:

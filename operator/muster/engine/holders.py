@@ -148,7 +148,7 @@ class Holders:
         if not self._is_current(holder):
             return
         world = self._parts.world
-        holder.withdraw()
+        holder.dissolve()
         world.depend(holder, None)
         world.choosers.pop(holder, None)
         world.clock.cancel(holder)

@@ -142,7 +142,7 @@ class Launcher:
             self.settled(member)
             if member.stage is Stage.GRANTED:
                 member.stage = Stage.WAITING
-                member.admitted_queue = ""
+                member.admitted_queue, member.backfilled = "", False
                 self._world.ledger.release(member)
                 self._world.touch(member)
                 self.unsteer_later((member,))

@@ -1,5 +1,6 @@
 """One account of quota and node room. A decision counts here from the moment it is made."""
 
+import math
 from typing import NamedTuple
 
 from muster.api.quantity import Resources
@@ -10,6 +11,7 @@ from muster.engine.neighbours import Neighbours
 from muster.engine.nodes import Node, Nodes, Tally
 from muster.engine.pod import Placeholder, Pod
 from muster.engine.queues import Queue
+from muster.engine.timeline import Timeline
 
 
 class Charge(NamedTuple):
@@ -24,6 +26,7 @@ class Ledger:
     def __init__(self, namespaces: Namespaces, clock: Clock) -> None:
         self.nodes = Nodes()
         self.neighbours = Neighbours(namespaces)
+        self.timeline = Timeline()
         self.applications = Applications(clock)
         # Pods that are smaller than their place. kube-scheduler sees the rest of it as free.
         self.undersized: set[Pod] = set()
@@ -50,6 +53,10 @@ class Ledger:
             application = self.applications.add(pod, queue)
         new = pod.charge = Charge(queue, node, requests, application, tallies)
         self.note_leaving(pod)
+        if pod.duration < math.inf:
+            frees = queue is not None and not (pod.floor and pod.reservation)
+            end = max(pod.admitted_at, pod.started_at) + pod.duration
+            self.timeline.set(pod, end if frees else math.inf)
         if old is None:
             self._count_quota(pod, new, 1)
             self._count_room(pod, new, 1)
@@ -76,6 +83,7 @@ class Ledger:
             self.applications.remove(old.application)
         pod.charge = None
         self.leaving.discard(pod)
+        self.timeline.set(pod, math.inf)
         if old.node:
             self.nodes.drop_if_unused(old.node)
 

@@ -2,8 +2,8 @@
 
 import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,10 @@ from muster.api import objects
 from muster.api.objects import PreferredTerm, Taint
 from muster.api.quantity import Resources, parse_resources
 from muster.api.selectors import matches, selects_node, term_matches_node, tolerates
-from muster.engine.shape import LARGEST_AMOUNT, NodeRules
+from muster.engine.shape import LARGEST_AMOUNT, NodeRules, Shape
+
+if TYPE_CHECKING:
+    from muster.engine.pod import Seat
 
 Amounts = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -78,6 +81,15 @@ class Tally(dict[str, Amounts]):
             if name not in self:
                 self[name] = self[name]
             self[name].data[index] += sign * amount  # a memoryview is faster for one element
+
+    def add_plan(self, seats: Sequence["Seat"], plan: Sequence[int]) -> None:
+        by_shape: dict[Shape, list[int]] = {}
+        for seat, index in zip(seats, plan, strict=False):
+            by_shape.setdefault(seat.shape, []).append(index)
+        for shape, indexes in by_shape.items():
+            counts = np.bincount(indexes, minlength=self.size)
+            for name, amount in shape.requests.items():
+                self[name] = self[name] + counts * amount
 
     def grow(self, size: int) -> None:
         for name, amounts in self.items():

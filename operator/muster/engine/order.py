@@ -2,14 +2,12 @@
 
 import heapq
 import itertools
-import math
 from collections import Counter
 from collections.abc import Mapping
 
 from muster.api.quantity import Resources
 from muster.engine.asks import Ask, Kind
 from muster.engine.backlog import Backlog, Level, Line, Position
-from muster.engine.pod import Pod
 from muster.engine.queues import Queue
 from muster.engine.world import World
 
@@ -17,8 +15,7 @@ from muster.engine.world import World
 def position_in_queue(ask: Ask) -> Position:
     """Priority and, in a Fair queue, the application's share come before this."""
     if ask.queue.policy.ordering == "ShortestFirst" and not ask.overdue:
-        duration = max(s.duration if isinstance(s, Pod) else math.inf for s in ask.seats)
-        return (1, duration, ask.since, ask.arrival)
+        return (1, ask.duration, ask.since, ask.arrival)
     return (0, 0, ask.since, ask.arrival)
 
 
@@ -52,6 +49,10 @@ class Shares:
         application = line.lane and self._world.ledger.applications.running.get(line.lane)
         share = self._dominant(application.used, {}, line.level.queue) if application else 0
         return (-line.kind.demand.priority, share, *line.head()[0])
+
+    def of_ask(self, ask: Ask) -> tuple[list[Position], int, Position]:
+        shares = [self.of_queue(level)[:2] for level in reversed(ask.queue.path)]
+        return shares, -ask.demand.priority, position_in_queue(ask)
 
     def forget(self) -> None:
         self._pools.clear()

@@ -58,6 +58,11 @@ class Planner:
         return ranked
 
     def plan(self, seats: Sequence[Seat]) -> Plan | None:
+        if len(seats) == 1 and not self.is_social(seats):
+            indexes = np.flatnonzero(self.fitting(seats[0].shape))
+            return (
+                [self.best(seats[0].shape, indexes, self.room, self.now)] if len(indexes) else None
+            )
         groups: dict[Shape, list[int]] = {}
         for position, seat in enumerate(seats):
             groups.setdefault(seat.shape, []).append(position)
@@ -84,6 +89,8 @@ class Planner:
 
     def is_social(self, seats: Sequence[Seat]) -> bool:
         neighbours = self.ledger.neighbours
+        if not neighbours.repellers:
+            return any(shape.social for shape in {seat.shape for seat in seats})
         return any(seat.shape.social or neighbours.repelling(seat) for seat in seats)
 
     def _size(self, shape: Shape) -> float:

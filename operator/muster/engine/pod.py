@@ -12,7 +12,7 @@ from muster.api.names import Reason
 from muster.api.quantity import Resources
 from muster.api.requests import effective_requests
 from muster.api.selectors import named_nodes
-from muster.engine.shape import Shape, Traits, read_shape
+from muster.engine.shape import Shape, Traits, pod_shape, read_shape
 
 if TYPE_CHECKING:
     from muster.engine.asks import Ask
@@ -60,6 +60,7 @@ class Pod(Seat):
         "application",
         "arrival",
         "ask",
+        "backfilled",
         "charge",
         "claims",
         "created",
@@ -78,6 +79,7 @@ class Pod(Seat):
         "named_queue",
         "node_name",
         "nominated",
+        "notice",
         "other_gates",
         "owner",
         "phase",
@@ -87,6 +89,7 @@ class Pod(Seat):
         "requests",
         "service",
         "stage",
+        "started_at",
         "stranded",
         "uid",
         "unconfirmed",
@@ -110,6 +113,9 @@ class Pod(Seat):
         self.preferred_queue = ""
         self.duration = math.inf
         self.preemptible = True
+        self.notice = 0.0  # its grace period
+        self.started_at = 0.0
+        self.backfilled = False
         self.service = False
         self.followed = False  # its application has had a second pod
         self.gated = False
@@ -147,6 +153,8 @@ class Pod(Seat):
         self.owner = metadata.controller
         self.preemptible = metadata.annotations.get(names.PREEMPTIBLE_ANNOTATION) != "false"
         self.duration = _duration(view)
+        if status.start_time and not self.started_at and self.duration < math.inf:
+            self.started_at = parse_time(status.start_time)
         self.followed |= metadata.annotations.get(names.APPLICATION_STATE_ANNOTATION) == "Running"
         gates = [gate.name for gate in spec.scheduling_gates]
         self.gated = names.GATE in gates
@@ -171,6 +179,8 @@ class Pod(Seat):
         self.uid = metadata.uid
         self.created = parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 0
         self.nominated = view.status.nominated_node_name
+        self.notice = view.spec.termination_grace_period_seconds
+        self.backfilled = names.BACKFILLED_ANNOTATION in annotations
         self.service = view.spec.restart_policy == "Always"
         self.admitted_queue = annotations.get(names.ADMITTED_QUEUE_ANNOTATION, self.admitted_queue)
         self.admitted_at = read_time(annotations.get(names.ADMITTED_AT_ANNOTATION), self.created)
@@ -190,10 +200,8 @@ class Pod(Seat):
     def _observe_shape(self, view: objects.Pod) -> None:
         labels = self.labels = view.metadata.labels
         self.role = labels.get(names.ROLE_LABEL, "")
-        requests = effective_requests(view.spec, view.status)
         daemon = view.metadata.annotations.get(names.DAEMON_ANNOTATION) == "true"
-        shape = read_shape(view.spec, requests, self.namespace, labels, daemon)
-        self.shape = shape.with_volumes(self.shape.rules.volumes)
+        self.shape = pod_shape(view, daemon).with_volumes(self.shape.rules.volumes)
         self.requests = self.shape.requests
         application = labels.get(names.APPLICATION_LABEL) or labels.get(
             names.SPARK_APPLICATION_LABEL

@@ -21,6 +21,7 @@ from muster.engine.pod import STUCK_AFTER, HolderRef, Placeholder, Pod, is_stuck
 from muster.engine.prospects import Prospects
 from muster.engine.queues import Queue
 from muster.engine.selection import Selection
+from muster.engine.timeline import OVERRUN_GRACE
 from muster.engine.victims import Departures, Unit, Victims
 
 _ROUND_EVERY = 1.0
@@ -106,11 +107,12 @@ class Preemptor:
         return moment > self._world.clock.now
 
     def _round(self, restarted: bool) -> bool:
-        planned, departures = False, None
+        departures = None
         self._shares.forget()
         # Those that failed take their turn again only once all the others have had theirs.
         skipped, self._failed = self._failed, set()
         self._explainer.hindrances.clear()
+        planned = self._take_back_lent_room()
         for ask in self._askers():
             key = (ask.queue, ask.demand)
             if key in self._failed:
@@ -125,6 +127,39 @@ class Preemptor:
                 self._failed.add(key)
         if self._examined <= _PODS_PER_ROUND:
             self._failed.clear()
+        return planned
+
+    def _take_back_lent_room(self) -> bool:
+        world, planned = self._world, False
+        now, timeline = world.clock.now, world.ledger.timeline
+        overrun = any(pod.backfilled for pod in timeline.overrunning(now))
+        for ask, gathering in sorted(self._gatherings.by_ask.items(), key=lambda g: g[1].rank):
+            if gathering.until > -math.inf:
+                self._before(max(gathering.until, now - OVERRUN_GRACE + 1) + OVERRUN_GRACE)
+            if ask.booking and any(not pod.leaving for pod in gathering.victims):
+                self._before(now + 1)
+                if not gathering.victims.isdisjoint(
+                    p for p in timeline.overrunning(now) if not p.leaving
+                ):
+                    self._gatherings.await_victims(gathering, set())
+            if gathering.victims or not (ask.booking or (overrun and ask.overdue)):
+                continue
+            departures = Departures(world, self._holders, ask.booking[1] if ask.booking else now)
+            planner = EvictionPlanner(world, self._gatherings, departures, ask, gathering.rank)
+            units = Victims(world, self._holders, departures, ask).on_lent_room(self._spared)
+            plan = planner.fits(planner.nothing)
+            found = planner.choose(units) if plan is None else (planner.nothing, plan)
+            if found and (found[0].choices or ask.booking):
+                self._hold(gathering, *found, departures)
+                self._waitlist.untried[gathering] = None
+                grounds = (
+                    "its booked time has come"
+                    if ask.booking
+                    else "backfilled work overran its declared duration"
+                )
+                if found[0].choices:
+                    self._announce(gathering, found[0], grounds)
+                planned = True
         return planned
 
     def _askers(self) -> Iterator[Ask]:
@@ -208,7 +243,7 @@ class Preemptor:
         gathering = self._waitlist.give_turn(ask, rank)
         self._hold(gathering, selection, plan, departures)
         if selection.choices:
-            self._announce(gathering, selection, entitled_at)
+            self._announce(gathering, selection, _grounds(ask, selection, entitled_at))
         return True
 
     def _hold(
@@ -225,6 +260,7 @@ class Preemptor:
             and charge.queue
             and ((charge.node and charge.node.index in nodes) or limited.keys() & charge.queue.path)
         }
+        gathering.until, gathering.freed_quota = -math.inf, {}
         gatherings.await_victims(gathering, awaited | selection.pods)
         gatherings.hold_quota(gathering, limited)
         gatherings.hold_nodes(gathering, frozenset(needs), plan)
@@ -234,16 +270,9 @@ class Preemptor:
             pod.evicted = not isinstance(pod, Placeholder)  # those go when their gang is reset
             self._world.ledger.note_leaving(pod)
 
-    def _announce(self, gathering: Gathering, selection: Selection, level: Queue | None) -> None:
+    def _announce(self, gathering: Gathering, selection: Selection, grounds: str) -> None:
         ask, subject = gathering.ask, _subject(gathering.ask)
         units = [unit for unit, _ in selection.choices]
-        grounds = "it has a higher priority in the same queue"
-        if level and any(unit.queue is not ask.queue for unit in units):
-            amounts = ", ".join(
-                f"{format_amount(name, amount)} {name}"
-                for name, amount in level.policy.guaranteed.items()
-            )
-            grounds = f"it fits within the guarantee of queue {level.name} ({amounts})"
         who = f"{ask.noun} {subject.namespace}/{subject.name} in queue {ask.queue.name}"
         self._unstarted.append(Preemption(gathering, units, f"preempted for {who}: {grounds}"))
         pods = sorted(pod.key for pod in selection.pods if not isinstance(pod, Placeholder))
@@ -271,6 +300,14 @@ class Preemptor:
             pod, _ = preemption.queued.pop()
             pod.evicted = False
             self._world.touch(pod)
+
+
+def _grounds(ask: Ask, selection: Selection, level: Queue | None) -> str:
+    if level is None or all(unit.queue is ask.queue for unit, _ in selection.choices):
+        return "it has a higher priority in the same queue"
+    guaranteed = level.policy.guaranteed.items()
+    amounts = ", ".join(f"{format_amount(name, amount)} {name}" for name, amount in guaranteed)
+    return f"it fits within the guarantee of queue {level.name} ({amounts})"
 
 
 def _may_preempt(queue: Queue) -> bool:

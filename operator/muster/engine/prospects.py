@@ -1,5 +1,7 @@
 """A cheap test of whether a shut kind is worth another try. It never says no wrongly."""
 
+import math
+
 import numpy as np
 
 from muster.engine.asks import LAST, Ask, Kind, Rank, respected_rank
@@ -36,6 +38,13 @@ class Prospects:
         return not lacking or (
             kind.insistent and not all(gatherings.quota_holder(level, n, LAST) for n in lacking)
         )
+
+    def most(self, name: str, level: Queue) -> float:
+        """A bound on what one pod can now get of a resource at this level."""
+        if level is not self._world.queues.root:
+            limited = name in level.policy.max
+            return self._gatherings.headroom(level, name, None) if limited else math.inf
+        return self._measure(name, None, 2**31)[0] if self.freed_nodes else 0
 
     def closed(self, kind: Kind, level: Queue, ask: Ask | None = None) -> bool:
         """Whether this level refuses the kind for a reason that waiting for room cannot mend."""

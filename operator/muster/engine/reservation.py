@@ -10,9 +10,11 @@ from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.names import Reason
 from muster.api.quantity import format_amount
 from muster.engine.asks import PARTIAL, REPAIR, Demand
+from muster.engine.bookings import Booking
 from muster.engine.feasibility import infeasibility
 from muster.engine.handover import goes_stepwise, hand_over, in_flight, pair_up
 from muster.engine.holder import LOOK_AGAIN, Holder, Parts
+from muster.engine.launch import BINDINGS_PER_SECOND
 from muster.engine.nodes import Node
 from muster.engine.pod import Placeholder, Pod, Seat, Stage, Why, read_time
 from muster.engine.queues import Queue
@@ -20,6 +22,8 @@ from muster.engine.templates import never_preempts, template_seat
 
 if TYPE_CHECKING:
     from muster.engine.gang import Gang
+
+_START_MARGIN = 3.0
 
 
 class Reservation(Holder):
@@ -34,16 +38,24 @@ class Reservation(Holder):
         self.queue: Queue | None = None  # None while it cannot use one
         self.available_at: float | None = None
         self.expired = False
+        self.booked = self.overbooked = False  # before its startTime: whether that can be honoured
+        self._called = False  # the time to take its room has come
+        self._was_booked = False
         self._promised = 0  # the size at which it was last whole
         self._since = 0.0
         self._ttl = math.inf
-        self._start = 0.0
+        self.start = 0.0
 
     def observe(self, view: crds.Reservation) -> None:
         if not self.metadata.uid:
             status = view.status
             self._since = read_time(view.metadata.creation_timestamp, 0)
             self.expired = status.phase == "Expired"
+            self._was_booked = (
+                bool(view.spec.start_time)
+                and status.phase in ("Pending", "Reserving")
+                and status.estimated_start is not None
+            )
             if status.available_at:
                 self.available_at = parse_time(status.available_at)
                 self._promised = status.reserved
@@ -52,7 +64,7 @@ class Reservation(Holder):
         self.metadata, self.spec = view.metadata, view.spec
         try:
             self._ttl = parse_duration(view.spec.ttl)
-            self._start = read_time(view.spec.start_time, 0)
+            self.start = read_time(view.spec.start_time, 0)
             self.invalid = ""
         except ValueError as error:
             self.invalid = f"spec.ttl: {error}"
@@ -61,7 +73,7 @@ class Reservation(Holder):
     def expires_at(self) -> float:
         if self.available_at is None:
             return math.inf
-        return max(self.available_at, self._start) + self._ttl
+        return max(self.available_at, self.start) + self._ttl
 
     @property
     def claimants(self) -> list[Pod]:
@@ -105,7 +117,14 @@ class Reservation(Holder):
 
     def _reconcile(self) -> None:
         self.queue = self._open()
-        if self.queue and self.seat:
+        bookings = self.waitlist.gatherings.bookings
+        bookings.expiries[self.key] = self.expires_at
+        if not (self.queue and self.seat and self._is_booked_ahead(self.queue, self.seat)):
+            self.booked = self.overbooked = False
+            bookings.cancel(self.ref)
+        if self.booked or self.overbooked:
+            self.withdraw()
+        elif self.queue and self.seat:
             for place in self.places:
                 place.stand_for(self.seat)
             self._note_if_whole()
@@ -146,6 +165,41 @@ class Reservation(Holder):
                 self.why = Why(Reason.WAITING_FOR_RESERVATION, message)
         return None
 
+    def dissolve(self) -> None:
+        super().dissolve()
+        self.waitlist.gatherings.bookings.cancel(self.ref)
+        self.waitlist.gatherings.bookings.expiries.pop(self.key, None)
+
+    @property
+    def _due(self) -> float:
+        """When its room must be clear, for the placeholders to be bound by its startTime."""
+        return self.start - _START_MARGIN - self.spec.replicas / BINDINGS_PER_SECOND
+
+    def _is_booked_ahead(self, queue: Queue, seat: Seat) -> bool:
+        now, bookings = self.world.clock.now, self.waitlist.gatherings.bookings
+        begun = self.available_at is not None or self.placeholders or self._called
+        if begun or now >= self._due or not self.spec.replicas:
+            return False
+        seats = [seat] * self.spec.replicas
+        booking = Booking(
+            seats, queue, (self._since, self.arrival), self._due, self.start + self._ttl
+        )
+        refusal = infeasibility(self.world, seats, queue, self.noun) or bookings.book(
+            self.ref, booking
+        )
+        if refusal:
+            bookings.cancel(self.ref)
+        if refusal and not self.overbooked:
+            self.notice("CannotBeHonoured", refusal.message, warning=True)
+        self.booked, self.overbooked = refusal is None, refusal is not None
+        self._was_booked = self.booked
+        self._called = self.is_due(self._due - booking.notice) and self.booked
+        # Work that is admitted meanwhile may need a longer notice, and nodes come and go.
+        self.is_due(now + min(max((self._due - now) / 20, 1), 60))
+        booked = Why(Reason.WAITING_FOR_TURN, f"booked for {format_time(self.start)}")
+        self.why = refusal or booked
+        return not self._called
+
     def _note_if_whole(self) -> None:
         if self.held_nodes().total() < self.spec.replicas:
             return
@@ -182,7 +236,12 @@ class Reservation(Holder):
                 self.roll_back()
             return
         turn = (PARTIAL, self._since, self.arrival) if trickle and held else None
+        # Only a booking that was made ahead, and could be kept, has a claim to lent room.
+        honoured = self.available_at is None and (self._called or self._was_booked)
+        turn = (REPAIR, self._since, self.arrival) if honoured else turn
         self.request([seat] * (replicas - held), queue, self._since, rank=turn, partial=trickle)
+        if self.ask and honoured:
+            self.ask.booking = (self._since, self._due)
 
     def _lacks_native_quota(self, seat: Seat, missing: int) -> bool:
         unborn = max(self.spec.replicas - len(self.members), 0)

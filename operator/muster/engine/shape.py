@@ -4,11 +4,15 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+import msgspec
+from msgspec.structs import replace
+
 from muster.api.objects import (
     Affinity,
     LabelSelector,
     NodeAffinity,
     NodeSelector,
+    Pod,
     PodAffinity,
     PodSpec,
     PreferredTerm,
@@ -16,6 +20,7 @@ from muster.api.objects import (
     Toleration,
 )
 from muster.api.quantity import Resources
+from muster.api.requests import effective_requests
 from muster.api.selectors import Selector, equalities, flatten
 
 # Keeps every sum on a node inside numpy's int64.
@@ -130,6 +135,32 @@ def read_shape(
     )
 
 
+def pod_shape(pod: Pod, quota_only: bool) -> Shape:
+    """Most pods repeat a recent one, and encoding what matters is quicker than reading it."""
+    spec, status = pod.spec, pod.status
+    terms = spec.affinity or spec.topology_spread_constraints  # these may depend on its labels
+    resizing = any(condition.type == "PodResizePending" for condition in status.conditions)
+    key = not (terms or resizing) and _encode(
+        (
+            replace(spec, node_name="", scheduling_gates=(), volumes=()),
+            (status.container_statuses, status.init_container_statuses),
+            (status.resources, status.allocated_resources, quota_only),
+        )
+    )
+    if key and (known := _recent.get(key)):
+        return known
+    requests = effective_requests(spec, status)
+    shape = read_shape(spec, requests, pod.metadata.namespace, pod.metadata.labels, quota_only)
+    if key:
+        if len(_recent) >= _MOST_RECENT:
+            _recent.clear()
+        _recent[key] = shape
+    return shape
+
+
+_MOST_RECENT = 2048
+_recent: dict[bytes, Shape] = {}
+_encode = msgspec.msgpack.Encoder().encode
 _NO_AFFINITY = Affinity()
 _NO_NODE_AFFINITY = NodeAffinity()
 

@@ -11,6 +11,7 @@ from muster.api.names import STATE_AWARE_DISABLED_TAG
 from muster.api.objects import Condition
 from muster.api.quantity import format_amount, format_resources
 from muster.engine.engine import Engine
+from muster.engine.estimates import Estimate
 from muster.engine.gang import Gang
 from muster.engine.holder import Holder
 from muster.engine.pod import Placeholder, Pod, Stage, Why
@@ -39,12 +40,15 @@ def group_status(gang: Gang) -> crds.PodGroupStatus:
         message = why.message if why else message
     else:
         phase, message = "Infeasible" if gang.infeasible else "Pending", why.message if why else ""
+    estimate, message = _with_estimate(gang, message)
     admitted = not patience.failed and (gang.admitted_at is not None or gang.one_by_one)
     return crds.PodGroupStatus(
         phase=phase,
         message=message,
         conditions=(_admitted(gang, admitted, why, message),),
         queue=gang.named_queue.name if gang.named_queue else "",
+        position=estimate.position,
+        estimated_start=_time(estimate.start),
         min_member=gang.spec.minimum,
         members=len(live),
         bound=bound,
@@ -72,7 +76,7 @@ def reservation_status(reservation: Reservation) -> crds.ReservationStatus:
         phase, message = "Expired", "its ttl has passed; unclaimed room is released"
     elif available:
         phase = "Available"
-    elif reservation.infeasible:
+    elif reservation.infeasible or reservation.overbooked:
         phase = "Infeasible"
     elif reservation.places or claimed or reservation.available_at is not None:
         phase = "Reserving"
@@ -80,6 +84,9 @@ def reservation_status(reservation: Reservation) -> crds.ReservationStatus:
         phase = "Pending"
     if why and phase != "Expired":
         message = f"{message}; {why.message}" if reserved else why.message
+    estimate, message = _with_estimate(reservation, message)
+    if reservation.booked or (reservation.ask and reservation.ask.booking):
+        estimate = Estimate(0, reservation.start)
     admitted = len(reservation.places) + claimed >= replicas and reservation.queue is not None
     generation = reservation.metadata.generation
     return crds.ReservationStatus(
@@ -90,6 +97,8 @@ def reservation_status(reservation: Reservation) -> crds.ReservationStatus:
             Condition("Available", str(available), phase, message, observed_generation=generation),
         ),
         queue=reservation.named_queue.name if reservation.named_queue else "",
+        position=estimate.position,
+        estimated_start=_time(estimate.start),
         reserved=reserved,
         claimed=claimed,
         nodes=tuple(crds.NodeCount(*entry) for entry in sorted(nodes.items())[:_MOST_NODES]),
@@ -176,9 +185,13 @@ class Census:
         ]
         reasons: Counter[str] = Counter()
         examples: dict[str, str] = {}
-        for pod in _named_pods(queue):
+        lines = [line for line in self._engine.waitlist.backlog.lines(queue) if not line.mixed]
+        whole_lines = [(line.head()[1].pods[0], len(line)) for line in lines]
+        counted = set(lines)
+        others = (pod for pod in _named_pods(queue) if not (pod.ask and pod.ask.line in counted))
+        for pod, count in (*whole_lines, *((pod, 1) for pod in others)):
             if why := self._engine.explain(pod):
-                reasons[why.reason.value] += 1
+                reasons[why.reason.value] += count
                 examples.setdefault(why.reason.value, why.message)
         self.own_waiting[queue] = reasons
         stranded = sum(pod.stranded for pod in lifted)
@@ -230,6 +243,14 @@ def _borrowed(queue: Queue) -> Counter[str]:
     if "pods" not in queue.policy.guaranteed:
         del borrowed["pods"]
     return borrowed
+
+
+def _with_estimate(holder: Holder, message: str) -> tuple[Estimate, str]:
+    estimate = holder.ask and holder.explainer.estimates.of(holder.ask)
+    if not holder.ask or not estimate:
+        return Estimate(0, None), message
+    start = estimate.start and math.ceil(estimate.start)
+    return estimate._replace(start=start), f"{message}. {estimate.describe(holder.ask.queue)}"
 
 
 def _admitted(holder: Holder, admitted: bool, why: Why | None, message: str) -> Condition:

@@ -1,5 +1,7 @@
 """Who may be evicted for an ask, and in which order they are preferred."""
 
+import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from muster.engine.nodes import Node
 from muster.engine.planner import Planner
 from muster.engine.pod import Placeholder, Pod, Stage, is_stuck
 from muster.engine.queues import Queue
+from muster.engine.timeline import OVERRUN_GRACE
 from muster.engine.world import World
 
 _MANY = 2000
@@ -46,7 +49,8 @@ class Unit(NamedTuple):
 class Departures:
     """What will come free without any further eviction."""
 
-    def __init__(self, world: World, holders: Holders) -> None:
+    def __init__(self, world: World, holders: Holders, by: float = -math.inf) -> None:
+        """Pods that say they will end `by` that time are not evicted either."""
         self.pods: set[Pod] = set()
         self.by_queue: dict[Queue, Counter[str]] = {}
         self._dying: dict[Queue, Counter[str]] = {}
@@ -59,11 +63,20 @@ class Departures:
         }
         unreachable = world.nodes.column("unreachable", _is_unreachable)
         self.dead_nodes.update(world.nodes.slots[index] for index in unreachable.nonzero()[0])
-        for pod in world.ledger.leaving:
+        in_time = itertools.takewhile(lambda entry: entry[0] <= by, world.ledger.timeline)
+        ending = (
+            pod for end, pods in in_time if end + OVERRUN_GRACE > world.clock.now for pod in pods
+        )
+        for pod in world.ledger.leaving.union(ending):
             charge = pod.charge
             if charge is None or charge.queue is None:
                 continue
-            returns = not pod.evicted and not isinstance(pod, Placeholder) and holders.gang_of(pod)
+            returns = (
+                pod.deadline
+                and not pod.evicted
+                and not isinstance(pod, Placeholder)
+                and holders.gang_of(pod)
+            )
             frees = not (is_stuck(pod, world.clock.now) or returns or pod.floor)
             for level in charge.queue.path:
                 self._dying.setdefault(level, Counter()).update(charge.requests)
@@ -71,7 +84,7 @@ class Departures:
                     self.by_queue.setdefault(level, Counter()).update(charge.requests)
             if frees:
                 self.pods.add(pod)
-            if pod.deadline is None:
+            if pod.evicted and pod.deadline is None:
                 self.budgeted.update(budget.key for budget in world.budgets.guarding(pod))
 
     def staying(self, level: Queue, name: str) -> int:
@@ -111,6 +124,17 @@ class Victims:
         if len(pods) > _MANY:
             yield self._units(self._on_promising_nodes(pods), sources, spared)
         yield self._units(pods, sources, spared)
+
+    def on_lent_room(self, spared: Mapping[Pod, float]) -> list[Unit]:
+        """Backfilled pods that have overrun, and those that a booking lent its room to."""
+        world, booking = self._world, self._ask.booking
+        pods = [pod for pod in world.ledger.timeline.overrunning(world.clock.now) if pod.backfilled]
+        if booking:
+            lent = (pod for pod in world.pods.values() if pod.admitted_at >= booking[0])
+            pods += [pod for pod in lent if world.notice_for(pod) < math.inf]
+        pods = [pod for pod in dict.fromkeys(pods) if pod not in self._departures.pods]
+        queues = {pod.charge.queue for pod in pods if pod.charge and pod.charge.queue}
+        return self._units(pods, dict.fromkeys(queues, ((), 2**31)), spared)
 
     def _on_promising_nodes(self, pods: list[Pod]) -> list[Pod]:
         ledger, demand = self._world.ledger, self._ask.demand

@@ -1,5 +1,6 @@
 """Files asks in the backlog under their kind, and files them again when that changes."""
 
+import math
 from functools import partial
 
 from muster.engine.asks import PARTIAL, Ask, Kind, Rank, Terms
@@ -7,7 +8,7 @@ from muster.engine.backlog import Backlog
 from muster.engine.gathering import Gathering, Gatherings
 from muster.engine.launch import Launcher
 from muster.engine.order import position_in_queue
-from muster.engine.pod import Pod, Stage
+from muster.engine.pod import Pod, Seat, Stage
 from muster.engine.queues import Queue
 from muster.engine.world import World
 
@@ -19,6 +20,8 @@ class Waitlist:
         self.backlog = Backlog(world.queues.root)
         self.gatherings = Gatherings(world)
         self.untried: dict[Gathering, None] = {}
+        self.changes = 0
+        self.saw_social = False  # until then, pods that only move cannot help any ask
         self._by_application: dict[str, dict[Ask, None]] = {}
 
     def submit_alone(self, pod: Pod, queue: Queue, rank: Rank | None = None) -> None:
@@ -36,6 +39,8 @@ class Waitlist:
             pod.ask = None
 
     def submit(self, ask: Ask) -> None:
+        self.changes += 1
+        self.saw_social |= ask.demand.social
         clock = self._world.clock
         due = ask.since + ask.queue.policy.overtake_for
         # A nomination found on a gated pod is room that was gathering before a restart.
@@ -51,6 +56,7 @@ class Waitlist:
             self.give_turn(ask, ask.rank)
 
     def withdraw(self, ask: Ask) -> None:
+        self.changes += 1
         self._world.clock.cancel(ask)
         self.backlog.remove(ask)
         self._stop_gathering(ask)
@@ -96,6 +102,7 @@ class Waitlist:
     def kind_of(self, ask: Ask) -> Kind:
         ledger, first = self._world.ledger, ask.seats[0]
         running = ledger.applications.running.get(ask.application)
+        reserves = ask.owner is not None and ask.owner.noun == "reservation"
         terms = Terms(
             overdue=ask.overdue,
             partial=ask.partial,
@@ -103,11 +110,15 @@ class Waitlist:
             new_application=bool(ask.application and not running)
             and _counts_applications(ask.queue),
             passes=bool(running and isinstance(first, Pod) and running.hangs_on(first)),
+            notice=max(map(self._notice, ask.seats)) if not reserves else math.inf,
             repelled_by=ledger.neighbours.repelling(first).union(
                 *map(ledger.neighbours.repelling, ask.seats[1:])
             ),
         )
         return Kind.of(ask.demand, terms)
+
+    def _notice(self, seat: Seat) -> float:
+        return self._world.notice_for(seat) if isinstance(seat, Pod) else 0.0
 
     def _lane(self, ask: Ask) -> str:
         fair = ask.queue.policy.ordering == "Fair"
@@ -140,6 +151,7 @@ class Waitlist:
         gathering = self.gatherings.by_ask.get(ask)
         if gathering is not None:
             self.untried.pop(gathering, None)
+            self._world.clock.cancel(gathering)
             self.gatherings.end(gathering)
             self._launcher.unsteer_later(pod for pod in ask.pods if pod.stage is Stage.WAITING)
 

@@ -1,6 +1,7 @@
 """The facts and accounts that every part of the engine shares."""
 
 import logging
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ from muster.engine.volumes import Volumes
 
 if TYPE_CHECKING:
     from muster.engine.holder import Holder
+
+_LONGEST_NOTICE = 600
 
 
 class World:
@@ -44,6 +47,11 @@ class World:
 
     def touch(self, pod: Pod) -> None:
         self.stale_pods[pod] = None
+
+    def notice_for(self, pod: Pod) -> float:
+        """How long evicting the pod for a booking would take; for ever if it may not be."""
+        guarded = self.budgets.selecting(pod) or not pod.preemptible or pod.shape.traits.quota_only
+        return math.inf if guarded or pod.notice > _LONGEST_NOTICE else pod.notice
 
     def preferred(self, subject: "Pod | Holder", about: Pod | HolderRef, names: str) -> str:
         """The first of these queues that its namespace can use; empty if there is none."""

@@ -1,0 +1,168 @@
+import random
+
+import pytest
+
+from model.cluster import Model
+from muster.api.duration import format_time, parse_time
+from support.manifests import reservation
+
+FIRM = {"muster.dev/preemptible": "false"}
+
+
+def lasting(seconds, **more):
+    return {"annotations": {"muster.dev/duration": f"{seconds}s", **more}}
+
+
+@pytest.fixture(params=["nodes", "quota"])
+def gathering(request, model):
+    """Of 4 CPUs, 2 are taken for 100 s, and a gang that needs 3 may no longer be overtaken."""
+    model.nodes(4 if request.param == "nodes" else 8, cpu=1)
+    model.queue("team", overtakeFor="0s", max={"cpu": 4} if request.param == "quota" else {})
+    model.pods("first", 2, cpu=1, **lasting(100))
+    model.gang("g", 3, cpu=1, **lasting(50))
+    return model
+
+
+def test_later_work_starts_if_it_ends_in_time_or_uses_only_what_is_not_needed(gathering):
+    model = gathering
+    model.pods("endless", 2, cpu=1)
+    model.pod("long", cpu=1, **lasting(101))
+    model.pod("short", cpu=1, activeDeadlineSeconds=100)
+    assert model.running() == ["endless0", "first0", "first1", "short"]
+
+
+def test_backfilled_work_that_overruns_is_evicted_when_it_is_in_the_way_and_only_then(gathering):
+    model = gathering
+    model.pod("extra", cpu=1)
+    model.pod("liar", cpu=1, **lasting(10))
+    model.wait(100)
+    assert model.evicted() == []
+    model.restart()
+    model.finish("first0", "first1")
+    model.wait(2)
+    assert (model.evicted(), len(model.running("g"))) == (["liar"], 3)
+
+
+def test_work_that_was_not_backfilled_may_overrun(gathering):
+    model = gathering
+    model.wait(200)
+    model.pod("short", cpu=1, **lasting(1))
+    assert (model.evicted(), model.gated("short")) == ([], ["short"])
+    assert "its start is unknown" in model.status("g").message
+
+
+def test_the_first_in_a_queue_show_their_position_and_start(gathering):
+    model = gathering
+    model.pod("next", cpu=1, **lasting(500))
+    model.gang("h", 3, cpu=1)
+    model.gang("i", 4, cpu=1)
+    g, h, i = map(model.status, "ghi")
+    assert (g.position, g.estimated_start) == (1, format_time(model.now + 100))
+    assert (h.position, h.estimated_start) == (2, format_time(model.now + 150))
+    assert (i.position, i.estimated_start) == (3, None)
+    assert "declares no duration" in i.message
+
+
+def test_only_the_first_lone_pods_get_an_estimate(model):
+    model.nodes(cpu=1)
+    model.pods("p", 13, cpu=1, **lasting(10))
+    described = [model.engine.describe(model.engine.world.pods[f"team/p{n}"]) for n in (10, 11)]
+    assert (
+        f"number 10 in queue team; its start is estimated for {format_time(model.now + 100)}"
+        in described[0].message
+    )
+    assert "number" not in described[1].message
+
+
+def test_shortest_first_is_bounded_by_overtake_for(model):
+    model.nodes(cpu=1)
+    model.queue("team", ordering="ShortestFirst", overtakeFor="1m")
+    model.pod("first", cpu=1)
+    for name, seconds in (("long", 900), ("medium", 50), ("short", 5)):
+        model.pod(name, cpu=1, **lasting(seconds))
+    model.finish("first")
+    assert model.running() == ["short"]
+    model.wait(61)
+    model.pod("shorter", cpu=1, **lasting(1))
+    model.finish("short")
+    assert model.running() == ["long"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_with_true_durations_the_protected_ask_starts_by_its_first_estimate(seed):
+    rng = random.Random(seed)
+    model = Model({"overtakeFor": "0s"} | ({"max": {"cpu": 8}} if seed % 4 == 0 else {}))
+    model.nodes(6 if seed % 4 == 0 else 3, cpu=4)
+    durations, ends, promised, started = {}, {}, {}, {}
+    for tick in range(150):
+        model.finish(*(pod for pod, end in ends.items() if end == tick))
+        if tick < 40:
+            seconds, name = rng.randint(1, 12), f"j{tick}-"
+            pods = model.gang(
+                name, rng.randint(1, 3), cpu=rng.choice([1, 1, 2]), **lasting(seconds)
+            )
+            durations |= dict.fromkeys(pods, seconds)
+        for pod in model.running():
+            ends.setdefault(pod, tick + durations[pod])
+            started.setdefault(pod[:-1], model.now)
+        for ask in model.engine.waitlist.gatherings.by_ask:
+            estimate = model.status(ask.owner.ref.name).estimated_start
+            promised.setdefault(ask.owner.ref.name, parse_time(estimate))
+        model.wait(1)
+    assert promised
+    assert {name: started[name] for name in promised if started[name] > promised[name]} == {}
+    assert list(started) != sorted(started, key=lambda name: int(name[1:-1])), (
+        "nothing was backfilled"
+    )
+
+
+def book(model, name, places, seconds, **spec):
+    model.add(reservation(name, places, cpu=1, startTime=format_time(model.now + seconds), **spec))
+    return model.status(name, "Reservation")
+
+
+@pytest.mark.parametrize("limit", [{}, {"cpu": 3}])
+@pytest.mark.parametrize("restart", [False, True])
+def test_booked_room_serves_what_ends_or_can_be_evicted_in_time(model, limit, restart):
+    model.nodes(6 if limit else 3, cpu=1)
+    model.queue("team", max=limit)
+    assert book(model, "r", 3, 1000).phase == "Pending"
+    model.pod("firm", cpu=1, annotations=FIRM)
+    model.pod("firm-too-long", cpu=1, **lasting(1001, **FIRM))
+    model.pod("firm-short", cpu=1, **lasting(990, **FIRM))
+    model.pod("evictable", cpu=1)
+    assert (model.running(), model.placeholders()) == (["evictable", "firm-short"], [])
+    assert "the room is booked" in model.why("firm").message
+    model.wait(900)
+    assert model.evicted() == []
+    model.wait(90)
+    if restart:
+        model.restart()
+    model.finish("firm-short")
+    model.wait(9)
+    assert (model.status("r", "Reservation").phase, model.evicted()) == ("Available", ["evictable"])
+
+
+def test_a_booking_that_clashes_says_so_when_it_is_made(model):
+    model.nodes(4, cpu=1)
+    model.pod("for-ever", cpu=1)
+    model.wait(2)
+    assert book(model, "first", 2, 5000, ttl="1h").phase == "Pending"
+    clash = book(model, "clash", 2, 4000, ttl="1h")
+    assert (clash.phase, len(model.notices("CannotBeHonoured"))) == ("Infeasible", 1)
+    assert "room for 1 of its 2 places, beside 1 earlier bookings" in clash.message
+    assert book(model, "afterwards", 3, 9000).phase == "Pending"
+    model.delete("Reservation", "first")
+    model.wait(61)
+    assert model.status("clash", "Reservation").phase == "Pending"
+
+
+def test_thousands_of_shapes_are_all_admitted_as_room_comes(model):
+    model.scheduling = False
+    model.add(*(model.gated_pod(f"p{n}", cpu=1, memory=f"{n + 1}Ki") for n in range(1500)))
+    model.nodes(cpu=100)
+    model.wait(6)
+    assert len(model.gated()) == 1400
+    model.nodes(14, cpu=100)
+    model.wait(6)
+    assert model.gated() == []
