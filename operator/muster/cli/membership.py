@@ -1,0 +1,112 @@
+"""A pod's queue, application and state, read from its marks as the operator reads them."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from muster.api import names, objects
+from muster.api.yunikorn import read_namespace_queue
+from muster.cli.snapshot import Snapshot
+from muster.engine.namespaces import Namespace, read_namespace
+from muster.engine.queues import QueueTree
+
+State = Literal["Waiting", "Admitted", "Running", "Succeeded", "Failed"]
+
+
+def is_gated(pod: objects.Pod) -> bool:
+    return any(gate.name == names.GATE for gate in pod.spec.scheduling_gates)
+
+
+def is_placeholder(pod: objects.Pod) -> bool:
+    metadata = pod.metadata
+    return (
+        names.PLACEHOLDER_LABEL in metadata.labels
+        and names.HOLDER_ANNOTATION in metadata.annotations
+    )
+
+
+def state_of(pod: objects.Pod) -> State:
+    """Admitted is lifted and not yet bound."""
+    if pod.status.phase in ("Succeeded", "Failed"):
+        return "Succeeded" if pod.status.phase == "Succeeded" else "Failed"
+    if pod.spec.scheduling_gates:
+        return "Waiting"
+    return "Running" if pod.spec.node_name else "Admitted"
+
+
+def refusal_in(conditions: tuple[objects.Condition, ...], kind: str) -> objects.Condition | None:
+    """The condition of that type, if it is False."""
+    return next((c for c in conditions if c.type == kind and c.status == "False"), None)
+
+
+def application_of(pod: objects.Pod) -> str:
+    """Its id, within the namespace."""
+    labels = pod.metadata.labels
+    group = labels.get(names.POD_GROUP_LABEL)
+    if group and labels.get(names.STATE_AWARE_LABEL) == "false":
+        return f"podgroup/{group}"
+    given = labels.get(names.APPLICATION_LABEL) or labels.get(names.SPARK_APPLICATION_LABEL)
+    return given or f"pod/{pod.metadata.name}"
+
+
+class Membership:
+    """Make a new one after a Queue or a namespace has changed."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        installation = snapshot.installation
+        self.namespaces = {
+            name: read_namespace(view.metadata, installation.settings)
+            for name, view in snapshot.namespaces.items()
+        }
+        tree = self.tree = QueueTree(installation.settings.queue_defaults)
+        tree.specs = {name: view.spec for name, view in snapshot.queues.items()}
+        for name, view in snapshot.namespaces.items():
+            translated = self.namespaces[name].managed and "yunikorn" in installation.dialects
+            if translated and (spec := read_namespace_queue(view.metadata.annotations)):
+                tree.namespace_specs[name] = spec
+        for name in (*tree.specs, *tree.namespace_specs):
+            queue = tree.named(name)
+            queue.policy, queue.defined, queue.invalid = tree.read(name)
+            tree.relink(queue)
+
+    def namespace(self, name: str) -> Namespace:
+        return self.namespaces.get(name) or Namespace(name, {}, False, name)
+
+    def is_managed(self, pod: objects.Pod) -> bool:
+        namespace = pod.metadata.namespace
+        if self.namespace(namespace).managed:
+            return True
+        if self._snapshot.installation.known and namespace in self.namespaces:
+            return False
+        # manageAllNamespaces may be on, which only the pod's marks can show this caller.
+        return is_gated(pod) or names.ADMITTED_QUEUE_ANNOTATION in pod.metadata.annotations
+
+    def managed_pods(self) -> Iterator[objects.Pod]:
+        return filter(self.is_managed, self._snapshot.pods.values())
+
+    def queue_of(self, pod: objects.Pod) -> str:
+        """The queue that is charged for it, or in which it waits."""
+        metadata, snapshot = pod.metadata, self._snapshot
+        if admitted := metadata.annotations.get(names.ADMITTED_QUEUE_ANNOTATION):
+            return admitted
+        labels, namespace = metadata.labels, self.namespace(metadata.namespace)
+        holder = snapshot.reservations.get(
+            f"{namespace.name}/{labels.get(names.RESERVATION_LABEL, '')}"
+        ) or snapshot.pod_groups.get(f"{namespace.name}/{labels.get(names.POD_GROUP_LABEL, '')}")
+        name = (
+            (holder and (holder.status.queue or holder.spec.queue))
+            or labels.get(names.QUEUE_LABEL)
+            or self._preferred(pod, namespace)
+            or namespace.queue
+        )
+        if pod.spec.scheduling_gates or "queues" in snapshot.denied:
+            return name
+        # One that was never gated pays in its namespace's queue if it may not use its own.
+        return namespace.queue if self.tree.refusal(self.tree.named(name), namespace) else name
+
+    def _preferred(self, pod: objects.Pod, namespace: Namespace) -> str:
+        for name in pod.metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "").split(","):
+            queue = self.tree.by_name.get(name.strip())
+            if queue and not self.tree.refusal(queue, namespace):
+                return queue.name
+        return ""
