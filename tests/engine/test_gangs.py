@@ -356,3 +356,10 @@ def test_a_back_off_without_a_rollback_evicts_nothing_after_a_restart(model):
     model.wait(6)
     model.restart()
     assert (model.status("g").attempts, model.evicted()) == (1, [])
+
+
+def test_a_pod_outside_the_minimum_need_not_wait_for_the_pods_that_it_will_create(model):
+    model.nodes()
+    model.add(pod_group("g", roles=[{"name": "worker", "minMember": 2, "resources": {"cpu": 1}}]))
+    model.pod("launcher", cpu=1, group="g")
+    assert (model.running(), len(model.placeholders())) == (["launcher"], 2)

@@ -8,6 +8,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from model.cluster import Model, is_gated, requests
 from muster.api import names
+from muster.api.duration import format_time
 from support.manifests import pod_group, reservation
 
 QUEUES = st.sampled_from(["a", "b", "top"])
@@ -90,6 +91,21 @@ class Cluster(RuleBasedStateMachine):
     def reservation_arrives(self, queue, cpu, size, mode):
         self.model.add(
             reservation(self.name("r"), size, cpu=cpu, queue=queue, mode=mode, ttl="10m")
+        )
+
+    @rule(queue=QUEUES, cpu=CPUS, seconds=st.sampled_from([10, 300]), firm=st.booleans())
+    def timed_pod_arrives(self, queue, cpu, seconds, firm):
+        marks = {
+            names.DURATION_ANNOTATION: f"{seconds}s",
+            names.PREEMPTIBLE_ANNOTATION: str(not firm).lower(),
+        }
+        self.model.pod(self.name("t"), queue=queue, cpu=cpu, annotations=marks, owned=True)
+
+    @rule(queue=QUEUES, cpu=CPUS, seconds=st.sampled_from([40, 500]))
+    def booking_arrives(self, queue, cpu, seconds):
+        start = format_time(self.model.now + seconds)
+        self.model.add(
+            reservation(self.name("b"), 2, cpu=cpu, queue=queue, startTime=start, ttl="10m")
         )
 
     @rule(pick=PICK, gang=st.booleans())

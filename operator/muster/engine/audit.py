@@ -100,6 +100,6 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
         if not (
             any(prospects.closed(ask.kind, level, ask) for level in ask.queue.path)
             or gatherings.lacking_quota(ask.queue, ask.demand.total, rank, ask.kind.span)
-            or not engine.admission.plan(ask.seats, ask.demand, rank, ask.kind.span)[0]
+            or not engine.granter.plan(ask.seats, ask.demand, rank, ask.kind.span)[0]
         ):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it fits"

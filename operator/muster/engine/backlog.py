@@ -11,9 +11,9 @@ import math
 from collections.abc import Iterator
 
 from muster.engine.asks import Ask, Kind
-from muster.engine.backfill import TimedAsks
 from muster.engine.queues import Queue
 from muster.engine.shut_index import ShutIndex
+from muster.engine.timed_asks import TimedAsks
 
 Position = tuple[float, ...]
 

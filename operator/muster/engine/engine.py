@@ -22,6 +22,7 @@ from muster.engine.decisions import (
 from muster.engine.estimates import Estimate
 from muster.engine.explain import Explainer
 from muster.engine.gang import Gang
+from muster.engine.granter import Granter
 from muster.engine.holder import Holder, Parts
 from muster.engine.holders import Holders
 from muster.engine.intake import Intake
@@ -47,10 +48,11 @@ class Engine:
         world = self.world = World(settings)
         self.launcher = Launcher(world)
         self.waitlist = Waitlist(world, self.launcher)
-        self.admission = Admission(world, self.waitlist, self.launcher)
-        self._explainer = Explainer(world, self.admission, self.waitlist)
+        self.granter = Granter(world, self.waitlist, self.launcher)
+        self._admission = Admission(world, self.waitlist, self.launcher, self.granter)
+        self._explainer = Explainer(world, self.granter, self.waitlist)
         self._estimates = self._explainer.estimates
-        parts = Parts(world, self.waitlist, self.launcher, self.admission, self._explainer)
+        parts = Parts(world, self.waitlist, self.launcher, self.granter, self._explainer)
         self.holders = Holders(parts)
         self._intake = Intake(parts, self.holders)
         self._preemptor = Preemptor(parts, self.holders)
@@ -223,7 +225,7 @@ class Engine:
             if self._restarted:  # room that victims have left belongs to their preemptor
                 self._restarted = False
                 self._preemptor.run(restarted=True)
-            self.admission.run()
+            self._admission.run()
             if world.stale_holders or self._preemptor.run() or self.waitlist.untried:
                 continue
             self.launcher.unsteer()

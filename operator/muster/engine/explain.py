@@ -3,10 +3,10 @@
 from muster.api.duration import format_time
 from muster.api.names import Reason
 from muster.api.quantity import format_amount
-from muster.engine.admission import Admission
 from muster.engine.asks import LAST, Ask, Demand, Kind, Rank
 from muster.engine.estimates import Estimates
 from muster.engine.feasibility import infeasibility, name_level, scale_up_hint
+from muster.engine.granter import Granter
 from muster.engine.layout import Layout
 from muster.engine.node_report import describe_nodes
 from muster.engine.pod import Why
@@ -16,9 +16,9 @@ from muster.engine.world import World
 
 
 class Explainer:
-    def __init__(self, world: World, admission: Admission, waitlist: Waitlist) -> None:
+    def __init__(self, world: World, granter: Granter, waitlist: Waitlist) -> None:
         self._world = world
-        self._admission = admission
+        self._granter = granter
         self._gatherings = waitlist.gatherings
         self.estimates = Estimates(world, waitlist)
         self.hindrances: dict[tuple[Queue, Demand], str] = {}  # to preemption
@@ -73,9 +73,9 @@ class Explainer:
         if ask.demand.quota_only or ask.queue.policy.scale_up:
             return None  # it would have asked the autoscaler, but for an earlier ask
         if ask.kind not in self._reports:
-            planner = self._admission.planners(ask.demand, None)[-1]
+            planner = self._granter.planners(ask.demand, None)[-1]
             layout = Layout(self._world.ledger, planner.counted)
-            fits = self._admission.plan(ask.seats, ask.demand, None)[0]
+            fits = self._granter.plan(ask.seats, ask.demand, None)[0]
             self._reports[ask.kind] = (
                 "" if fits else describe_nodes(planner, layout, ask.seats, " free")
             )
@@ -93,7 +93,7 @@ class Explainer:
         booked = gatherings.bookings.binding(ask.kind.span)
         if booked and not (
             gatherings.lacking_quota(ask.queue, ask.demand.total, rank)
-            or not self._admission.plan(ask.seats, ask.demand, rank)[0]
+            or not self._granter.plan(ask.seats, ask.demand, rank)[0]
         ):
             return Why(
                 Reason.WAITING_FOR_TURN,

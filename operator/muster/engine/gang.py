@@ -12,7 +12,7 @@ from muster.engine.asks import REPAIR, Demand
 from muster.engine.declaration import Declaration
 from muster.engine.feasibility import exceeds_quota, infeasibility
 from muster.engine.gang_timeout import Patience
-from muster.engine.handover import goes_stepwise, pair_up
+from muster.engine.handover import goes_stepwise, in_flight, pair_up
 from muster.engine.holder import LOOK_AGAIN, Holder, Parts
 from muster.engine.nodes import Node
 from muster.engine.pod import BLANK, Pod, Seat, Stage, Why
@@ -344,4 +344,15 @@ class Gang(Holder):
         else:
             self.withdraw()
         if self.opened:
+            self._admit_extras(queue, roster)
             self.patience.watch_start(roster)
+
+    def _admit_extras(self, queue: Queue, roster: Roster) -> None:
+        """One of them may be what creates the missing pods, so it cannot wait for those."""
+        secure = roster.covered and not in_flight(roster.live) and not self.reservation
+        entrants = set(roster.entrants)
+        for pod in (pod for ready in roster.ready.values() for pod in ready):
+            if secure and pod not in entrants:
+                self.waitlist.submit_alone(pod, queue)
+            else:
+                self.waitlist.withdraw_alone(pod)

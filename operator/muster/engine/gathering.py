@@ -62,6 +62,7 @@ class Gatherings:
         self.on_nodes: dict[Gathering, None] = {}
         self.preemptors: dict[Gathering, None] = {}
         self.scale_ups: dict[Owner, ScaleUp] = {}
+        self.changes = 0  # to the times at which kept room is needed
         self.vacated = False  # nodes are no longer contested by one that did so
         self._overlaps: dict[tuple[Demand, Demand], bool] = {}
         self._overlaps_version = -1

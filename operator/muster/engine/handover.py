@@ -100,7 +100,7 @@ def exchange(holder: Holder, queue: Queue, pod: Pod, places: Sequence[Placeholde
         return False
     for place in places:
         ledger.charge(place, queue, None)
-    plan, _ = holder.admission.plan([pod], Demand.of([pod]), None)
+    plan, _ = holder.granter.plan([pod], Demand.of([pod]), None)
     if not plan:
         for place, node in zip(places, nodes, strict=True):
             ledger.charge(place, queue, node)

@@ -9,11 +9,11 @@ from typing import ClassVar, NamedTuple
 from muster.api.duration import format_duration, format_time
 from muster.api.names import Reason
 from muster.api.objects import Metadata
-from muster.engine.admission import Admission
 from muster.engine.asks import Ask, Demand, Rank
 from muster.engine.decisions import Notice, Record, Release
 from muster.engine.explain import Explainer
 from muster.engine.gathering import ScaleUp
+from muster.engine.granter import Granter
 from muster.engine.launch import BINDINGS_PER_SECOND, Launcher
 from muster.engine.nodes import Node
 from muster.engine.pod import HolderRef, Placeholder, Pod, Seat, Stage, Why, arrivals
@@ -31,7 +31,7 @@ class Parts(NamedTuple):
     world: World
     waitlist: Waitlist
     launcher: Launcher
-    admission: Admission
+    granter: Granter
     explainer: Explainer
 
 
@@ -42,7 +42,7 @@ class Holder(ABC):
     noun: str
 
     def __init__(self, parts: Parts, namespace: str, name: str, uid: str) -> None:
-        self.world, self.waitlist, self.launcher, self.admission, self.explainer = parts
+        self.world, self.waitlist, self.launcher, self.granter, self.explainer = parts
         self.ref = HolderRef(self.kind, namespace, name, uid)
         self.key = f"{namespace}/{name}"
         self.metadata = Metadata()

@@ -18,7 +18,7 @@ _NAMESPACE_LAG = 2.0
 
 class Intake:
     def __init__(self, parts: Parts, holders: Holders) -> None:
-        self._world, self._waitlist, self._launcher, self._admission, _ = parts
+        self._world, self._waitlist, self._launcher, self._granter, _ = parts
         self._holders = holders
         self._unmanaged_since: dict[Pod, float] = {}
         self._unplanned: list[Pod] = []
@@ -165,7 +165,7 @@ class Intake:
     def _guess_node(self, pod: Pod) -> None:
         """A pod that is lifted and unbound is about to take room somewhere."""
         if pod.charge and pod.charge.node is None:
-            plan, _ = self._admission.plan([pod], Demand.of([pod]), None)
+            plan, _ = self._granter.plan([pod], Demand.of([pod]), None)
             if plan:
                 self._world.ledger.charge(pod, pod.charge.queue, self._world.nodes.slots[plan[0]])
 
