@@ -1,0 +1,243 @@
+"""The chart's production settings: observe mode, failurePolicy, replicas, metrics, certificates."""
+
+import base64
+import contextlib
+import http.client
+import json
+import os
+import re
+import socket
+import ssl
+import subprocess
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from muster_sandbox.network import LOCALHOST, free_ports
+from muster_webhook.certificates import LIFETIME, Keyring, issue
+from support import manifests
+from support.cluster import OPERATOR, SYSTEM_NAMESPACE, Cluster, has_gate
+from support.manifests import Manifest
+from support.sandbox import Sandbox
+
+CHART = Path(__file__).parents[2] / "charts" / "muster"
+WEBHOOK = "muster-webhook"
+EXPIRY = "muster_webhook_certificate_expiry_timestamp_seconds"
+MONITORING = [f"monitoring.{name}=true" for name in ("serviceMonitor", "alerts", "dashboard")]
+
+
+def render(sandbox: Sandbox, *settings: str) -> dict[tuple[str, str], Manifest]:
+    options = [f"--namespace={SYSTEM_NAMESPACE}", *(f"--set={setting}" for setting in settings)]
+    output = sandbox.tool("helm", "template", "muster", str(CHART), *options).stdout
+    items = filter(None, yaml.safe_load_all(output))
+    return {(item["kind"], item["metadata"]["name"]): item for item in items}
+
+
+@contextlib.contextmanager
+def upgraded(cluster: Cluster, *settings: str) -> Iterator[None]:
+    def helm(*arguments: str) -> None:
+        cluster.helm(*arguments)
+        for name in (OPERATOR, WEBHOOK):
+            cluster.eventually(lambda name=name: rolled_out(cluster, name), 60, what=name)
+
+    revision = json.loads(cluster.helm("status", "muster", "--output=json").stdout)["version"]
+    try:
+        helm("upgrade", "muster", str(CHART), "--reuse-values", *(f"--set={s}" for s in settings))
+        yield
+    finally:
+        helm("rollback", "muster", str(revision))
+
+
+def rolled_out(cluster: Cluster, name: str) -> bool:
+    deployment = cluster.get("Deployment", name, SYSTEM_NAMESPACE)
+    status, wanted = deployment["status"], deployment["spec"]["replicas"]
+    counts = {status.get(key) for key in ("replicas", "updatedReplicas", "readyReplicas")}
+    current = status["observedGeneration"] == deployment["metadata"]["generation"]
+    return current and counts == {wanted} and len(cluster.system_pods(name)) == wanted
+
+
+def scrape(cluster: Cluster, deployment: str) -> str:
+    [pod] = cluster.system_pods(deployment)
+    connection = http.client.HTTPConnection(pod["status"]["podIP"], 8080, timeout=10)
+    with contextlib.closing(connection):
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+
+def values(text: str, name: str, **labels: str) -> list[float]:
+    return [
+        sample.value
+        for family in text_string_to_metric_families(text)
+        for sample in family.samples
+        if sample.name == name and labels.items() <= sample.labels.items()
+    ]
+
+
+def test_observe_mode_counts_all_and_holds_nothing_back(cluster: Cluster) -> None:
+    [node] = cluster.add_nodes()
+    cluster.create(manifests.queue("watched", max={"cpu": "1"}))
+    cluster.create(manifests.pod("earlier", cpu=2, queue="watched"))
+    cluster.wait_reason("earlier", "ExceedsQuota")
+
+    with upgraded(cluster, "observe=true", "logFormat=json", "operator.recountInterval=1s"):
+        cluster.create(manifests.reservation("room", cpu=1))
+        calls = cluster.webhook_calls("pods.muster.dev")
+        half_gang = {"group": "g", "annotations": {"muster.dev/min-member": "2"}}
+        created = cluster.create(manifests.pod("member", cpu=2, queue="watched", **half_gang))
+        assert cluster.webhook_calls("pods.muster.dev") == calls + 1
+        assert created["metadata"]["labels"]["applicationId"] and not has_gate(created)
+        cluster.create(manifests.pod("pinned", cpu=1, queue="watched", nodeName=node))
+        cluster.wait_running(["earlier", "member", "pinned"])
+        cluster.wait_used("watched", 5)
+        assert "observe" in cluster.wait_reason("room", "QueuePaused", kind="Reservation")
+        assert cluster.pod_names("muster.dev/placeholder") == []
+
+        cluster.finish("pinned")
+        cluster.wait_used("watched", 4)
+        [before] = values(scrape(cluster, OPERATOR), "muster_recounts_total")
+        cluster.eventually(
+            lambda: values(scrape(cluster, OPERATOR), "muster_recounts_total")[0] >= before + 2
+        )
+        assert set(values(scrape(cluster, OPERATOR), "muster_recount_drift_total")) == {0}
+        for name in (OPERATOR, WEBHOOK):
+            [pod] = cluster.system_pods(name)
+            lines = cluster.sandbox.log_tail(pod["metadata"]["name"]).splitlines()
+            assert lines and all(json.loads(line)["message"] for line in lines)
+
+    assert has_gate(cluster.create(manifests.pod("later", cpu=1, queue="watched")))
+    cluster.wait_reason("later", "WaitingForQuota")
+    assert cluster.phase("member") == "Running"
+
+
+def test_a_pod_that_got_in_ungated_is_charged(cluster: Cluster) -> None:
+    cluster.add_nodes()
+    cluster.create(manifests.queue("open", max={"cpu": "2"}))
+    with upgraded(cluster, "webhook.failurePolicy=Ignore"):
+        with cluster.stopped(WEBHOOK):
+            assert not has_gate(cluster.create(manifests.pod("slipped", cpu=2, queue="open")))
+            cluster.wait_running("slipped")
+            cluster.wait_used("open", 2)
+        cluster.eventually(lambda: has_gate(cluster.create(manifests.pod("p"), dry_run=True)))
+    cluster.create(manifests.pod("next", cpu=1, queue="open"))
+    cluster.wait_reason("next", "WaitingForQuota")
+    cluster.finish("slipped")
+    cluster.wait_running("next")
+
+
+def test_both_processes_export_every_metric_that_is_named(cluster: Cluster) -> None:
+    cluster.add_nodes()
+    cluster.create(manifests.queue("metered", guaranteed={"cpu": "1"}, max={"cpu": "2"}))
+    cluster.start("runs", cpu="1500m", queue="metered")
+    cluster.create(manifests.pod("waits", cpu=1, queue="metered"))
+    waiting = {"queue": "metered", "reason": "WaitingForQuota"}
+    cluster.eventually(
+        lambda: values(scrape(cluster, OPERATOR), "muster_waiting_pods", **waiting) == [1]
+    )
+    text = scrape(cluster, OPERATOR) + scrape(cluster, WEBHOOK)
+    for name, amount in {"used": 1.5, "guaranteed": 1, "max": 2}.items():
+        assert values(text, f"muster_queue_{name}", queue="metered", resource="cpu") == [amount]
+    assert values(text, "muster_leader") == [1]
+    assert values(text, "muster_pod_wait_seconds_count")[0] >= 1
+    assert values(text, "muster_webhook_latency_seconds_count", path="/mutate/pods")[0] >= 2
+    allowed = {"path": "/mutate/pods", "outcome": "allowed"}
+    assert values(text, "muster_webhook_requests_total", **allowed)[0] >= 2
+    secret = cluster.get("Secret", "muster-webhook-tls", SYSTEM_NAMESPACE)
+    assert values(text, EXPIRY) == [
+        Keyring.from_secret_data(secret["data"]).serving.expires.timestamp()
+    ]
+
+    exported = set()
+    for name, kind in re.findall(r"^# TYPE (\S+) (\S+)$", text, re.MULTILINE):
+        suffixes = ("", "_bucket", "_count", "_sum") if kind == "histogram" else ("",)
+        exported |= {name + suffix for suffix in suffixes}
+    rendered = render(cluster.sandbox, *MONITORING)
+    for source in (
+        json.dumps(rendered["PrometheusRule", "muster"]["spec"]),
+        json.dumps(json.loads(rendered["ConfigMap", "muster-dashboard"]["data"]["muster.json"])),
+        (CHART.parents[1] / "docs" / "operations.md").read_text(),
+    ):
+        named = set(re.findall(r"\bmuster_\w+", source))
+        assert named and named <= exported
+
+
+def test_the_defaults_are_two_replicas_apart_with_a_budget(cluster: Cluster) -> None:
+    rendered = render(cluster.sandbox, *MONITORING)
+    monitored = rendered["ServiceMonitor", "muster"]["spec"]["selector"]["matchLabels"]
+    for name in (OPERATOR, WEBHOOK):
+        spec = rendered["Deployment", name]["spec"]
+        [[apart]] = spec["template"]["spec"]["affinity"]["podAntiAffinity"].values()
+        assert spec["replicas"] == 2
+        assert apart["podAffinityTerm"]["labelSelector"] == spec["selector"]
+        budget = cluster.create(rendered["PodDisruptionBudget", name], dry_run=True)
+        assert budget["spec"]["selector"] == spec["selector"]
+        service = cluster.create(rendered["Service", f"{name}-metrics"], dry_run=True)
+        assert service["spec"]["selector"] == spec["selector"]["matchLabels"]
+        assert monitored.items() <= service["metadata"]["labels"].items()
+
+
+@pytest.mark.parametrize("issuer", [None, "company"])
+def test_cert_manager_issues_what_the_webhook_reads(sandbox: Sandbox, issuer: str | None) -> None:
+    chosen = [f"certManager.issuerRef.name={issuer}"] if issuer else []
+    rendered = render(sandbox, "certManager.enabled=true", *chosen)
+    spec = rendered["Certificate", WEBHOOK]["spec"]
+    assert spec["dnsNames"] == [f"{WEBHOOK}.{SYSTEM_NAMESPACE}.svc"]
+    assert (("Issuer", spec["issuerRef"]["name"]) in rendered) == (issuer is None)
+    [container] = rendered["Deployment", WEBHOOK]["spec"]["template"]["spec"]["containers"]
+    assert {"--external-certificate", f"--secret={spec['secretName']}"} < set(container["args"])
+    [rule] = rendered["Role", WEBHOOK]["rules"]
+    assert rule["resourceNames"] == [spec["secretName"]]
+    assert rule["verbs"] == ["get", "list", "watch"]
+    for kind in ("Mutating", "Validating"):
+        annotations = rendered[f"{kind}WebhookConfiguration", "muster"]["metadata"]["annotations"]
+        assert annotations == {"cert-manager.io/inject-ca-from": f"{SYSTEM_NAMESPACE}/{WEBHOOK}"}
+
+
+def test_an_external_certificate_is_followed_and_a_stop_drains(cluster: Cluster) -> None:
+    port, probe_port = free_ports(2)
+    now = datetime.now(UTC)
+    issued = [issue("localhost", now - age) for age in (LIFETIME - timedelta(days=1), timedelta())]
+    first, second = (Keyring((authority,), pair) for authority, pair in issued)
+
+    def store(data: dict[str, str]) -> None:
+        header = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "issued"}}
+        cluster.apply(header | {"data": data})
+
+    def ask(keyring: Keyring) -> http.client.HTTPResponse | None:
+        context = ssl.create_default_context(cadata=keyring.bundle.decode())
+        with contextlib.closing(http.client.HTTPConnection(LOCALHOST, port)) as connection:
+            try:
+                plain = socket.create_connection((LOCALHOST, port), timeout=10)
+                connection.sock = context.wrap_socket(plain, server_hostname="localhost")
+            except OSError:
+                return None
+            connection.request("POST", "/mutate/pods")
+            return connection.getresponse()
+
+    command = [
+        *(Path(sys.executable).with_name(WEBHOOK), "--external-certificate", "--secret=issued"),
+        *(f"--namespace={cluster.namespace}", f"--port={port}", f"--probe-port={probe_port}"),
+        "--drain=2s",
+    ]
+    environment = os.environ | {"KUBECONFIG": str(cluster.sandbox.kubeconfig)}
+    log = cluster.sandbox.directory / "logs" / "external-webhook.log"
+    with log.open("wb") as sink, subprocess.Popen(command, env=environment, stderr=sink) as process:
+        try:
+            store(first.to_secret_data())
+            assert not cluster.eventually(lambda: ask(first)).will_close
+            store(first.to_secret_data() | {"tls.key": base64.b64encode(b"broken").decode()})
+            cluster.eventually(lambda: "no matching" in log.read_text())
+            assert ask(first)
+            store(second.to_secret_data())
+            cluster.eventually(lambda: ask(second))
+
+            process.terminate()
+            cluster.eventually(lambda: (answer := ask(second)) and answer.will_close, 5)
+            assert process.wait(15) == 0
+        finally:
+            process.kill()
+    assert cluster.get("Secret", "issued")["data"] == second.to_secret_data()
