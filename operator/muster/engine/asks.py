@@ -121,8 +121,8 @@ class Owner(Protocol):
     def granted(self, seats: Sequence[Seat], nodes: Sequence[Node | None]) -> None:
         """Charge these seats now. A seat without a node is left to the autoscaler."""
 
-    def give_way(self) -> None:
-        """Let go of a partial set, which an earlier ask competes for."""
+    def give_way(self) -> bool:
+        """Let go of a partial set, and if there was one, withdraw the ask for the rest."""
 
 
 class Ask:

@@ -214,30 +214,37 @@ class Engine:
         self._explainer.forget()
         world.clock.advance(now)
         self._touch_what_changed()
-        while True:
-            self._intake.run()
-            self._touch_what_changed()
-            if world.stale_pods:
-                continue
-            if world.stale_holders:
-                self.holders.step()
-                continue
-            if self._restarted:  # room that victims have left belongs to their preemptor
-                self._restarted = False
-                self._preemptor.run(restarted=True)
-            self._admission.run()
-            if world.stale_holders or self._preemptor.run() or self.waitlist.untried:
-                continue
-            self.launcher.unsteer()
-            self.launcher.advance()
-            self._preemptor.start_evictions()
-            if not world.stale_pods and not world.stale_holders:
+        for _ in world.rounds("a step"):
+            if self._is_at_rest():
                 break
         unmarked = world.ledger.applications.unmarked
         world.decisions += map(MarkRunning, unmarked)
         unmarked.clear()
         decisions, world.decisions = world.decisions, []
         return decisions
+
+    def _is_at_rest(self) -> bool:
+        """Take the next thing that is due, in the order in which each depends on the last."""
+        world = self.world
+        self._intake.run()
+        self._touch_what_changed()
+        if world.stale_pods:
+            return False
+        if world.stale_holders:
+            self.holders.step()
+            return False
+        if self._restarted:  # room that victims have left belongs to their preemptor
+            self._restarted = False
+            self._preemptor.run(restarted=True)
+        self._admission.run()
+        if world.stale_holders or self._preemptor.run():
+            return False
+        if self.waitlist.untried or world.ledger.freed_queues:
+            return False
+        self.launcher.unsteer()
+        self.launcher.advance()
+        self._preemptor.start_evictions()
+        return not world.stale_pods and not world.stale_holders
 
     def prune(self) -> None:
         """Forget the queues of namespaces and names that are no longer in use."""

@@ -78,7 +78,8 @@ class Gatherer:
         elif quota and not (ask.kind.terms.scale_up or gatherings.within_reach(ask)):
             return self._out_of_reach(ask)
         if ask.partial and outdone and ask.owner:
-            ask.owner.give_way()
+            if ask.owner.give_way():
+                return None
             quota, lacks, plan = {}, frozenset(), []
         if gathering is None:
             if outdone and not (quota or lacks):

@@ -85,8 +85,12 @@ class Holder(ABC):
     def roll_back(self) -> None:
         """Let go of what is held in vain, now that the rest cannot be had."""
 
-    def give_way(self) -> None:
+    def give_way(self) -> bool:
+        held = len(self.places)
         self.roll_back()
+        if len(self.places) < held:
+            self.withdraw()
+        return self.ask is None
 
     def explain(self) -> Why | None:
         """Say why it waits; None if it has what it asked for."""

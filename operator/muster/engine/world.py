@@ -2,12 +2,12 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from muster.api.objects import LimitRange, PriorityClass, RuntimeClass
 from muster.engine.budgets import Budgets
-from muster.engine.clock import Clock
+from muster.engine.clock import Clock, wake
 from muster.engine.decisions import Decision, Notice
 from muster.engine.ledger import Ledger
 from muster.engine.namespaces import Namespaces
@@ -20,6 +20,7 @@ from muster.engine.volumes import Volumes
 if TYPE_CHECKING:
     from muster.engine.holder import Holder
 
+_MOST_ROUNDS = 20_000
 _LONGEST_NOTICE = 600
 
 
@@ -70,6 +71,14 @@ class World:
             )
             self.decisions.append(Notice(about, "QueueFallback", message))
         return ""
+
+    def rounds(self, of: str) -> Iterator[int]:
+        """Bounds a loop that should end by itself, so that a fault cannot hang the operator."""
+        yield from range(_MOST_ROUNDS)
+        if not self.settings.isolate_faults:
+            raise RuntimeError(f"{of} does not come to rest")
+        logging.getLogger(__name__).error("%s does not come to rest; going on shortly", of)
+        self.clock.alarm(self, self.clock.now + 1, wake)
 
     def guarded(self, action: Callable[[], object], subject: Pod | HolderRef) -> bool:
         """Run what concerns one object, so that a fault in it does not stop the rest."""
