@@ -3,9 +3,11 @@
 import typer
 
 from muster.cli.release.command import release
+from muster.cli.simulate.command import simulate
 
 app = typer.Typer(help="Look into and manage Muster.", no_args_is_help=True, rich_markup_mode=None)
 app.command()(release)
+app.command()(simulate)
 
 
 @app.callback()

@@ -1,0 +1,1 @@
+"""`muster simulate`: the engine on a virtual clock, with no cluster."""

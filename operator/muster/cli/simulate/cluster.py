@@ -1,0 +1,270 @@
+"""Carries out the engine's decisions at once, as a cluster without delays would."""
+
+import heapq
+import itertools
+import math
+from collections import defaultdict
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muster.api import crds, names, objects
+from muster.api.duration import format_time
+from muster.api.quantity import format_resources
+from muster.cli.simulate.usage import Usage
+from muster.cli.simulate.work import Outcome, Work
+from muster.engine import decisions
+from muster.engine.asks import Demand
+from muster.engine.engine import Engine
+from muster.engine.pod import HolderRef, Placeholder, Pod
+from muster.engine.shape import Shape
+
+_RUNNING = objects.PodStatus("Running")
+
+
+class Member(NamedTuple):
+    view: objects.Pod
+    work: Work | None  # None for a placeholder that the engine has asked for
+    runtime: float
+
+
+class Cluster:
+    def __init__(self, engine: Engine, start: float) -> None:
+        self.engine = engine
+        self.start = start
+        self.time = 0.0  # since the start
+        self.last_change = 0.0
+        self.last_progress = 0.0  # an eviction and a restart are a change, but no progress
+        self.pods: dict[str, Member] = {}
+        self.usage = Usage()
+        self.started: list[Outcome] = []
+        self.warnings: dict[str, None] = {}
+        self._numbers = itertools.count(1)
+        self._end_times: list[float] = []
+        self._ending: dict[float, list[str]] = {}
+        self._unbound: dict[Shape, dict[str, None]] = {}
+        self._unsorted: list[str] = []  # lifted without a planned node
+        self._room_changed = False
+        self._changes: dict[Work, list[int]] = defaultdict(lambda: [0, 0])  # running, waiting
+        self._new: dict[Outcome, Pod] = {}
+
+    @property
+    def next_end(self) -> float:
+        return self._end_times[0] if self._end_times else math.inf
+
+    def submit(self, work: Work) -> None:
+        self.last_progress = self.time
+        if work.group:
+            self._add_group(work.group)
+        for view, left in work.existing:
+            self._create(view, work, left)
+        self._top_up(work)
+
+    def end_what_is_due(self) -> None:
+        while self.next_end <= self.time:
+            due: dict[Work, list[str]] = defaultdict(list)
+            for key in self._ending.pop(heapq.heappop(self._end_times)):
+                if (member := self.pods.get(key)) and member.work:
+                    due[member.work].append(key)
+            for work, keys in due.items():
+                self.last_progress = self.time
+                work.remaining -= len(keys)
+                if work.group and work.remaining <= 0:
+                    self.engine.set_pod_group(work.group.metadata.key, None)
+                for key in keys:
+                    self._remove(key, "" if work.group and work.remaining <= 0 else "Succeeded")
+                self._top_up(work)
+
+    def settle(self) -> None:
+        engine = self.engine
+        while (made := engine.step(self.start + self.time)) or self._bind_one_unplanned():
+            self._find_queues()
+            for decision in made:
+                engine.confirm(decision)
+                self._carry_out(decision)
+        self._find_queues()
+        for work, (running, waiting) in self._changes.items():
+            if work.outcome:
+                self.usage.change(work.outcome.queue, self.time, work.requests, running, waiting)
+                self.last_change = self.time
+        self._changes.clear()
+
+    def _carry_out(self, decision: decisions.Decision) -> None:
+        match decision:
+            case decisions.Lift(pod, _, node) if pod.key in self.pods:
+                if node:
+                    self._bind(pod.key, node)
+                else:
+                    self._lift_only(pod.key)
+            case decisions.Hold(place) if not place.released:
+                self._create(self._placeholder(place), None, math.inf)
+            case decisions.Release(place) if place.key in self.pods:
+                self._remove(place.key)
+            case decisions.Evict(pod) if pod.key in self.pods:
+                self._evict(pod.key)
+            case decisions.Fail(pod) if pod.key in self.pods:
+                self._give_up(self._remove(pod.key, "Failed"))
+            case decisions.DeclareGroup(ref, spec, owner):
+                metadata = objects.Metadata(
+                    ref.name,
+                    namespace=ref.namespace,
+                    uid=f"declared-{next(self._numbers)}",
+                    labels={names.DECLARED_LABEL: "true"},
+                    owner_references=(owner,) if owner else (),
+                )
+                self._add_group(crds.PodGroup(metadata, spec))
+            case decisions.RetireGroup(ref):
+                self.engine.set_pod_group(f"{ref.namespace}/{ref.name}", None)
+            case decisions.Notice(HolderRef("Reservation") as ref, reason, message, True):
+                self.warnings[f"Reservation {ref.namespace}/{ref.name}: {reason}: {message}"] = None
+
+    def _add_group(self, group: crds.PodGroup) -> None:
+        metadata = replace(group.metadata, creation_timestamp=self._timestamp())
+        self.engine.set_pod_group(metadata.key, replace(group, metadata=metadata))
+
+    def _top_up(self, work: Work) -> None:
+        missing = min(work.parallelism, work.remaining) - work.live
+        if missing > 0:
+            template = replace(work.metadata, creation_timestamp=self._timestamp())
+            for _ in range(missing):
+                # No name that Kubernetes accepts has a #.
+                name = f"{template.name}#{next(self._numbers)}"
+                view = objects.Pod(replace(template, name=name, uid=name), work.spec)
+                self._create(view, work, work.runtime)
+
+    def _create(self, view: objects.Pod, work: Work | None, runtime: float) -> None:
+        key = view.metadata.key
+        self.pods[key] = Member(view, work, runtime)
+        self.engine.set_pod(key, view)
+        if work:
+            work.live += 1
+            self._count(work, 0, 1)
+            if (outcome := work.outcome) and not outcome.queue:
+                self._new[outcome] = self.engine.world.pods[key]
+            if view.spec.node_name:
+                if outcome:
+                    outcome.already_running = True
+                self._run(key, work, runtime)
+        if not view.spec.node_name and not view.spec.scheduling_gates:
+            self._unsorted.append(key)
+
+    def _bind(self, key: str, node: str) -> None:
+        view, work, runtime = self.pods[key]
+        spec = replace(view.spec, node_name=node, scheduling_gates=())
+        view = objects.Pod(view.metadata, spec, _RUNNING)
+        self.pods[key] = Member(view, work, runtime)
+        self.engine.set_pod(key, view)
+        if work:
+            self._run(key, work, runtime)
+
+    def _run(self, key: str, work: Work, runtime: float) -> None:
+        self._count(work, 1, -1)
+        if (outcome := work.outcome) and outcome.start is None:
+            outcome.start = self.last_progress = self.time
+            self.started.append(outcome)
+        if (end := self.time + runtime) < math.inf:
+            if end not in self._ending:
+                self._ending[end] = []
+                heapq.heappush(self._end_times, end)
+            self._ending[end].append(key)
+
+    def _remove(self, key: str, phase: str = "") -> Work | None:
+        view, work, _ = self.pods.pop(key)
+        if phase:
+            self.engine.set_pod(key, replace(view, status=objects.PodStatus(phase)))
+        self.engine.set_pod(key, None)
+        self._room_changed = True
+        if work:
+            work.live -= 1
+            self._count(work, *((-1, 0) if view.spec.node_name else (0, -1)))
+            if work.outcome:
+                work.outcome.end = self.time
+        return work
+
+    def _evict(self, key: str) -> None:
+        if work := self._remove(key):
+            if work.outcome:
+                work.outcome.evictions += 1
+            if work.metadata.controller:
+                self._top_up(work)
+            else:
+                self._give_up(work)
+
+    def _give_up(self, work: Work | None) -> None:
+        if work:
+            work.remaining = 0
+            if work.outcome:
+                work.outcome.failed = True
+
+    def _count(self, work: Work, running: int, waiting: int) -> None:
+        change = self._changes[work]
+        change[0] += running
+        change[1] += waiting
+        if outcome := work.outcome:
+            outcome.running += running
+            outcome.waiting += waiting
+
+    def _find_queues(self) -> None:
+        """The rules that choose a queue are the engine's, so it is asked."""
+        holders = self.engine.holders
+        for outcome, pod in self._new.items():
+            asker = holders.gang_of(pod) or holders.reservation_of(pod) or pod
+            queue = (pod.charge.queue if pod.charge else None) or asker.named_queue
+            outcome.queue = queue.name if queue else self._usual_queue(pod)
+        self._new.clear()
+
+    def _usual_queue(self, pod: Pod) -> str:
+        gang = self.engine.holders.gang_of(pod)
+        named = (gang and gang.spec.queue) or pod.labels.get(names.QUEUE_LABEL)
+        return named or self.engine.world.namespaces[pod.namespace].queue
+
+    def _lift_only(self, key: str) -> None:
+        member = self.pods[key]
+        view = replace(member.view, spec=replace(member.view.spec, scheduling_gates=()))
+        self.pods[key] = member._replace(view=view)
+        self.engine.set_pod(key, view)
+        self._unsorted.append(key)
+
+    def _bind_one_unplanned(self) -> bool:
+        """Stand in for kube-scheduler. One at a time, since each takes room from the next."""
+        records = self.engine.world.pods
+        for key in filter(self.pods.__contains__, self._unsorted):
+            pod = records[key]
+            self._unbound.setdefault(pod.shape, {})[key] = None
+            self._room_changed = True
+        self._unsorted.clear()
+        for shape, keys in list(self._unbound.items()) if self._room_changed else ():
+            while keys and next(iter(keys)) not in self.pods:
+                del keys[next(iter(keys))]
+            if not keys:
+                del self._unbound[shape]
+            elif node := self._node_for(records[key := next(iter(keys))]):
+                del keys[key]
+                self._bind(key, node)
+                return True
+        self._room_changed = False
+        return False
+
+    def _node_for(self, pod: Pod) -> str:
+        if pod.charge and pod.charge.node:
+            return pod.charge.node.name
+        plan, _ = self.engine.admission.plan([pod], Demand.of([pod]), None)
+        return self.engine.world.nodes.slots[plan[0]].name if plan else ""
+
+    def _placeholder(self, place: Placeholder) -> objects.Pod:
+        """The engine already has its record, and needs only to see that it exists."""
+        metadata = objects.Metadata(
+            place.name,
+            namespace=place.namespace,
+            uid=f"place-{next(self._numbers)}",
+            creation_timestamp=self._timestamp(),
+        )
+        amounts = objects.ResourceRequirements(dict(format_resources(place.shape.requests)))
+        containers = (objects.Container(resources=amounts),)
+        spec = objects.PodSpec(
+            containers, node_name=place.pinned_to, termination_grace_period_seconds=0
+        )
+        return objects.Pod(metadata, spec)
+
+    def _timestamp(self) -> str:
+        return format_time(self.start + self.time)

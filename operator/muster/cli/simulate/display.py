@@ -1,0 +1,86 @@
+"""What a person sees: progress on standard error, then a table by queue and the jobs to note."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from muster.api.duration import format_duration
+from muster.cli.simulate.report import Figures, JobResult, Report
+from muster.cli.terminal import counted, printable, say, warn
+
+_LISTED = 20
+_LOG_EVERY = 5.0
+_TITLES = ("JOBS", "STARTED", "WAITING", "MEAN WAIT", "MAX WAIT", "SLOWDOWN", "CPU", "EVICTIONS")
+
+
+@contextmanager
+def showing_progress(jobs: int) -> Iterator[Callable[[int], object]]:
+    console = Console(stderr=True)
+    if console.is_terminal:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+            task = bar.add_task("Jobs started", total=jobs)
+            yield lambda started: bar.update(task, completed=started)
+        return
+    logged = time.monotonic()
+
+    def log(started: int) -> None:
+        nonlocal logged
+        if time.monotonic() > logged + _LOG_EVERY:
+            logged = time.monotonic()
+            warn(f"{started:,} of {counted(jobs, 'job')} started")
+
+    yield log
+
+
+def show(report: Report) -> None:
+    say(f"Simulated {counted(report.jobs, 'job')} over {_span(report.simulated_seconds)}.")
+    say("")
+    rows = [[name, *_cells(figures)] for name, figures in report.queues.items()]
+    total = [["(all)", *_cells(report)]] if len(rows) != 1 else []
+    _table([["QUEUE", *_TITLES], *rows, *total])
+    jobs = report.job_results
+    started = [job for job in jobs if job.start_seconds is not None]
+    _list("Would start", started, lambda job: f"at {_span(job.start_seconds or 0)}")
+    evicted = [job for job in jobs if job.evictions]
+    _list("Would be evicted", evicted, lambda job: counted(job.evictions, "pod"))
+    _list("Would fail", [job for job in jobs if job.state == "Failed"], lambda _: "timed out")
+    waiting = [job for job in jobs if job.state == "Waiting"]
+    _list("Would still wait", waiting, lambda job: f"{job.reason}: {job.message}")
+
+
+def _cells(figures: Figures) -> list[str]:
+    return [
+        f"{figures.jobs:,}",
+        f"{figures.started:,}",
+        f"{figures.waiting:,}",
+        _span(figures.mean_wait_seconds),
+        _span(figures.max_wait_seconds),
+        f"{figures.mean_bounded_slowdown:,.1f}",
+        f"{figures.utilization:.1%}",
+        f"{figures.evictions:,}",
+    ]
+
+
+def _list(title: str, jobs: Sequence[JobResult], detail: Callable[[JobResult], str]) -> None:
+    if jobs:
+        say("")
+        say(f"{title}:")
+        _table([[f"  {job.name}", job.queue, detail(job)] for job in jobs[:_LISTED]])
+    if len(jobs) > _LISTED:
+        say(f"  and {len(jobs) - _LISTED:,} more; -o json lists them all")
+
+
+def _table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _span(seconds: float) -> str:
+    days, hours = divmod(round(seconds / 3600), 24)
+    return f"{days}d{hours}h" if days >= 2 else format_duration(seconds)

@@ -1,0 +1,76 @@
+"""YAML or JSON files as plain objects, each with the line on which it begins."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from muster.cli.simulate.inputs import InputError, read_bytes
+
+_MAX_DEPTH = 100
+
+
+class Document(dict[str, Any]):
+    line = 0
+
+
+class _Loader(yaml.CSafeLoader):
+    """Reads as the API server does: a time stays text, and a null field is an absent one."""
+
+
+def _mapping(loader: _Loader, node: yaml.MappingNode) -> Document:
+    fields = loader.construct_mapping(node, deep=True)
+    document = Document((str(key), value) for key, value in fields.items() if value is not None)
+    document.line = node.start_mark.line + 1
+    return document
+
+
+_Loader.add_constructor("tag:yaml.org,2002:map", _mapping)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+def read_documents(path: Path) -> Iterator[Document]:
+    """Yield every object of a file, and every item of its lists."""
+    data = read_bytes(path)
+    try:
+        _check_depth(path, data)
+        loaded = [document for document in yaml.load_all(data, _Loader) if document is not None]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: not valid YAML: {error.problem}") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path}: not text ({error.reason}); save it as UTF-8") from None
+    except ValueError as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from None
+    for document in loaded:
+        kind = _kind(path, document)
+        if not kind.endswith("List"):
+            yield document
+            continue
+        items = document.get("items", [])
+        if not isinstance(items, list):
+            raise InputError(f"{path}, line {document.line}: items must be a list")
+        for item in items:
+            if isinstance(item, Document) and kind != "List":
+                item.setdefault("kind", kind.removesuffix("List"))
+            _kind(path, item)
+            yield item
+
+
+def _kind(path: Path, document: object) -> str:
+    if not isinstance(document, Document):
+        raise InputError(f"{path}: expected Kubernetes objects, each with a kind and metadata")
+    if not isinstance(kind := document.get("kind"), str):
+        raise InputError(f"{path}, line {document.line}: this object has no kind")
+    return kind
+
+
+def _check_depth(path: Path, data: bytes) -> None:
+    # libyaml builds nested values by recursion in C, which would overflow the stack.
+    depth = 0
+    for event in yaml.parse(data, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > _MAX_DEPTH:
+            raise InputError(f"{path}: values are nested more than {_MAX_DEPTH} deep")

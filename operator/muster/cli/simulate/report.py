@@ -1,0 +1,116 @@
+"""The figures of a finished simulation. Their names are those of the JSON output."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+import msgspec
+
+from muster.api.duration import format_time
+from muster.cli.simulate.cluster import Cluster
+from muster.cli.simulate.work import Outcome, Work
+
+_SHORTEST_RUN = 10.0  # or a moment's wait would count as a great slowdown of a tiny job
+
+
+class JobResult(msgspec.Struct):
+    name: str
+    queue: str
+    state: str
+    submit_seconds: float
+    start_seconds: float | None  # None if it never started, or was running from the first
+    end_seconds: float | None
+    evictions: int
+    reason: str
+    message: str
+
+
+class Figures(msgspec.Struct):
+    jobs: int
+    started: int
+    waiting: int
+    mean_wait_seconds: float
+    max_wait_seconds: float
+    mean_bounded_slowdown: float
+    utilization: float
+    evictions: int
+
+
+class Report(Figures):
+    start: str
+    simulated_seconds: float
+    utilization_by_resource: dict[str, float]
+    queues: dict[str, Figures]
+    job_results: list[JobResult]  # in the order in which they started
+
+
+def report_on(cluster: Cluster, works: Sequence[Work]) -> Report:
+    submitted = (work.outcome for work in works if work.outcome)
+    outcomes = list(dict.fromkeys([*cluster.started, *submitted]))
+    by_queue: dict[str, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        by_queue[outcome.queue].append(outcome)
+    total, end = cluster.engine.world.nodes.total, cluster.last_change
+    span = end - min((outcome.submit for outcome in outcomes), default=0)
+
+    def utilization(queues: Sequence[str], resource: str = "cpu") -> float:
+        usage = cluster.usage
+        if span:
+            used = sum(usage.busy(queue, resource, end) for queue in queues) / span
+        else:  # all happened in one instant
+            used = sum(usage.samples[queue][-1].used.get(resource, 0) for queue in queues)
+        return used / total[resource] if total.get(resource) else 0.0
+
+    queues = sorted(by_queue)
+    return Report(
+        **msgspec.structs.asdict(_figures(outcomes, utilization(queues))),
+        start=format_time(cluster.start),
+        simulated_seconds=end,
+        utilization_by_resource={name: utilization(queues, name) for name in sorted(total)},
+        queues={name: _figures(by_queue[name], utilization([name])) for name in queues},
+        job_results=list(map(_result, outcomes)),
+    )
+
+
+def _figures(outcomes: Sequence[Outcome], utilization: float) -> Figures:
+    new = [outcome for outcome in outcomes if not outcome.already_running]
+    waits = [outcome.start - outcome.submit for outcome in new if outcome.start is not None]
+    slowdowns = [
+        max(1.0, (outcome.end - outcome.submit) / max(outcome.runtime, _SHORTEST_RUN))
+        for outcome in new
+        if outcome.end is not None and _state(outcome) == "Finished"
+    ]
+    return Figures(
+        jobs=len(outcomes),
+        started=len(waits),
+        waiting=sum(outcome.waiting > 0 for outcome in outcomes),
+        mean_wait_seconds=fmean(waits or [0]),
+        max_wait_seconds=max(waits, default=0.0),
+        mean_bounded_slowdown=fmean(slowdowns or [1]),
+        utilization=utilization,
+        evictions=sum(outcome.evictions for outcome in outcomes),
+    )
+
+
+def _state(outcome: Outcome) -> str:
+    if outcome.waiting:
+        return "Waiting"
+    if outcome.running:
+        return "Running"
+    if outcome.failed:
+        return "Evicted" if outcome.evictions else "Failed"
+    return "Finished"
+
+
+def _result(outcome: Outcome) -> JobResult:
+    return JobResult(
+        name=outcome.name,
+        queue=outcome.queue,
+        state=_state(outcome),
+        submit_seconds=outcome.submit,
+        start_seconds=None if outcome.already_running else outcome.start,
+        end_seconds=None if outcome.waiting or outcome.running else outcome.end,
+        evictions=outcome.evictions,
+        reason=str(outcome.reason),
+        message=outcome.message,
+    )
