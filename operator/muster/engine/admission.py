@@ -36,16 +36,15 @@ class Admission:
         self._prospects = Prospects(self._world, self._gatherings)
         self._reopening = Reopening(self._backlog, self._prospects)
         self._granter.last_granted = {}
-        while True:
-            stirred: set[Queue] = set()
-            while (levels := self._take_stirred()) or self._waitlist.untried:
-                stirred |= (
-                    levels
-                    if self._room_changed or self._has_social_kinds()
-                    else levels - {self._root}
-                )
+        stirred: set[Queue] = set()
+        for _ in self._world.rounds("admission"):
+            if (levels := self._take_stirred()) or self._waitlist.untried:
+                moved_only = not (self._room_changed or self._has_social_kinds())
+                stirred |= levels - {self._root} if moved_only else levels
                 self._retry_gatherings(levels)
+                continue
             self._reopening.reopen(stirred)
+            stirred = set()
             if self._backlog.root.open:
                 self._walk()
             elif not (self._reopening.unfinished or self._backfill.run()):

@@ -46,8 +46,10 @@ class Gatherer:
         gatherings, rank = self._gatherings, gathering.rank if gathering else LAST
         if not (ask.kind.terms.scale_up or fits_empty_cluster(self._world, ask.demand, ask.seats)):
             return self._root
-        if lacking and not gatherings.lacking_quota(ask.queue, ask.demand.total, rank):
-            return next(iter(lacking))  # only a booking is in the way, and gathering cannot help
+        needs = ask.demand.total
+        booked = lacking and gatherings.lacking_quota(ask.queue, needs, None, ask.kind.span)
+        if booked and not gatherings.lacking_quota(ask.queue, needs, None):
+            return next(iter(booked))  # only a booking is in the way, and gathering cannot help
         quota: Lacking = {}
         for held in (lacking, gathering.quota if gathering else {}):
             for level, names in held.items():
