@@ -56,4 +56,7 @@ def confinement(site: Path) -> list[str]:
 
 
 def environment(site: Path) -> dict[str, str]:
-    return {"PATH": os.environ["PATH"], "HOME": "/", "PYTHONPATH": str(site)}
+    """What the Dockerfile's last stage sets, with the local Python."""
+    lines = re.findall(r"^ENV (.*)", DOCKERFILE.rpartition("\nFROM ")[2], re.MULTILINE)
+    declared = dict(pair.split("=", 1) for line in lines for pair in line.split())
+    return declared | {"PATH": os.environ["PATH"], "HOME": "/", "PYTHONPATH": str(site)}
