@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 
 MAX_SECONDS = (2**63 - 1) / 1e9  # what Go's time.Duration can hold
 _LAST_MOMENT = 253402300799  # RFC 3339 ends with the year 9999
@@ -15,6 +16,7 @@ class DurationError(ValueError):
     """A text that is not a Go-style duration of zero or more."""
 
 
+@lru_cache(maxsize=1024)
 def parse_duration(text: str) -> float:
     text = text.strip()
     if len(text) > _MAX_LENGTH or not _WHOLE.fullmatch(text):
@@ -37,6 +39,7 @@ def format_duration(seconds: float) -> str:
     return "".join(f"{count}{unit}" for count, unit in parts if count) or "0s"
 
 
+@lru_cache(maxsize=1024)
 def parse_time(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 

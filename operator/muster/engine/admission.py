@@ -78,8 +78,33 @@ class Admission:
             due.update(filter(self._concerned, watching.get(self._root, ())))
         for gathering in sorted(due.union(untried), key=lambda g: g.rank):
             ask = gathering.ask
-            if self._gatherings.by_ask.get(ask) is gathering and self._attempt(ask, gathering):
+            if self._gatherings.by_ask.get(ask) is not gathering:
+                continue
+            if gathering not in untried and gathering.tried_on == self._facts_for(gathering):
+                if gathering.until == -math.inf and not ask.partial:
+                    self._gatherer.steer(ask, gathering.plan)
+            elif self._attempt(ask, gathering):
                 self._waitlist.file(ask)
+            else:
+                gathering.tried_on = self._facts_for(gathering)
+
+    def _facts_for(self, gathering: Gathering) -> object:
+        """All that its try depends on, if it is the only one. Else something never seen before."""
+        ledger, gatherings = self._world.ledger, self._gatherings
+        if (
+            len(gatherings.by_ask) > 1
+            or gatherings.scale_ups
+            or gathering.victims
+            or self._has_social_kinds()
+        ):
+            return object()
+        versions = (ledger.changes, ledger.nodes.version, ledger.fixed_version)
+        return (
+            self._world.clock.now,
+            versions,
+            self._waitlist.changes,
+            len(gatherings.bookings.kept),
+        )
 
     def _concerned(self, gathering: Gathering) -> bool:
         kind, rank = gathering.ask.kind, gathering.rank
@@ -99,6 +124,8 @@ class Admission:
         while ask := walk.next():
             kind, blocking = ask.kind, self._attempt(ask, None)
             if blocking is None:
+                if gathering := self._gatherings.by_ask.get(ask):
+                    gathering.tried_on = self._facts_for(gathering)
                 self._reopening.note_grant()
                 self._waitlist.follow_applications()
             elif not self._waitlist.refile_if_changed(ask):

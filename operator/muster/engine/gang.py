@@ -18,7 +18,7 @@ from muster.engine.nodes import Node
 from muster.engine.pod import BLANK, Pod, Seat, Stage, Why
 from muster.engine.queues import Queue
 from muster.engine.reservation import Reservation
-from muster.engine.roster import Roster, role_of
+from muster.engine.roster import AGE, Roster, role_of
 from muster.engine.spare import SPARE_ROLE, spare_seats
 from muster.engine.supply import fill_places, keep_places, supply
 from muster.engine.templates import role_seat
@@ -187,7 +187,7 @@ class Gang(Holder):
             self.patience.watch_start(roster)
 
     def _open(self) -> Queue | None:
-        first = min(self.members, key=lambda pod: (pod.created, pod.arrival), default=None)
+        first = min(self.members, key=AGE, default=None)
         if (not self.ref.uid or self.invalid) and not self.world.settings.observe:
             problem = f"is invalid: {self.invalid}" if self.invalid else self.declaration.declare()
             self.why = Why(Reason.WAITING_FOR_MEMBERS, f"PodGroup {self.ref.name} {problem}")
@@ -241,8 +241,10 @@ class Gang(Holder):
         return roster.seats(templates)
 
     def _apply(self, queue: Queue, roster: Roster) -> None:
-        self.release(self.places)
-        seats, unknown = self._seats(self.roster())
+        if places := self.places:
+            self.release(places)
+            roster = self.roster()
+        seats, unknown = self._seats(roster)
         if not unknown and not self.reservation:
             seats += spare_seats(self._total, [*roster.staged(Stage.LIFTED), *seats])
         self.why = self._impossibility(queue, seats, unknown.total())
@@ -318,7 +320,8 @@ class Gang(Holder):
         granted = [pod for pod in roster.staged(Stage.GRANTED) if pod.launch is None]
         if not self._has_opened():
             whole = roster.live and (self.reservation or roster.covered)
-            if not whole or not all(map(self.launcher.plan_holds, granted)):
+            # With no placeholders to wait for, the launch checks the plan soon enough.
+            if not whole or (self.placeholders and not all(map(self.launcher.plan_holds, granted))):
                 self._had_its_turn = True
                 self.note_lost_plan(1)
                 self.reset()
@@ -335,7 +338,8 @@ class Gang(Holder):
             self.reset()
             return
         fill_places(self, queue, roster, granted)
-        roster = self.roster()
+        if self.placeholders or self.reservation or roster.places or self.admitted_at is None:
+            roster = self.roster()
         self.owed = sum(map(roster.shortage, roster.minimum)) if self.reservation else 0
         seats, _ = self._seats(roster)
         if self.opened and seats and not self.reservation and not self.backing_off():

@@ -37,6 +37,7 @@ class Gathering:
         self.freed_quota: Headroom = {}
         # One exit would make room for it, so fair order at that moment should decide instead.
         self.tentative = False
+        self.tried_on: object = None  # the facts at its last try
         # While these are leaving, it has all it needs in prospect, and is nobody's rival.
         self.victims: set[Pod] = set()
 

@@ -1,6 +1,6 @@
 """All PodGroups and Reservations, and which pods belong to each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 from muster.api import crds
@@ -104,15 +104,23 @@ class Holders:
             if not (holder.ref.uid or holder.members or holder.placeholders):
                 self._discard(holder)
 
-    def _holding(self, pod: Pod) -> list[Holder]:
-        return [holder for holder in (self.gang_of(pod), self.reservation_of(pod)) if holder]
+    def _holding(self, pod: Pod) -> Sequence[Holder]:
+        keys = self._of_pod.get(pod)
+        if keys is None:
+            return ()
+        gang, reservation = self.gangs.get(keys[0]), self.reservations.get(keys[1])
+        if gang and reservation:
+            return (gang, reservation)
+        holder = gang or reservation
+        return (holder,) if holder else ()
 
     def _is_current(self, holder: Holder) -> bool:
         return self.find(holder.ref) is holder
 
     def _attach(self, gang: Gang) -> None:
         """A gang runs in the Reservation that any of its members names."""
-        reservation = next(filter(None, map(self.reservation_of, gang.members)), None)
+        members = gang.members if self.reservations else ()
+        reservation = next(filter(None, map(self.reservation_of, members)), None)
         if reservation is not gang.reservation:
             if gang.reservation:
                 gang.reservation.gangs.pop(gang, None)

@@ -54,7 +54,7 @@ class Ledger:
         new = pod.charge = Charge(queue, node, requests, application, tallies)
         self.note_leaving(pod)
         if pod.duration < math.inf:
-            frees = queue is not None and not (pod.floor and pod.reservation)
+            frees = queue is not None and not (pod.leaving or (pod.floor and pod.reservation))
             end = max(pod.admitted_at, pod.started_at) + pod.duration
             self.timeline.set(pod, end if frees else math.inf)
         if old is None:
@@ -91,6 +91,7 @@ class Ledger:
         leaving = pod.leaving or (isinstance(pod, Placeholder) and pod.released)
         if leaving != (pod in self.leaving):
             self.leaving ^= {pod}
+            self.timeline.set(pod, math.inf)
             self.changes += 1
 
     def overfull(self, pod: Pod) -> bool:

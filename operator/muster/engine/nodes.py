@@ -83,9 +83,13 @@ class Tally(dict[str, Amounts]):
             self[name].data[index] += sign * amount  # a memoryview is faster for one element
 
     def add_plan(self, seats: Sequence["Seat"], plan: Sequence[int]) -> None:
-        by_shape: dict[Shape, list[int]] = {}
-        for seat, index in zip(seats, plan, strict=False):
-            by_shape.setdefault(seat.shape, []).append(index)
+        by_shape: dict[Shape, Sequence[int]] = {}
+        shapes = [seat.shape for seat in seats] if plan else []
+        for shape in set(shapes):
+            same = shapes.count(shape) == len(plan)
+            by_shape[shape] = (
+                plan if same else [i for s, i in zip(shapes, plan, strict=True) if s is shape]
+            )
         for shape, indexes in by_shape.items():
             counts = np.bincount(indexes, minlength=self.size)
             for name, amount in shape.requests.items():

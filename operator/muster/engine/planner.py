@@ -63,6 +63,11 @@ class Planner:
             return (
                 [self.best(seats[0].shape, indexes, self.room, self.now)] if len(indexes) else None
             )
+        if len({seat.shape for seat in seats}) == 1 and not self.is_social(seats):
+            shape = seats[0].shape
+            if self.slots(shape, np.flatnonzero(self.fitting(shape))).sum() < len(seats):
+                return None
+            return self._fill(shape, len(seats), _copy(self.room), self.now and _copy(self.now))
         groups: dict[Shape, list[int]] = {}
         for position, seat in enumerate(seats):
             groups.setdefault(seat.shape, []).append(position)
@@ -116,6 +121,8 @@ class Planner:
         for source in sources:
             indexes = np.flatnonzero(self.fitting(shape, source))
             wanted = count - len(chosen)
+            if not (wanted and len(indexes)):
+                continue
             indexes = indexes[np.lexsort(self._keys(shape, indexes, source, now))][:wanted]
             ends = np.minimum(np.cumsum(self.slots(shape, indexes, source)), wanted)
             taken = np.diff(ends, prepend=0)

@@ -166,10 +166,12 @@ class Preemptor:
         backlog, gathering = self._waitlist.backlog, dict[Queue, list[Ask]]()
         now, slots = self._world.clock.now, self._world.nodes.slots
         for ask, entry in self._gatherings.by_ask.items():
-            usable = all(
-                slots[i].accepts(s.shape.rules) for s, i in zip(ask.seats, entry.plan, strict=False)
-            )
-            if entry.victims and usable and not any(is_stuck(pod, now) for pod in entry.victims):
+            planned = zip(ask.seats, entry.plan, strict=False)
+            if (
+                entry.victims
+                and all(slots[index].accepts(seat.shape.rules) for seat, index in planned)
+                and not any(is_stuck(pod, now) for pod in entry.victims)
+            ):
                 self._watch_victims(entry)
             else:
                 gathering.setdefault(ask.queue, []).append(ask)

@@ -2,27 +2,22 @@
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from muster.api.quantity import Resources
 from muster.engine.asks import Ask
 from muster.engine.nodes import Room
 from muster.engine.planner import Plan, Planner
 from muster.engine.pod import Pod, is_stuck
 from muster.engine.queues import Queue
-from muster.engine.timeline import OVERRUN_GRACE
+from muster.engine.shape import Shape
+from muster.engine.timeline import OVERRUN_GRACE, Exit, exits_of
 from muster.engine.world import World
 
 Headroom = dict[tuple[Queue, str], int]
-
-
-class Exit(NamedTuple):
-    queue: Queue
-    node: int | None
-    requests: Resources
+_NO_NODES = np.zeros(0, np.intp)
 
 
 class Projection:
@@ -35,10 +30,9 @@ class Projection:
         self.room = {name: amounts.copy() for name, amounts in room.items()}
         self.headroom = dict(headroom)
         self._total = {n: int(np.maximum(a, 0).sum(dtype=float)) for n, a in room.items()}
-        self._gone: set[Pod] = set()
         self._declared = self._declared_exits()
         self._numbers = itertools.count(1)
-        self._coming: list[tuple[float, int, Iterable[Pod | Exit]]] = []
+        self._coming: list[tuple[float, int, list[Exit]]] = []
         self._pull()
 
     @property
@@ -61,21 +55,17 @@ class Projection:
             if not self._coming:
                 return None
             nodes = self._advance()
-            worth_planning = (
-                worth_planning
-                or ask.demand.social
-                or any(
-                    all(self.room[name].item(index) >= n for name, n in ask.demand.least.items())
-                    for index in nodes
-                )
-            )
+            if not worth_planning:
+                least = ask.demand.least.items()
+                fits = np.all([self.room[name][nodes] >= n for name, n in least], axis=0)
+                worth_planning = ask.demand.social or bool(fits.any())
 
     def start(self, ask: Ask, plan: Plan) -> None:
         """Take the ask to start now, and to end when it says it will."""
-        nodes: Sequence[int | None] = plan or [None] * len(ask.seats)
-        exits = [
-            Exit(ask.queue, n, s.shape.requests) for s, n in zip(ask.seats, nodes, strict=True)
-        ]
+        by_shape: dict[Shape, list[int | None]] = {}
+        for position, seat in enumerate(ask.seats):
+            by_shape.setdefault(seat.shape, []).append(plan[position] if plan else None)
+        exits = [Exit.of(ask.queue, shape.requests, nodes) for shape, nodes in by_shape.items()]
         for taken in exits:
             self._add(taken, -1)
         if ask.duration < np.inf:
@@ -87,52 +77,54 @@ class Projection:
         return planner.plan(ask.seats)
 
     def _stays(self, pod: Pod) -> bool:
-        return pod not in self._gone
-
-    def _declared_exits(self) -> Iterator[tuple[float, Iterable[Pod]]]:
-        now, ledger = self._world.clock.now, self._world.ledger
-        leaving = [
-            (max(pod.deadline or now, now), pod.arrival, pod)
-            for pod in ledger.leaving
-            if not (is_stuck(pod, now) or pod.floor)
-        ]
-        declared = (
-            # What has overrun may run for ever, unless it can be evicted for that.
-            (moment, pods if moment + OVERRUN_GRACE > now else [p for p in pods if p.backfilled])
-            for moment, pods in ledger.timeline
+        ledger = self._world.ledger
+        return pod not in ledger.leaving and not (
+            self._world.clock.now - OVERRUN_GRACE
+            < ledger.timeline.ends.get(pod, np.inf)
+            <= self.time
         )
-        terminating = ((moment, [pod]) for moment, _, pod in sorted(leaving))
-        return heapq.merge(declared, terminating, key=lambda entry: entry[0])
+
+    def _declared_exits(self) -> Iterator[tuple[float, list[Exit]]]:
+        now, ledger = self._world.clock.now, self._world.ledger
+        timeline = ledger.timeline
+        # What has overrun may run for ever, unless it can be evicted for that.
+        declared = (
+            (moment, timeline.exits(moment))
+            if moment + OVERRUN_GRACE > now
+            else (moment, exits_of(pod for pod in pods if pod.backfilled))
+            for moment, pods in timeline
+        )
+        leaving: dict[float, list[Pod]] = {}
+        for pod in ledger.leaving:
+            if not (is_stuck(pod, now) or pod.floor):
+                leaving.setdefault(pod.deadline or now, []).append(pod)
+        terminating = ((moment, exits_of(leaving[moment])) for moment in sorted(leaving))
+        return (
+            heapq.merge(declared, terminating, key=lambda entry: entry[0]) if leaving else declared
+        )
 
     def _pull(self) -> None:
         if entry := next(self._declared, None):
             heapq.heappush(self._coming, (entry[0], 0, entry[1]))
 
-    def _advance(self) -> set[int]:
-        moment, nodes = self._coming[0][0], set()
+    def _advance(self) -> NDArray[np.intp]:
+        """Return the nodes on which room came free."""
+        moment, nodes = self._coming[0][0], [_NO_NODES]
         self.time = max(self.time, moment)
         while self._coming and self._coming[0][0] == moment:
             _, number, exits = heapq.heappop(self._coming)
             if not number:
                 self._pull()
             for ended in exits:
-                if isinstance(ended, Pod):
-                    charge = ended.charge
-                    if ended in self._gone or charge is None or charge.queue is None:
-                        continue
-                    self._gone.add(ended)
-                    index = charge.node.index if charge.node else None
-                    ended = Exit(charge.queue, index, charge.requests)
                 self._add(ended, 1)
-                if ended.node is not None:
-                    nodes.add(ended.node)
-        return nodes
+                nodes.append(ended.nodes)
+        return nodes[1] if len(nodes) == 2 else np.concatenate(nodes)
 
     def _add(self, change: Exit, sign: int) -> None:
         for name, amount in change.requests.items():
-            if change.node is not None and name in self.room:
-                self.room[name].data[change.node] += sign * amount
-                self._total[name] += sign * amount
+            if name in self.room:
+                self.room[name][change.nodes] += change.per_node * (sign * amount)
+                self._total[name] += sign * amount * change.pods
             for level in change.queue.path if self.headroom else ():
                 if (level, name) in self.headroom:
-                    self.headroom[level, name] += sign * amount
+                    self.headroom[level, name] += sign * amount * change.pods

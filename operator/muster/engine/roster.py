@@ -2,10 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 
 from muster.api.crds import PodGroupSpec
 from muster.engine.pod import Placeholder, Pod, Seat, Stage
 from muster.engine.spare import SPARE_ROLE
+
+AGE = attrgetter("created", "arrival")
 
 
 def role_of(pod: Pod, spec: PodGroupSpec) -> str:
@@ -30,7 +33,7 @@ class Roster:
         self.places: defaultdict[str, list[Placeholder]] = defaultdict(list)
         self.held_up: list[Pod] = []  # by a volume or another gate
         self.live: list[Pod] = []
-        for pod in sorted(members, key=lambda pod: (pod.created, pod.arrival)):
+        for pod in sorted(members, key=AGE):
             role = role_of(pod, spec)
             if pod.leaving:
                 self.leaving[role].append(pod)

@@ -50,6 +50,8 @@ def fill_places(gang: "Gang", queue: Queue, roster: Roster, granted: Sequence[Po
 
 def supply(gang: "Gang", queue: Queue, roster: Roster) -> None:
     """Once it has started: pods take what is held for them, and the others ask alone."""
+    if not (gang.placeholders or any(roster.ready.values()) or roster.held_up):
+        return
     fill_places(gang, queue, roster)
     if gang.reservation:
         return

@@ -248,7 +248,7 @@ class Cluster:
     def _node_for(self, pod: Pod) -> str:
         if pod.charge and pod.charge.node:
             return pod.charge.node.name
-        plan, _ = self.engine.admission.plan([pod], Demand.of([pod]), None)
+        plan, _ = self.engine.granter.plan([pod], Demand.of([pod]), None)
         return self.engine.world.nodes.slots[plan[0]].name if plan else ""
 
     def _placeholder(self, place: Placeholder) -> objects.Pod:
