@@ -8,6 +8,8 @@ import socket
 import sys
 from collections.abc import Awaitable, Sequence
 
+import uvloop
+
 from muster.api.logs import configure_logging
 from muster.controller.leader import Leader
 from muster.controller.options import Options, parse_options
@@ -25,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if options.log_level != "debug":
         logging.getLogger("kopf").setLevel(logging.WARNING)
     try:
-        sys.exit(asyncio.run(_operate(options)))
+        sys.exit(uvloop.run(_operate(options)))
     except (CredentialsError, OSError) as error:
         sys.exit(f"muster-operator: {error}")
 

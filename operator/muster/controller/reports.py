@@ -30,6 +30,9 @@ _MOST_EVENTS = 1000
 # A survey of all statuses takes at most this share of a core, whatever the backlog.
 _SURVEY_SHARE = 0.02
 _SURVEY_AT_MOST_EVERY = 0.3
+# In a rush of admissions, a Queue's counts are stale as soon as they are written.
+_RUSH_WRITES_PER_SECOND = 20
+_IN_A_RUSH_EVERY = 10.0
 
 
 class Reports:
@@ -49,6 +52,7 @@ class Reports:
         self._outdated: dict[HolderRef, Callable[[], Status | None]] = {}
         self._changed = True
         self._survey_after = 0.0
+        self._counted = (0.0, 0)  # when Queues last were, and the admission writes until then
 
     def note_change(self) -> None:
         self._changed = True
@@ -80,17 +84,26 @@ class Reports:
 
     def _survey(self) -> None:
         started = time.monotonic()
-        self._changed = False
-        census = self.census = Census(self._engine)
+        self._changed = self._queues_can_wait(started)
         for holder in self._engine.holders:
             if self.statuses.differs(holder.ref, holder_status(holder)):
                 self._outdated[holder.ref] = partial(holder_status, holder)
-        for ref in self.queues:
-            status = self._queue_status(ref, census)
-            if self.statuses.differs(ref, status):
-                self._outdated[ref] = partial(self._queue_status, ref, census)
+        if not self._changed:
+            self._survey_queues()
         spent = time.monotonic() - started
         self._survey_after = started + max(_SURVEY_AT_MOST_EVERY, spent / _SURVEY_SHARE)
+
+    def _queues_can_wait(self, now: float) -> bool:
+        since, writes = self._counted
+        respite = (self._writes.admission_writes - writes) / _RUSH_WRITES_PER_SECOND
+        return now < since + min(respite, _IN_A_RUSH_EVERY)
+
+    def _survey_queues(self) -> None:
+        self._counted = (time.monotonic(), self._writes.admission_writes)
+        census = self.census = Census(self._engine)
+        for ref in self.queues:
+            if self.statuses.differs(ref, self._queue_status(ref, census)):
+                self._outdated[ref] = partial(self._queue_status, ref, census)
 
     def _queue_status(self, ref: HolderRef, census: Census) -> crds.QueueStatus:
         status = census.status(self._engine.world.queues.named(ref.name))

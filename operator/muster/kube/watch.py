@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", bound=Object)
 
 _PAGE = 1000
+_SLICE = 25  # objects taken in between turns of the loop, which is receiving the next page
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MAX_PAUSE = 5.0
 
@@ -120,7 +121,9 @@ class Watch(Generic[T]):
         missing, version = set(self._known), ""
         async for page in self._pages(JSON):
             self._heard_at, version = time.monotonic(), page.metadata.resource_version
-            for raw in page.items or ():
+            for index, raw in enumerate(page.items or ()):
+                if index % _SLICE == 0:
+                    await asyncio.sleep(0)
                 missing.discard(self._changed(raw).metadata.key)
         for key in missing:
             self._deleted(key)
@@ -128,14 +131,27 @@ class Watch(Generic[T]):
         self.listed.set()
 
     async def _pages(self, accept: str) -> AsyncIterator[_Page]:
-        params = self._params | {"limit": str(_PAGE)}
-        while True:
-            body = await self._client.request("GET", self.path, params=params, accept=accept)
-            page = msgspec.json.decode(body, type=_Page)
-            yield page
-            if not page.metadata.next_page:
-                return
-            params["continue"] = page.metadata.next_page
+        """The API server prepares each page while the one before it is taken in."""
+
+        async def fetch(cursor: Params) -> _Page | ApiError:
+            params = {**self._params, **cursor, "limit": str(_PAGE)}
+            try:
+                body = await self._client.request("GET", self.path, params=params, accept=accept)
+            except ApiError as error:  # not raised, since a cancelled list never collects it
+                return error
+            return msgspec.json.decode(body, type=_Page)
+
+        page = await fetch({})
+        while isinstance(page, _Page) and page.metadata.next_page:
+            following = asyncio.create_task(fetch({"continue": page.metadata.next_page}))
+            try:
+                yield page
+                page = await following
+            finally:
+                following.cancel()
+        if isinstance(page, ApiError):
+            raise page
+        yield page
 
     async def _follow(self) -> None:
         params = self._params | {

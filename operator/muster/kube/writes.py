@@ -50,10 +50,12 @@ class WriteQueue:
         self._tickets = itertools.count()
         self._round = 0
         self._rounds: dict[tuple[str, Urgency], int] = {}
-        self.counts = dict.fromkeys(Urgency, 0)
+        self.counts = dict.fromkeys(Urgency, 0)  # not yet done
+        self.admission_writes = 0  # ever submitted
 
     def submit(self, write: Write) -> None:
         self.counts[write.urgency] += 1
+        self.admission_writes += write.urgency is not Urgency.REPORT
         self._pending.setdefault(write.key, deque()).append(write)
         self._offer(write.key)
 
