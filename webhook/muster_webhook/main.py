@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 
 import msgspec
+import uvloop
 from aiohttp import web
 
 from muster.api import logs
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     options = _parser().parse_args(argv)
     logs.configure_logging(options.log_level, options.log_format)
     try:
-        asyncio.run(_serve(options))
+        uvloop.run(_serve(options))
     except (CredentialsError, OSError) as error:
         sys.exit(f"muster-webhook: {error}")
 

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jsonpatch
-
 from muster.api.objects import Metadata, Named, Object, View
 
 
@@ -43,14 +41,34 @@ class Draft:
         return cls(pod, labels, annotations, pod.gates, pod.spec.scheduler_name)
 
     def patch(self) -> list[dict[str, Any]]:
-        return list(jsonpatch.make_patch(Draft.of(self.pod)._document(), self._document()))
+        """Written out, because a general JSON diff took half the time of a review."""
+        metadata, spec = self.pod.metadata, self.pod.spec
+        patch = [
+            *_map_edits("/metadata/labels", metadata.labels, self.labels),
+            *_map_edits("/metadata/annotations", metadata.annotations, self.annotations),
+        ]
+        if self.gates != self.pod.gates:
+            patch.append(_put("/spec/schedulingGates", [{"name": name} for name in self.gates]))
+        if self.scheduler_name != spec.scheduler_name:
+            patch.append(_put("/spec/schedulerName", self.scheduler_name))
+        return patch
 
-    def _document(self) -> dict[str, Any]:
-        # An empty field may be absent from the pod, so it has to be added whole.
-        metadata = {"labels": self.labels, "annotations": self.annotations}
-        gates = [{"name": name} for name in self.gates]
-        spec = {"schedulingGates": gates, "schedulerName": self.scheduler_name}
-        return {
-            "metadata": {field: marks for field, marks in metadata.items() if marks},
-            "spec": {field: value for field, value in spec.items() if value},
-        }
+
+def _map_edits(path: str, old: dict[str, str], new: dict[str, str]) -> list[dict[str, Any]]:
+    if old == new:
+        return []
+    if not old:  # the field may be absent from the pod, so it has to be added whole
+        return [_put(path, new)]
+    if not new:
+        return [{"op": "remove", "path": path}]
+    removed = [{"op": "remove", "path": _below(path, key)} for key in old if key not in new]
+    changed = (key for key, value in new.items() if old.get(key) != value)
+    return [*removed, *(_put(_below(path, key), new[key]) for key in changed)]
+
+
+def _put(path: str, value: object) -> dict[str, Any]:
+    return {"op": "add", "path": path, "value": value}  # "add" also replaces
+
+
+def _below(path: str, key: str) -> str:
+    return f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
