@@ -5,6 +5,7 @@ import time
 
 import msgspec
 
+from muster.api import names
 from muster.api.objects import View
 from muster.kube.client import METADATA_ONLY, Body, Client, api_path
 from muster_bench import manifests
@@ -34,12 +35,21 @@ class _Page(View, frozen=True):
 async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figure]:
     cluster, lane, runs = arena.cluster, arena.lane, range(arena.runs)
     empty = [await lane.one_pod_ms() for _ in runs]
-    await _fill(cluster, nodes, pods)
-    await lane.run(lone_pods(1), 1)  # once this is lifted, the operator has seen the backlog
-    await lane.clear()
-    await asyncio.sleep(_SETTLE)
+    peaks, lists, restarts = [], [], []
+    for index in runs:
+        await cluster.stop_operator()
+        if index == 0:
+            await _fill(cluster, nodes, pods)
+        lists.append(await _bare_list(cluster.client))
+        await lane.create(lone_pods(1)[0])
+        await cluster.start_operator()
+        began = time.perf_counter()
+        restarts.append(await lane.wait_lifted() - began)
+        operator = (await cluster.muster_pids())["operator"]
+        peaks.append(peak_mib(operator))
+        await lane.clear()
 
-    operator = (await cluster.muster_pids())["operator"]
+    await asyncio.sleep(_SETTLE)
     began, writes = time.perf_counter(), await cluster.operator_writes()
     cpu = cpu_seconds(operator)
     await asyncio.sleep(idle_for)
@@ -47,17 +57,7 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
     writes = await cluster.operator_writes() - writes
     window = time.perf_counter() - began
     loaded = [await lane.one_pod_ms() for _ in runs]
-    peaks, lists, restarts = [peak_mib(operator)], [], []
-
-    for _ in runs:
-        await cluster.stop_operator()
-        lists.append(await _bare_list(cluster.client))
-        await lane.create(lone_pods(1)[0])
-        await cluster.start_operator()
-        began = time.perf_counter()
-        restarts.append(await lane.wait_lifted() - began)
-        peaks.append(peak_mib((await cluster.muster_pids())["operator"]))
-        await lane.clear()
+    peaks.append(peak_mib(operator))
     budget = _STATUS_BUDGET + _STATUS_BURST / window
     return [
         Figure("one pod against an empty cluster", ratios(loaded, empty), "x", at_most=2),
@@ -73,20 +73,28 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
 
 
 async def _fill(cluster: Cluster, nodes: int, pods: int) -> None:
+    """The pods bring what the webhook would add, which spares the API server a call for each."""
     await cluster.add_nodes(manifests.node(f"node-{index}") for index in range(NODES, nodes))
-    await cluster.add_namespace("backlog", managed=True)
+    await cluster.add_namespace("backlog", managed=False)
     for index in range(_QUEUES):
         await cluster.add_queue(f"full-{index}", {"cpu": "1"})
 
     def pod(index: int) -> Body:
         size = Size(1000, 512 + index // _QUEUES % _SHAPES)
-        return manifests.pod(fresh_name(), f"full-{index % _QUEUES}", size)
+        name = fresh_name()
+        body = manifests.pod(name, f"full-{index % _QUEUES}", size)
+        body["spec"]["schedulingGates"] = [{"name": names.GATE}]
+        marks = {names.APPLICATION_LABEL: name, names.STATE_AWARE_LABEL: "false"}
+        body["metadata"]["labels"] |= marks
+        return body
 
     async def create(index: int) -> None:
         await cluster.client.request("POST", _BACKLOG, pod(index), accept=METADATA_ONLY)
 
     # The first pod of each queue takes all of its quota.
     await in_parallel(16, create, range(pods + _QUEUES))
+    managed = {"metadata": {"labels": {names.MANAGED_LABEL: "true"}}}
+    await cluster.client.patch("/api/v1/namespaces/backlog", managed)
 
 
 async def _bare_list(client: Client) -> float:
