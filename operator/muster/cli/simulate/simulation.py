@@ -24,8 +24,10 @@ def run(
     engine = Engine(Settings(nominate=False))
     _describe_cluster(engine, manifests, workload)
     cluster = Cluster(engine, start)
-    arrivals = deque(sorted(workload.works, key=lambda work: work.submit))
-    longest = max((work.runtime for work in arrivals if work.runtime < math.inf), default=0)
+    _submit_first(cluster, workload)
+    works = workload.works
+    arrivals = deque(sorted((work for work in works if work.submit), key=lambda work: work.submit))
+    longest = max((work.runtime for work in works if work.runtime < math.inf), default=0)
     while True:
         cluster.end_what_is_due()
         while arrivals and arrivals[0].submit <= cluster.time:
@@ -41,6 +43,18 @@ def run(
         cluster.time = following
     _explain_waiting(cluster)
     return cluster
+
+
+def _submit_first(cluster: Cluster, workload: Workload) -> None:
+    """What exists at the start, in the order of the files."""
+    for index, work in enumerate([*workload.works, None]):
+        for view in workload.holders.get(index, ()):
+            if isinstance(view, crds.PodGroup):
+                cluster.engine.set_pod_group(view.metadata.key, view)
+            else:
+                cluster.engine.set_reservation(view.metadata.key, view)
+        if work and not work.submit:
+            cluster.submit(work)
 
 
 def _since(start: float, moment: float) -> float:
@@ -69,8 +83,6 @@ def _describe_cluster(engine: Engine, manifests: Manifests, workload: Workload) 
         objects.LimitRange: engine.set_limit_range,
         objects.DisruptionBudget: engine.set_disruption_budget,
         crds.Queue: engine.set_queue,
-        crds.PodGroup: engine.set_pod_group,
-        crds.Reservation: engine.set_reservation,
     }
     for kind, tell in setters.items():
         for key, view in manifests.of(kind).items():

@@ -3,13 +3,12 @@
 import csv
 import io
 import itertools
+import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
-
-import charset_normalizer
 
 from muster.api.duration import parse_duration
 from muster.api.names import MAX_MEMBERS
@@ -49,10 +48,12 @@ class Trace:
 
 
 def read_trace(path: Path) -> Trace:
-    decoded = charset_normalizer.from_bytes(read_bytes(path)).best()
-    if decoded is None:
+    data = read_bytes(path)
+    # Only a job's name can be other than ASCII, so a legacy code page changes no figure.
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    if "\0" in text:
         raise InputError(f"{path} is not text; unpack it, or save it as CSV")
-    lines = io.StringIO(str(decoded), newline=None).readlines()
+    lines = io.StringIO(text, newline=None).readlines()
     trace, pods = Trace(path), 0
     header = _find_header(lines)
     if header is None and path.suffix.lower() in (".csv", ".tsv"):
@@ -133,6 +134,8 @@ def _csv_row(line: int, cells: dict[str, str], delimiter: str) -> Row:
             column, text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text, parse
         )
 
+    if cells.get("name", "").lower().rstrip(":") in ("total", "grand total", "sum"):
+        raise ValueError("this looks like a row of totals; remove it, or give the job another name")
     runtime = read("runtime", _seconds)
     pods = read("pods", _count, "1")
     if not pods:
