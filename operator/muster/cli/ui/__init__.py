@@ -1,0 +1,1 @@
+"""`muster ui`: a read-only page that follows the cluster."""

@@ -1,0 +1,93 @@
+"""Serves the page on loopback, and streams a summary to it whenever that changes."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator
+from importlib.resources import files
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from muster.cli.ui.store import Store
+from muster.cli.ui.summary import Choices, summarise
+
+_LOOK_EVERY = 0.25
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = {
+    # With Trusted Types and no policy, the browser refuses to parse any string as markup.
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+
+
+@contextlib.asynccontextmanager
+async def serving(store: Store, listener: socket.socket) -> AsyncIterator[None]:
+    host, _ = listener.getsockname()
+    site = _Site(store, {host, "localhost"})
+    app = web.Application(middlewares=[site.own_host_only])
+    app.on_response_prepare.append(_add_headers)
+    app.router.add_get("/events", site.events, allow_head=False)
+    app.router.add_get("/{name:[^/]*}", site.file)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_LOOK_EVERY)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+class _Site:
+    def __init__(self, store: Store, hosts: set[str]) -> None:
+        self._store = store
+        self._hosts = hosts
+        static = files("muster.cli.ui") / "static"
+        self._files = {file.name: file.read_bytes() for file in static.iterdir()}
+
+    @web.middleware
+    async def own_host_only(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        """Else any site could read the cluster, by pointing a name of its own at 127.0.0.1."""
+        if request.headers.get("Host", "").lower().partition(":")[0] not in self._hosts:
+            raise web.HTTPMisdirectedRequest(text="This page answers only to its own address.\n")
+        return await handler(request)
+
+    async def file(self, request: web.Request) -> web.Response:
+        name = request.match_info["name"] or "index.html"
+        kind = _TYPES.get(name.rpartition(".")[2])
+        if name not in self._files or kind is None:
+            raise web.HTTPNotFound
+        return web.Response(body=self._files[name], content_type=kind, charset="utf-8")
+
+    async def events(self, request: web.Request) -> web.StreamResponse:
+        try:
+            choices = msgspec.convert(dict(request.query), Choices, strict=False)
+        except msgspec.ValidationError as error:
+            raise web.HTTPBadRequest(text=f"{error}\n") from None
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        store, seen, sent = self._store, None, b""
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(request)
+            while request.transport is not None:
+                digest, problem = await store.digest(), store.problem
+                if seen != (digest, problem):
+                    seen = (digest, problem)
+                    summary = summarise(digest, choices)
+                    summary |= {"server": store.server, "state": "Stale" if problem else "Live"}
+                    if problem:
+                        summary["notes"].append(f"This may be out of date: {problem}")
+                    if (body := msgspec.json.encode(summary)) != sent:
+                        sent = body
+                        await response.write(b"retry: 1000\ndata: %b\n\n" % body)
+                await asyncio.sleep(_LOOK_EVERY)
+        return response
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

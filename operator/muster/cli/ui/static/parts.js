@@ -1,0 +1,61 @@
+// Words, numbers and small elements that several sections share.
+
+import { h } from "./dom.js";
+
+const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
+const BYTES = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+const TONES = {
+  good: ["Running", "Available"],
+  busy: ["Admitted", "Reserving"],
+  quiet: ["Finished", "Expired", "WaitingForTurn", "NotReported", "implicit"],
+  bad: ["Failed", "Infeasible", "Invalid", "ExceedsQuota", "ExceedsCluster", "QueueNotFound", "QueueNotAllowed"],
+};
+
+export const now = () => Date.now() / 1000;
+export const number = new Intl.NumberFormat("en", { maximumFractionDigits: 3 }).format;
+export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const percent = (part, whole) => `${whole > 0 ? Math.min(100, (100 * part) / whole) : 0}%`;
+export const resourceName = (name) => ({ cpu: "CPU", "nvidia.com/gpu": "GPU" })[name] ?? name;
+export const empty = (text) => h("p.empty", null, text);
+
+export function amount(resource, value) {
+  if (resource === "cpu") return number(value / 1000);
+  if (!value || !/(memory|storage)$|^hugepages-/.test(resource)) return number(value);
+  const power = Math.min(Math.floor(Math.log2(value) / 10), BYTES.length - 1);
+  return number(Math.round((10 * value) / 1024 ** power) / 10) + BYTES[power];
+}
+
+export function span(seconds) {
+  const index = UNITS.findIndex(([, size]) => seconds >= size);
+  if (index < 0) return `${Math.max(0, Math.floor(seconds))}s`;
+  const [[unit, size], [smallUnit, smallSize] = ["", Infinity]] = UNITS.slice(index);
+  const rest = Math.floor((seconds % size) / smallSize);
+  return `${Math.floor(seconds / size)}${unit}${rest ? ` ${rest}${smallUnit}` : ""}`;
+}
+
+export function clock(moment) {
+  const date = new Date(moment * 1000);
+  const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
+  return date.toLocaleString("en", { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+}
+
+export function badge(word, text = word) {
+  const tone = Object.keys(TONES).find((key) => TONES[key].includes(word)) ?? "warn";
+  return h(`span.badge.${tone}`, null, text);
+}
+
+export const legend = (entries) =>
+  h("ul.legend", null, Object.entries(entries).map(([kind, text]) => h("li", null, h(`i.swatch.${kind}`), text)));
+
+export const table = (headings, rows) =>
+  h("div.scroll", null,
+    h("table", null,
+      h("thead", null, h("tr", null, headings.map(([text, kind = "text"]) => h(`th.${kind}`, { scope: "col" }, text)))),
+      h("tbody", null, rows)));
+
+export function more(section, { rows, total, most }) {
+  if (rows.length >= total) return null;
+  return h("p.more", null,
+    `The first ${number(rows.length)} of ${number(total)}. `,
+    rows.length < most ? h("button", { type: "button", "data-more": section }, "Show more") : "Filter to see others.");
+}
