@@ -102,6 +102,8 @@ class Membership:
         if pod.spec.scheduling_gates or "queues" in snapshot.denied:
             return name
         # One that was never gated pays in its namespace's queue if it may not use its own.
+        if name != namespace.name and name not in self.tree.specs:
+            return namespace.queue
         return namespace.queue if self.tree.refusal(self.tree.named(name), namespace) else name
 
     def _preferred(self, pod: objects.Pod, namespace: Namespace) -> str:

@@ -1,0 +1,95 @@
+"""Tables and documents. All of it goes through `text`, so nothing is ever read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+import yaml
+from rich.console import Console
+from rich.text import Text
+
+from muster.api.quantity import format_amount
+from muster.cli.options import Format
+from muster.cli.terminal import printable
+
+_GAP = 3
+_NARROWEST_TEXT = 30
+_SIZES = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+
+
+def text(words: str, style: str = "") -> Text:
+    return Text(printable(words), style)
+
+
+def console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def show(lines: Iterable[Text]) -> None:
+    out = console()
+    if out.is_terminal:
+        out.print(Text("\n").join(lines), soft_wrap=True)
+    else:
+        sys.stdout.writelines(f"{line.plain.rstrip()}\n" for line in lines)
+    sys.stdout.flush()
+
+
+def show_document(document: object, output: Format) -> None:
+    """Both forms escape all but ASCII, which keeps control characters off the terminal."""
+    plain = msgspec.to_builtins(document)
+    if output is Format.JSON:
+        print(json.dumps(plain, indent=2), flush=True)
+    else:
+        print(yaml.safe_dump(plain, sort_keys=False, explicit_start=True), end="", flush=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> list[Text]:
+    """Columns as kubectl aligns them: never wrapped or cut, so that grep and awk work."""
+    cells = [[text(title, "bold") for title in header]]
+    cells += [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        line = Text()
+        for cell, width in zip(row, widths, strict=True):
+            line.append_text(cell).append(" " * (width - cell.cell_len + _GAP))
+        line.rstrip()
+        lines.append(line)
+    return lines
+
+
+def labelled(entries: Sequence[tuple[Text, Sequence[str]]]) -> list[Text]:
+    """Each label with its paragraphs beside it. They are wrapped only on a terminal."""
+    out = console()
+    indent = max((label.cell_len for label, values in entries if values), default=0) + 2
+    width = max(out.width - indent, _NARROWEST_TEXT)
+    lines = []
+    for label, values in entries:
+        for value in map(text, values):
+            for part in value.wrap(out, width) if out.is_terminal else [value]:
+                part.rstrip()
+                lines.append(Text.assemble(label, " " * (indent - label.cell_len), part))
+                label = Text()
+    return lines
+
+
+def amount(resource: str, value: int) -> str:
+    """Exact if that is short, and else rounded to a size that can be read at a glance."""
+    exact = format_amount(resource, value)
+    if resource == "cpu":
+        return f"{value / 1000:.3f}".rstrip("0").rstrip(".") if value > 1000 else exact
+    if len(exact) > 5 and (resource.endswith(("memory", "storage")) or "hugepages-" in resource):
+        return next((f"{value / size:.1f}{unit}" for unit, size in _SIZES if value >= size), exact)
+    return exact
+
+
+def amounts(resources: Mapping[str, int]) -> str:
+    return ", ".join(f"{amount(name, value)} {name}" for name, value in sorted(resources.items()))
+
+
+def age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("m", 60)):
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)}{unit}"
+    return f"{max(int(seconds), 0)}s"

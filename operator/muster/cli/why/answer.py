@@ -1,0 +1,82 @@
+"""What `muster why` finds out. This is also the shape of its JSON."""
+
+from typing import Literal
+
+import msgspec
+
+from muster.api.names import Reason
+
+_NEEDS_A_CHANGE = {
+    Reason.QUEUE_NOT_FOUND,
+    Reason.QUEUE_NOT_ALLOWED,
+    Reason.QUEUE_PAUSED,
+    Reason.EXCEEDS_QUOTA,
+    Reason.EXCEEDS_CLUSTER,
+}
+
+
+class Record(msgspec.Struct, rename="camel"):
+    pass
+
+
+class Work(Record):
+    """A pod, a group or an application, and what it needs or uses."""
+
+    name: str
+    resources: dict[str, str]
+
+
+class Limit(Record):
+    """A `max` that binds, and those who use most of it."""
+
+    queue: str
+    resource: str
+    max: str
+    free: str
+    needed: str
+    used_by: list[Work]
+
+
+class RuledOut(Record):
+    constraint: str
+    nodes: int
+
+
+class NodeFit(Record):
+    """For one shape of pod. A node counts under the first constraint that rules it out."""
+
+    pods: int
+    requests: dict[str, str]
+    nodes: int
+    ruled_out: list[RuledOut]
+    left: int
+
+
+class Answer(Record):
+    kind: str
+    namespace: str
+    name: str
+    state: str
+    waiting: bool = False
+    reason: str = ""
+    message: str = ""
+    queue: str = ""
+    application: str = ""
+    part_of: list[str] = []
+    pods: dict[str, int] = {}  # of a Job or a group, by state
+    example: str = ""  # the pod that stands for them
+    created: str | None = None
+    limits: list[Limit] = []
+    nodes: list[NodeFit] = []
+    position: int | None = None
+    ahead: list[Work] = []  # the first of them
+    estimated_start: str | None = None
+    start_unknown_because: str = ""
+    advice: list[str] = []
+    source: Literal["status", "replay"] = "status"
+    note: str = ""
+
+    @property
+    def needs_a_change(self) -> bool:
+        """Whether waiting alone will never help."""
+        return self.waiting and (self.reason in _NEEDS_A_CHANGE or self.state == "Suspended")

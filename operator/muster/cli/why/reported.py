@@ -1,0 +1,178 @@
+"""The answer that an object's own namespace gives: what the operator and scheduler wrote there."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from muster.api import crds, names, objects
+from muster.api.names import Reason
+from muster.api.quantity import format_resources
+from muster.api.requests import effective_requests
+from muster.cli.membership import (
+    Membership,
+    application_of,
+    is_gated,
+    is_placeholder,
+    refusal_in,
+    state_of,
+)
+from muster.cli.snapshot import Snapshot
+from muster.cli.usage import UNREPORTED
+from muster.cli.why.answer import Answer, Work
+
+MOST_AHEAD = 50
+_ESTIMATE = re.compile(
+    r"\. It is number (\d{1,9}) in queue \S+; "
+    r"its start is (?:estimated for (\S+)|unknown, since (.*))$"
+)
+
+
+def about_pod(pod: objects.Pod, snapshot: Snapshot) -> Answer:
+    metadata, state, membership = pod.metadata, state_of(pod), Membership(snapshot)
+    answer = Answer("pod", metadata.namespace, metadata.name, state)
+    answer.created, answer.waiting = metadata.creation_timestamp, state in ("Waiting", "Admitted")
+    if membership.is_managed(pod):
+        answer.queue, answer.application = membership.queue_of(pod), application_of(pod)
+    else:
+        answer.note = f"Muster does not manage namespace {metadata.namespace}."
+    marks = (("podgroup", names.POD_GROUP_LABEL), ("reservation", names.RESERVATION_LABEL))
+    answer.part_of = [f"{kind}/{metadata.labels[k]}" for kind, k in marks if k in metadata.labels]
+    if state == "Admitted":
+        _add_scheduler(answer, pod)
+    elif state == "Running":
+        answer.state = pod.status.phase if pod.status.phase == "Running" else "Bound"
+        answer.message = f"it is on node {pod.spec.node_name}"
+    elif state != "Waiting":
+        answer.message = pod.status.message or "it has ended"
+    elif others := [gate.name for gate in pod.spec.scheduling_gates if gate.name != names.GATE]:
+        answer.reason = Reason.OTHER_GATES.value
+        answer.message = f"other scheduling gates must go first: {', '.join(others)}"
+    else:
+        _add_operator(answer, pod, snapshot, membership)
+    return answer
+
+
+def about_holder(holder: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -> Answer:
+    metadata, status = holder.metadata, holder.status
+    kind = "podgroup" if isinstance(holder, crds.PodGroup) else "reservation"
+    answer = Answer(kind, metadata.namespace, metadata.name, status.phase or "Pending")
+    answer.created, answer.queue = metadata.creation_timestamp, status.queue or holder.spec.queue
+    answer.waiting = answer.state in ("Pending", "Infeasible", "Reserving", "Admitted")
+    label = names.POD_GROUP_LABEL if kind == "podgroup" else names.RESERVATION_LABEL
+    members = [
+        pod
+        for pod in snapshot.pods.values()
+        if (pod.metadata.namespace, pod.metadata.labels.get(label))
+        == (metadata.namespace, metadata.name)
+    ]
+    answer.pods = count_states(members)
+    refusal = refusal_in(status.conditions, "Admitted")
+    _add_message(answer, refusal.reason if refusal and answer.waiting else "", status.message)
+    answer.position = status.position or answer.position
+    answer.estimated_start = status.estimated_start or answer.estimated_start
+    if not status.phase:
+        _add_silence(answer)
+    unbound = (pod for pod in members if state_of(pod) == "Admitted")
+    if not refusal and (pod := next(unbound, None)):
+        progress, answer.example, answer.waiting = answer.message, pod.metadata.name, True
+        _add_scheduler(answer, pod)
+        answer.message = f"{progress}; {answer.message}"
+    return answer
+
+
+def count_states(pods: Sequence[objects.Pod]) -> dict[str, int]:
+    return dict(Counter(state_of(pod).lower() for pod in pods))
+
+
+def _add_scheduler(answer: Answer, pod: objects.Pod) -> None:
+    scheduler = pod.spec.scheduler_name or "default-scheduler"
+    if answer.kind == "pod" and not answer.queue:
+        answer.state = "Pending"
+    if refusal := refusal_in(pod.status.conditions, "PodScheduled"):
+        answer.reason, answer.message = refusal.reason, f"{scheduler} says: {refusal.message}"
+    # The API server's own note on a gated pod stays until a scheduler replaces it.
+    if not refusal or refusal.reason == "SchedulingGated":
+        answer.reason = "NotBound"
+        answer.message = f"it has no gate, and {scheduler} has said nothing about it yet"
+
+
+def _add_operator(
+    answer: Answer, pod: objects.Pod, snapshot: Snapshot, membership: Membership
+) -> None:
+    older = sorted(
+        (
+            other
+            for other in snapshot.pods.values()
+            if _turn(other) < _turn(pod)
+            and is_gated(other)
+            and not (is_placeholder(other) or _shares_a_gang(other, pod))
+            and membership.queue_of(other) == answer.queue
+        ),
+        key=_turn,
+    )
+    group = snapshot.pod_groups.get(
+        f"{answer.namespace}/{pod.metadata.labels.get(names.POD_GROUP_LABEL, '')}"
+    )
+    report = _report(pod) or (group and refusal_in(group.status.conditions, "Admitted"))
+    if report:
+        _add_message(answer, report.reason, report.message)
+    elif twin := next((other for other in older if _report(other) and _alike(other, pod)), None):
+        # The operator's writes are rationed, but pods of one shape wait for one reason.
+        report = _report(twin) or objects.Condition()
+        answer.reason, answer.message = report.reason, _ESTIMATE.sub("", report.message)
+        answer.note = f"No reason is written on it yet. This is that of pod/{twin.metadata.name}."
+    else:
+        _add_silence(answer)
+    if not answer.needs_a_change and answer.position != 1:
+        most = min(MOST_AHEAD, (answer.position or MOST_AHEAD) - 1) if not group else MOST_AHEAD
+        hopeful = [other for other in older if not _never_fits(other)]
+        answer.ahead = [
+            Work(f"pod/{other.metadata.key}", format_resources(effective_requests(other.spec)))
+            for other in hopeful[:most]
+        ]
+
+
+def _add_message(answer: Answer, reason: str, message: str) -> None:
+    answer.reason, answer.message = reason, _ESTIMATE.sub("", message)
+    if match := _ESTIMATE.search(message):
+        answer.position, answer.estimated_start = int(match[1]), match[2]
+        answer.start_unknown_because = match[3] or ""
+
+
+def _add_silence(answer: Answer) -> None:
+    answer.reason, answer.message = UNREPORTED, "the operator has not written a reason yet"
+
+
+def _report(pod: objects.Pod) -> objects.Condition | None:
+    return refusal_in(pod.status.conditions, names.ADMITTED_CONDITION)
+
+
+def _never_fits(pod: objects.Pod) -> bool:
+    report = _report(pod)
+    return report is not None and report.reason in (Reason.EXCEEDS_QUOTA, Reason.EXCEEDS_CLUSTER)
+
+
+def _turn(pod: objects.Pod) -> tuple[int, str, str]:
+    return -pod.spec.priority, pod.metadata.creation_timestamp or "", pod.metadata.key
+
+
+def _shares_a_gang(one: objects.Pod, other: objects.Pod) -> bool:
+    group = one.metadata.labels.get(names.POD_GROUP_LABEL)
+    return group is not None and (one.metadata.namespace, group) == (
+        other.metadata.namespace,
+        other.metadata.labels.get(names.POD_GROUP_LABEL),
+    )
+
+
+def _alike(one: objects.Pod, other: objects.Pod) -> bool:
+    def traits(pod: objects.Pod) -> tuple[object, ...]:
+        spec, labels = pod.spec, pod.metadata.labels
+        return (
+            pod.metadata.namespace,
+            (labels.get(names.POD_GROUP_LABEL), labels.get(names.RESERVATION_LABEL)),
+            (effective_requests(spec), spec.priority, spec.scheduling_gates),
+            (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints),
+            [volume.persistent_volume_claim for volume in spec.volumes],
+        )
+
+    return traits(one) == traits(other)
