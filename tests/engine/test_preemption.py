@@ -305,3 +305,12 @@ def test_a_guarantee_of_cpu_neither_shields_nor_claims_gpus(model):
     borrow(model, "again", gpu=8)
     model.wait(60)
     assert (model.evicted(), model.running()) == (["victim"], ["asker"])
+
+
+def test_evicting_is_no_way_past_earlier_work_that_may_no_longer_be_overtaken(model):
+    model.nodes()
+    model.queue("team", overtakeFor="0s")
+    borrow(model, "victim", 8)
+    model.pod("beyond-the-guarantee", cpu=8)
+    reclaim(model)
+    assert model.evicted() == []

@@ -166,3 +166,11 @@ def test_thousands_of_shapes_are_all_admitted_as_room_comes(model):
     model.nodes(14, cpu=100)
     model.wait(6)
     assert model.gated() == []
+
+
+def test_a_booking_takes_its_room_back_on_a_cluster_where_nothing_else_happens(model):
+    model.nodes(cpu=1)
+    book(model, "r", 1, 3600)
+    model.pod("borrower", cpu=1)
+    model.wait(3600)
+    assert model.status("r", "Reservation").phase == "Available"

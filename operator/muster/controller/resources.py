@@ -31,6 +31,8 @@ _VIEWS: dict[str, type[Resource]] = {
 }
 # kopf reports no deletions that happen while it re-lists, nor the end of its first list.
 _SWEEP_EVERY = 30.0
+# Left to itself kopf looks up the user's name, which a container's uid does not have.
+_IDENTITY: Any = "muster-operator"
 _REMEMBERED_DELETIONS = 10_000
 
 
@@ -73,7 +75,12 @@ class Resources:
         settings.watching.server_timeout = Watch.lifetime
         settings.watching.client_timeout = Watch.lifetime + 10
         await kopf.operator(
-            registry=registry, settings=settings, standalone=True, clusterwide=True, stop_flag=stop
+            registry=registry,
+            settings=settings,
+            standalone=True,
+            identity=_IDENTITY,
+            clusterwide=True,
+            stop_flag=stop,
         )
 
     async def run_sweeps(self) -> None:

@@ -59,12 +59,11 @@ class Preemptor:
     def run(self, restarted: bool = False) -> bool:
         """Plan a round if one is due. Return whether any ask has been given room."""
         world, now = self._world, self._world.clock.now
-        backlog = self._waitlist.backlog
         facts = (
             world.ledger.changes,
             world.nodes.version,
             world.budgets.version,
-            backlog.additions,
+            self._waitlist.changes,
         )
         if facts == self._facts and now < self._due_at:
             return False
@@ -186,10 +185,20 @@ class Preemptor:
             while pending:
                 ask = pending.popleft()
                 line = ask.line
-                if self._is_ready(ask):
+                if self._is_ready(ask) and not self._would_overtake(ask, gathering.get(queue, [])):
                     yield ask
                 if line and ask.line is not line:  # it was served, so the next in line is up
                     pending.appendleft(line.head()[1])
+
+    def _would_overtake(self, ask: Ask, gathering: list[Ask]) -> bool:
+        """Evicting is no way past earlier work of its own queue for which room gathers."""
+        for other in gathering:
+            entry = self._gatherings.by_ask.get(other)
+            if entry and other.overdue and not entry.victims and _order(other) < _order(ask):
+                lacks = entry.lacks.union(*entry.quota.values())
+                if not lacks.isdisjoint(ask.demand.total):
+                    return True
+        return False
 
     def _watch_victims(self, gathering: Gathering) -> None:
         for pod in gathering.victims:

@@ -126,6 +126,7 @@ class Waitlist:
         return ask.application if fair and ask.application in running else ""
 
     def _make_overdue(self, ask: Ask) -> None:
+        self.changes += 1
         ask.overdue = True
         self.refile_if_changed(ask)
 
