@@ -100,6 +100,7 @@ def test_a_bad_row_is_named_by_file_line_and_cause(refusal, suffix, text, expect
         (reservation("r", startTime="Monday"), "Reservation r: 'Monday' is not a time"),
         (node("bare", {}), "Node bare: it has no status.allocatable"),
         ({"kind": "Pod"}, "this Pod has no metadata.name"),
+        ({"kind": "queue"}, "the kind 'queue' is written Queue"),
         ({"metadata": {}}, "this object has no kind"),
     ],
 )
@@ -111,7 +112,8 @@ def test_what_cannot_be_simulated_is_refused(refusal):
     two_queues = NODE + json.dumps(queue("a")) + "\n---\n" + json.dumps(queue("b"))
     assert "choose one with --queue" in refusal(two_queues, swf=SWF)
     assert "no Queue named c" in refusal(two_queues, "--queue=c", swf=SWF)
-    assert "have no Node" in refusal("")
+    assert "c.yaml holds no objects" in refusal("")
+    assert "have no Node" in refusal(json.dumps(queue("a")))
     assert "c.yaml, line 3: not valid YAML" in refusal(NODE + "a: b: c")
     assert "nested more than 100 deep" in refusal("- " * 100_000)
     assert "limit of 5,000,000 pods" in refusal(NODE + json.dumps(job("j", 10**9)))

@@ -43,6 +43,8 @@ def read_documents(path: Path) -> Iterator[Document]:
         raise InputError(f"{path}: not text ({error.reason}); save it as UTF-8") from None
     except ValueError as error:
         raise InputError(f"{path}: not valid YAML: {error}") from None
+    if not loaded:
+        raise InputError(f"{path} holds no objects")
     for document in loaded:
         kind = _kind(path, document)
         if not kind.endswith("List"):

@@ -82,6 +82,9 @@ class Manifests:
     def _add(self, document: Document, place: str) -> None:
         kind = document["kind"]
         group = str(document.get("apiVersion", "")).partition("/")[0]
+        for known in _KINDS.keys() - {kind}:
+            if kind.lower().strip(" .") in (known.lower(), f"{known.lower()}s"):
+                raise InputError(f"{place}: the kind {kind!r} is written {known}")
         if kind not in _KINDS or group not in ("", _GROUPS.get(kind, group)):
             self.ignored[f"{kind}.{group}" if kind in _KINDS else kind] += 1
             return
