@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 import yaml
+from rich.cells import cell_len
 from rich.console import Console
-from rich.text import Text
+from rich.text import Span, Text
 
 from muster.api.quantity import format_amount
 from muster.cli.options import Format
@@ -46,17 +47,23 @@ def show_document(document: object, output: Format) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> list[Text]:
     """Columns as kubectl aligns them: never wrapped or cut, so that grep and awk work."""
-    cells = [[text(title, "bold") for title in header]]
-    cells += [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    cells: list[Sequence[str | Text]] = [[text(title, "bold") for title in header]]
+    cells += [[printable(c) if isinstance(c, str) else c for c in row] for row in rows]
+    widths = [max(map(_width, column)) + _GAP for column in zip(*cells, strict=True)]
     lines = []
     for row in cells:
-        line = Text()
+        line, spans = "", list[Span]()
         for cell, width in zip(row, widths, strict=True):
-            line.append_text(cell).append(" " * (width - cell.cell_len + _GAP))
-        line.rstrip()
-        lines.append(line)
+            if isinstance(cell, Text) and cell:
+                spans += [s.move(len(line)) for s in (Span(0, len(cell), cell.style), *cell.spans)]
+            line += str(cell) + " " * (width - _width(cell))
+        line = line.rstrip()
+        lines.append(Text(line, spans=[span.right_crop(len(line)) for span in spans]))
     return lines
+
+
+def _width(cell: str | Text) -> int:
+    return cell_len(str(cell))
 
 
 def labelled(entries: Sequence[tuple[Text, Sequence[str]]]) -> list[Text]:

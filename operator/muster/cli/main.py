@@ -1,13 +1,26 @@
 """The `muster` command."""
 
+import sys
+
 import typer
 
+from muster.cli.apps.command import apps
+from muster.cli.doctor.command import doctor
+from muster.cli.options import command_first
+from muster.cli.queues.command import queues
 from muster.cli.release.command import release
 from muster.cli.simulate.command import simulate
+from muster.cli.ui.command import ui
+from muster.cli.why.command import why
 
 app = typer.Typer(help="Look into and manage Muster.", no_args_is_help=True, rich_markup_mode=None)
+app.command()(queues)
+app.command()(apps)
+app.command()(why)
+app.command()(doctor)
 app.command()(release)
 app.command()(simulate)
+app.command()(ui)
 
 
 @app.callback()
@@ -24,4 +37,4 @@ def version() -> None:
 
 
 def main() -> None:
-    app()
+    app(command_first(sys.argv[1:]))

@@ -7,6 +7,8 @@ import typer
 
 def printable(text: str) -> str:
     """Spell out control characters, line breaks included."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 

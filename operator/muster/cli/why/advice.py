@@ -44,6 +44,8 @@ _FOR_CONSTRAINT = {
 def advise(answer: Answer) -> list[str]:
     if not answer.waiting:
         return []
+    if answer.kind == "reservation" and answer.message.startswith("booked for"):
+        return ["Wait, or set an earlier spec.startTime."]
     lines = []
     for limit in answer.limits:
         within = limit.max if answer.reason == Reason.EXCEEDS_QUOTA else limit.free

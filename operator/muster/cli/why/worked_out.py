@@ -18,6 +18,7 @@ from muster.engine.layout import Layout, everyone, nobody
 from muster.engine.order import position_in_queue
 from muster.engine.pod import Placeholder, Pod, Seat, Stage, Why
 from muster.engine.queues import Queue
+from muster.engine.reservation import Reservation
 
 ADMISSIBLE = "Admissible"  # our engine admits it, and the operator has not done so yet
 _MOST_USERS = 3
@@ -32,9 +33,9 @@ def work_out(answer: Answer, engine: Engine) -> None:
         if not pod.gated:
             return
         holder = engine.holders.gang_of(pod) or engine.holders.reservation_of(pod)
-        why = engine.explain(pod) if pod.stage is Stage.WAITING else None
+        held = pod.stage is Stage.WAITING and engine.world.namespaces[pod.namespace].managed
+        why = engine.explain(pod) if held else None
         ask = None if pod.why else pod.ask or (holder.ask if holder else None)
-        seats: Sequence[Seat] = [pod]
     else:
         holders = engine.holders
         holder = (
@@ -42,20 +43,24 @@ def work_out(answer: Answer, engine: Engine) -> None:
         )
         if holder is None or not (answer.reason or holder.explain()):
             return
-        why, ask, seats = holder.explain(), holder.ask, list(holder.members)
+        why, ask = holder.explain(), holder.ask
     if holder and holder.named_queue:
         answer.queue = holder.named_queue.name
     answer.source, answer.note, answer.ahead = "replay", "", []
     answer.position, answer.start_unknown_because = None, ""
     if why is None:
         answer.reason, answer.estimated_start = ADMISSIBLE, None
-        answer.message = "quota and room are there for it, so the operator should admit it now"
+        answer.message = "nothing stands in its way, so the operator should admit it now"
         return
     answer.reason, answer.message = why.reason.value, why.message
     if ask and why.reason not in (Reason.QUEUE_NOT_FOUND, Reason.QUEUE_NOT_ALLOWED):
         _add_ask(answer, engine, ask)
-    elif seats or why.reason in (Reason.EXCEEDS_QUOTA, Reason.EXCEEDS_CLUSTER):
-        _add_misfit(answer, engine, why, list(holder.members) if holder else seats)
+    elif isinstance(holder, Reservation):
+        _add_misfit(
+            answer, engine, why, [holder.seat] * holder.spec.replicas if holder.seat else []
+        )
+    elif holder:
+        _add_misfit(answer, engine, why, list(holder.members))
 
 
 def _add_ask(answer: Answer, engine: Engine, ask: Ask) -> None:
@@ -76,7 +81,7 @@ def _add_ask(answer: Answer, engine: Engine, ask: Ask) -> None:
 
 
 def _add_misfit(answer: Answer, engine: Engine, why: Why, seats: Sequence[Seat]) -> None:
-    """A group that can never fit does not ask, so its members stand for it."""
+    """A group that can never fit does not ask, so its members or places stand for it."""
     if seats and why.reason is Reason.EXCEEDS_QUOTA:
         answer.limits = _limits(
             engine, engine.world.queues.named(answer.queue), Demand.of(seats), True
