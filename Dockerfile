@@ -23,8 +23,6 @@ FROM ${PYTHON_IMAGE}
 LABEL org.opencontainers.image.title="kube-muster" org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /opt/muster /opt/muster
 ENV PATH=/opt/muster/bin:$PATH PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1
-# kopf asks for the user's name, and no uid that we may run as is in /etc/passwd.
-ENV USER=muster
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 CMD ["muster", "--help"]

@@ -11,6 +11,8 @@ annotations:
   helm.sh/hook-weight: {{ last . | quote }}
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
+{{- /* `helm template` sees no cluster. kubectl knows no hooks, and would run this Job at once. */}}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -91,3 +93,4 @@ spec:
           requests: {cpu: 50m, memory: 128Mi}
         command: [muster]
         args: [release, --yes, {{ printf "--system-namespace=%s" .Release.Namespace | quote }}]
+{{- end }}
