@@ -34,12 +34,15 @@ def cluster(sandbox: Sandbox, admin: Rest) -> Iterator[Cluster]:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--spark", action="store_true", help="also run the real Spark client")
+    parser.addoption("--browser", action="store_true", help="also test the page in Chromium")
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    """Spark is a large download, so its tests run only when asked for."""
-    is_spark = collection_path == Path(__file__).with_name("spark")
-    return True if is_spark and not config.getoption("--spark") else None
+    """Spark and Chromium are large downloads, so their tests run only when asked for."""
+    tests = Path(__file__).parent
+    optional = {tests / "spark": "--spark", tests / "e2e" / "test_ui.py": "--browser"}
+    option = optional.get(collection_path)
+    return True if option and not config.getoption(option) else None
 
 
 @pytest.hookimpl(wrapper=True)

@@ -17,7 +17,7 @@ _HOST = "127.0.0.1"
 
 
 async def run(client: Client, port: int, namespace: str, *, filtered: bool) -> None:
-    configure_logging("warning", "text")
+    configure_logging("error", "text")  # the page reports an outage; every retry would warn
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:
