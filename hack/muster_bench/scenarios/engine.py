@@ -1,10 +1,11 @@
 """The engine's own targets, with no control plane."""
 
 from collections.abc import Callable
-from functools import partial
 
 from muster_bench import engine
-from muster_bench.report import Figure, ratios
+from muster_bench.report import Figure
+
+_BACKLOGS = (engine.PODS // 10, engine.PODS)
 
 
 def run(runs: int) -> list[Figure]:
@@ -18,17 +19,20 @@ def run(runs: int) -> list[Figure]:
         Figure("a gang of 1,000", gang, "ms", at_most=100),
         Figure("preemption for a gang of 64", preemption, "ms", at_most=250),
     ]
-    backlogs = (engine.PODS // 10, engine.PODS)
     for name, limited in (("nodes full", False), ("quotas full", True)):
         # Each of these is a median of three already.
-        few, many = (engine.event_microseconds(n, engine.SHAPES, limited) for n in backlogs)
+        few, many = (engine.event_microseconds(n, engine.SHAPES, limited) for n in _BACKLOGS)
         figures += [
             Figure(f"one event, {name}", [many], "us"),
             Figure("  against a tenth of the backlog", [many / few], "x", at_most=2),
         ]
-    small, large = (repeat(partial(engine.admissions_per_second, n, n)) for n in backlogs)
+    return figures
+
+
+def run_distinct() -> list[Figure]:
+    """No two waiting pods are alike. Growth by 10 times would make the whole quadratic."""
+    few, many = (engine.event_microseconds(n, n, limited=False) for n in _BACKLOGS)
     return [
-        *figures,
-        Figure("admissions, every shape different", large, "/s"),
-        Figure("  cost of one against a tenth of the backlog", ratios(small, large), "x"),
+        Figure("one event, nodes full", [many], "us"),
+        Figure("  against a tenth of the backlog", [many / few], "x"),
     ]
