@@ -59,6 +59,7 @@ class Resources:
         """`on_exit` must end the caller's tasks, or kopf waits five seconds for them."""
 
         async def clean_up(**_: Any) -> None:
+            stop.set()  # on a signal, kopf would otherwise wait for its own watcher of this flag
             on_exit()
 
         registry = kopf.OperatorRegistry()
