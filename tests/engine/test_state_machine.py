@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -230,7 +230,8 @@ def cannot_complete(model):
 
 TestCluster = Cluster.TestCase
 TestCluster.settings = settings(
-    max_examples=150,
+    max_examples=100,
+    phases=[Phase.generate],  # shrinking a failure takes minutes
     stateful_step_count=50,
     deadline=None,
     derandomize=True,

@@ -76,7 +76,7 @@ def _causes(
         most = format_amount(name, int(room[room < amount].max(initial=0)))
         short = f"short of {name} (a pod needs {need}, the best of them has {most}{free})"
         rule_out(planner.room[name] >= amount, short)
-        if (room // amount).sum() >= count:
+        if (room // amount).sum() >= count or (count == 1 and not free):
             continue
         whole = f"{format_amount(name, total)} {name}{free}"
         if total >= amount * count:
