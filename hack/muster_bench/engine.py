@@ -115,6 +115,7 @@ class Rig:
 def _timed(action: Callable[[], object]) -> float:
     gc.collect()
     gc.freeze()  # as the operator does with what it has listed
+    gc.set_threshold(20_000, 20, 20)
     started = time.process_time()
     action()
     spent = time.process_time() - started

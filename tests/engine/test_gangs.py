@@ -363,3 +363,14 @@ def test_a_pod_outside_the_minimum_need_not_wait_for_the_pods_that_it_will_creat
     model.add(pod_group("g", roles=[{"name": "worker", "minMember": 2, "resources": {"cpu": 1}}]))
     model.pod("launcher", cpu=1, group="g")
     assert (model.running(), len(model.placeholders())) == (["launcher"], 2)
+
+
+def test_room_is_not_held_for_ever_for_a_member_that_cannot_use_it(model):
+    model.nodes(cpu=2)
+    model.add(pod_group("g", roles=SPARK, timeout="1m"))
+    model.pod("driver", cpu=1, group="g", role="driver")
+    model.pod("too-large", cpu=3, group="g", role="executor")
+    model.finish("driver")
+    model.restart()
+    model.wait(61)
+    assert (model.placeholders(), model.used()) == ([], 0)

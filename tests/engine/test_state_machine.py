@@ -207,7 +207,8 @@ class Cluster(RuleBasedStateMachine):
         while idle < 3:
             model.wait(1000)
             running = model.running()
-            idle = 0 if running else idle + 1
+            phases = [model.status(k, "Reservation").phase for k in model.objects["Reservation"]]
+            idle = 0 if running or "Available" in phases else idle + 1
             model.finish(*running)
         # A part that gathers for ever would be work that can never fit, and must say so.
         for name in model.gated():

@@ -113,6 +113,7 @@ class Leader:
             await watch.listed.wait()
         self._step()
         gc.freeze()
+        gc.set_threshold(20_000, 20, 20)  # most garbage goes by reference count, so look rarely
         gc.enable()
         self.admitting = True
         metrics.LEADER.set(1)

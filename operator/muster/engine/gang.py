@@ -349,6 +349,7 @@ class Gang(Holder):
             self.withdraw()
         if self.opened:
             self._admit_extras(queue, roster)
+        if self.admitted_at is not None and (self.opened or not in_flight(roster.live)):
             self.patience.watch_start(roster)
 
     def _admit_extras(self, queue: Queue, roster: Roster) -> None:

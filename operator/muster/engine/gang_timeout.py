@@ -77,7 +77,7 @@ class Patience:
             return
         unbound = [pod for pod in roster.live if pod.charge and not pod.node_name]
         absent = {role for role in roster.minimum if roster.vacancies(role) > 0}
-        if not unbound and absent <= roster.stated:
+        if gang.opened and not unbound and absent <= roster.stated:
             unclaimed = len(gang.places) + gang.owed
             gang.notice("RoomReleased", f"{unclaimed} places were not claimed in time")
             gang.start()

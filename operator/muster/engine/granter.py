@@ -92,7 +92,8 @@ class Granter:
             seats, ask.seats = ask.seats, ()
             ask.owner.granted(seats, nodes)
             return
-        (pod,) = ask.pods
+        pod = ask.seats[0]
+        assert isinstance(pod, Pod)
         pod.ask = None
         self._launcher.grant(pod, ask.queue, nodes[0])
         contested = self._gatherings.keep_nodes and self._gatherings.touches(

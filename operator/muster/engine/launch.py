@@ -219,7 +219,7 @@ class Launcher:
         launch.undeleted.clear()
 
     def _finish(self, launch: Launch) -> None:
-        if not all(self.plan_holds(pod) for pod in launch.pods):
+        if not all(map(self.plan_holds, launch.pods)):
             self.revoke(launch.pods[0])
             return
         self._close(launch)

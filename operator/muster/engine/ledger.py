@@ -1,6 +1,7 @@
 """One account of quota and node room. A decision counts here from the moment it is made."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from muster.api.quantity import Resources
@@ -52,7 +53,8 @@ class Ledger:
         if application is None and queue and pod.application:
             application = self.applications.add(pod, queue)
         new = pod.charge = Charge(queue, node, requests, application, tallies)
-        self.note_leaving(pod)
+        if old is not None or pod.leaving:
+            self.note_leaving(pod)
         if pod.duration < math.inf:
             frees = queue is not None and not (pod.leaving or (pod.floor and pod.reservation))
             end = max(pod.admitted_at, pod.started_at) + pod.duration
@@ -99,9 +101,13 @@ class Ledger:
         if pod.charge is None or pod.charge.node is None:
             return False
         node, free = pod.charge.node, self.nodes.free
-        room = {name: free[name].item(node.index) for name in pod.requests}
-        if min(room.values()) >= 0:
+        index = node.index
+        for name in pod.requests:
+            if free[name].item(index) < 0:
+                break
+        else:
             return False
+        room = {name: free[name].item(index) for name in pod.requests}
         priority = pod.shape.priority if pod.shape.traits.may_preempt else None
         for tally in self.nodes.preemptible(priority):
             room = {name: amount + tally[name][node.index] for name, amount in room.items()}
@@ -138,13 +144,13 @@ class Ledger:
         if queue is None:
             return
         self.changes += 1
-        counters: list[dict[str, int]] = [level.used for level in queue.path]
+        amounts = charge.requests.items()
+        running = ((application.key, 1),) if application else ()
+        for level in queue.path:
+            _add(level.used, amounts, sign)
+            _add(level.applications, running, sign)
         if application:
-            counters.append(application.used)
-            for level in queue.path:
-                _add(level.applications, {application.key: 1}, sign)
-        for counter in counters:
-            _add(counter, charge.requests, sign)
+            _add(application.used, amounts, sign)
         if sign > 0:
             queue.charged[pod] = None
         else:
@@ -176,9 +182,11 @@ class Ledger:
                 self.fixed_version += 1
 
 
-def _add(counter: dict[str, int], amounts: Resources, sign: int) -> None:
-    for name, amount in amounts.items():
-        if total := counter.get(name, 0) + sign * amount:
+def _add(counter: dict[str, int], amounts: Iterable[tuple[str, int]], sign: int) -> None:
+    for name, amount in amounts:
+        if name not in counter:
+            counter[name] = sign * amount
+        elif total := counter[name] + sign * amount:
             counter[name] = total
         else:
-            counter.pop(name, None)
+            dict.__delitem__(counter, name)  # Counter's own is written in Python

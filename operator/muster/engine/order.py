@@ -142,13 +142,20 @@ class Walk:
             position, number, line = heap[0]
             kind = line.kind
             for kinds in opens:
-                if kind not in kinds or not line:
-                    heapq.heappop(heap)
+                if kind not in kinds:
                     break
             else:
-                if len(heap) == 1 or (current := self._shares.of_line(line)) == position:
-                    return line.head()[1]
-                heapq.heapreplace(heap, (current, number, line))
+                if line:
+                    place, ask = line.head()
+                    # Only in a Fair queue does a line move while its head stays.
+                    if len(heap) == 1 or (not line.lane and place == position[2:]):
+                        return ask
+                    current = self._shares.of_line(line)
+                    if current == position:
+                        return ask
+                    heapq.heapreplace(heap, (current, number, line))
+                    continue
+            heapq.heappop(heap)
         return None
 
 
