@@ -86,10 +86,16 @@ def test_the_engine_lifts_exactly_the_pods_that_the_scheduler_binds(cluster, kin
         name = f"pod-{index:03}"
         pod = generator.pod(name)
         running = cluster.list("Pod", outside)
+        if kind is NeighbourGenerator:
+            # Its neighbours count as managed, and the engine counts on no such pod's preemption.
+            pod["spec"].pop("priorityClassName", None)
+            others = running
+        else:
+            others = [p | {"metadata": p["metadata"] | {"namespace": "unmanaged"}} for p in running]
         # The dry run gives the pod its gate and defaults, and keeps it from the live operator.
         gated = cluster.create(pod, dry_run=True)
         gated["metadata"]["namespace"] = outside  # where its twin's terms look for neighbours
-        lifted = engine_lifts(stored | {"Pod": [*running, gated]})
+        lifted = engine_lifts(stored | {"Pod": [*others, gated]})
         bound = scheduler_binds(cluster, pod, outside, lifted)
         said = condition(cluster.get("Pod", name, outside), "PodScheduled").get("message")
         assert lifted == bound, f"the scheduler said {said!r} of\n{yaml.safe_dump(pod)}"

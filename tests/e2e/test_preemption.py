@@ -256,18 +256,20 @@ def test_the_freed_room_is_the_askers_against_an_unmanaged_pod_and_across_a_rest
 def test_a_victim_with_a_dead_kubelet_is_given_up_on_and_its_room_stays_taken(cluster):
     cluster.add_nodes(2, cpu=1, labels=POOL)
     healthy = borrow(cluster, "second", annotations=PROTECTED)
-    dead = borrow(cluster, "stuck", terminationGracePeriodSeconds=1)
+    slow = {"sandbox.muster.dev/stop-after": "1h"}
+    dead = borrow(cluster, "stuck", terminationGracePeriodSeconds=6, annotations=slow)
+    # It tolerates the dead node's taints, so only the victim's staying makes it move on.
+    anywhere = {"nodeSelector": POOL, "tolerations": [{"operator": "Exists"}]}
+    cluster.create(pod("asker", cpu=1, queue="owner", **anywhere))
+    cluster.eventually(lambda: cluster.get("Pod", "stuck")["metadata"].get("deletionTimestamp"))
     cluster.patch(
         "Node", dead, {"metadata": {"annotations": {"sandbox.muster.dev/kubelet": "dead"}}}
     )
-    # Tolerating the dead node's taints is what makes its pod the first choice.
-    anywhere = {"nodeSelector": POOL, "tolerations": [{"operator": "Exists"}]}
-    cluster.create(pod("asker", cpu=1, queue="owner", **anywhere))
     assert set(wait_preempted(cluster, 1)) == {"stuck"}
     wait_message(cluster, "asker", "leaving to make room")
     assert untouched(cluster) == {"second"}
 
-    cluster.wait_running("asker", timeout=45)
+    cluster.wait_running("asker", timeout=60)
     assert cluster.node_of("asker") == healthy
     assert cluster.exists("Pod", "stuck")
     cluster.wait_used("borrower", 1)

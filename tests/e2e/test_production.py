@@ -173,6 +173,7 @@ def test_the_defaults_are_two_replicas_apart_with_a_budget(cluster: Cluster) -> 
         [[apart]] = spec["template"]["spec"]["affinity"]["podAntiAffinity"].values()
         assert spec["replicas"] == 2
         assert apart["podAffinityTerm"]["labelSelector"] == spec["selector"]
+        rendered["PodDisruptionBudget", name]["metadata"]["name"] += "-copy"  # it may be installed
         budget = cluster.create(rendered["PodDisruptionBudget", name], dry_run=True)
         assert budget["spec"]["selector"] == spec["selector"]
         service = cluster.create(rendered["Service", f"{name}-metrics"], dry_run=True)

@@ -17,7 +17,8 @@ def test_a_waiting_gang_is_told_the_numbers_until_it_starts(cluster):
     expected = "queue vision has 2 of 8 nvidia.com/gpu free; this gang needs 4"
     for name in members:
         assert cluster.wait_reason(name, "WaitingForQuota") == expected
-    assert cluster.wait_reason("train", "WaitingForQuota", kind="PodGroup") == expected
+    said = cluster.wait_reason("train", "WaitingForQuota", kind="PodGroup")
+    assert said.startswith(f"{expected}. It is number 1 in queue vision")
 
     cluster.finish("busy")
     status = cluster.wait_status("PodGroup", "train", phase="Running", members=2, bound=2)

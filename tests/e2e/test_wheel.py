@@ -73,7 +73,9 @@ def test_wheel_gates_and_lifts_when_confined(cluster: Cluster, tmp_path: Path) -
     probe = subprocess.check_output([*confined, sys.executable, "-c", PROBE], env=environment)
     source, user, writable = json.loads(probe)
     assert Path(source).is_relative_to(site)
-    assert not confined or (user, writable) == (image.USER, ["/tmp"])
+    # A checkout may itself be under /tmp.
+    elsewhere = [path for path in writable if not Path(path).is_relative_to("/tmp")]
+    assert not confined or (user, elsewhere, str(site) in writable) == (image.USER, [], False)
 
     def command(name: str, *arguments: str) -> list[str]:
         return [*confined, str(site / "bin" / name), "--host=127.0.0.1", *arguments]

@@ -125,6 +125,8 @@ class Cluster(Rest):
         return self.sandbox.tool("kubectl", scope, *arguments, stdin=stdin, check=check)
 
     def helm(self, *arguments: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        if arguments[0] == "upgrade":  # `scale` takes the Deployments' replicas from Helm
+            arguments += ("--force-conflicts",)
         return self.sandbox.tool("helm", f"--namespace={SYSTEM_NAMESPACE}", *arguments, check=check)
 
     def eventually(
