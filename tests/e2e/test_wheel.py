@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import urllib3
+import yaml
 
 from support import image
 from support.cluster import GATE, SYSTEM_NAMESPACE, Cluster
@@ -66,6 +67,17 @@ def patch_from_webhook(cluster: Cluster, port: int) -> str:
     return base64.b64decode(answer["response"]["patch"]).decode()
 
 
+def operator_kubeconfig(cluster: Cluster, path: Path) -> str:
+    """Only the operator's own account may lift a gate."""
+    token = cluster.sandbox.tool(
+        "kubectl", "create", "token", "muster-operator", f"--namespace={SYSTEM_NAMESPACE}"
+    ).stdout.strip()
+    config = yaml.safe_load(cluster.sandbox.kubeconfig.read_text())
+    config["users"][0]["user"] = {"token": token}
+    path.write_text(yaml.safe_dump(config))
+    return str(path)
+
+
 def test_wheel_gates_and_lifts_when_confined(cluster: Cluster, tmp_path: Path) -> None:
     site = image.install_wheel(tmp_path)
     confined = image.confinement(site)
@@ -85,6 +97,7 @@ def test_wheel_gates_and_lifts_when_confined(cluster: Cluster, tmp_path: Path) -
         assert GATE in cluster.eventually(lambda: patch_from_webhook(cluster, port), 60)
 
     cluster.add_nodes()
+    environment["KUBECONFIG"] = operator_kubeconfig(cluster, tmp_path / "kubeconfig")
     with cluster.operator_stopped():
         cluster.create(pod("waiting", cpu=1))
         assert cluster.is_gated("waiting")
