@@ -14,7 +14,7 @@ from aiohttp import web
 
 from muster.api import logs
 from muster.api.crds import QueueSpec
-from muster.api.duration import DurationError, parse_duration
+from muster.api.flags import add_log_flags, duration
 from muster.api.quantity import parse_resources
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, CredentialsError
@@ -79,9 +79,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--queue-defaults", type=_queue_defaults, default="{}", help="a Queue spec, as JSON")
     add("--observe", action="store_true", help="label pods, and gate none")
-    add("--drain", type=_duration, default="5s", help="how long to go on serving after SIGTERM")
-    add("--log-level", type=str.lower, choices=logs.LEVELS, default="info", help="least logged")
-    add("--log-format", choices=logs.FORMATS, default="text", help="of each line")
+    add("--drain", type=duration, default="5s", help="how long to go on serving after SIGTERM")
+    add_log_flags(parser)
     return parser
 
 
@@ -89,13 +88,6 @@ def _port(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 65535):
         raise argparse.ArgumentTypeError(f"{text!r} is not a port; use 1 to 65535")
     return int(text)
-
-
-def _duration(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except DurationError as error:
-        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def _queue_defaults(text: str) -> QueueSpec:

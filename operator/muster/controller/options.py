@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from muster.api import logs
 from muster.api.crds import QueueSpec
-from muster.api.duration import DurationError, parse_duration
+from muster.api.flags import add_log_flags, duration
 from muster.engine.settings import QueuePolicy, Settings
 
 _DIALECTS = ("yunikorn", "volcano", "coscheduling", "koordinator", "kueue")
@@ -49,9 +48,9 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         default=True,
         help="write status.nominatedNodeName on gated pods",
     )
-    add("--bind-timeout", type=_duration, default="2m", help="for a lifted pod to keep node room")
-    add("--replacement-timeout", type=_duration, default="1m", help="to keep a member's place")
-    add("--status-delay", type=_duration, default="1s", help="before a wait is reported")
+    add("--bind-timeout", type=duration, default="2m", help="for a lifted pod to keep node room")
+    add("--replacement-timeout", type=duration, default="1m", help="to keep a member's place")
+    add("--status-delay", type=duration, default="1s", help="before a wait is reported")
     add("--status-writes-per-second", type=int, default=20, help="budget for status and Events")
     add(
         "--dialect",
@@ -61,9 +60,8 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         help="another batch system whose objects and annotations are read; repeatable",
     )
     add("--observe", action="store_true", help="report usage; gate, hold and evict nothing")
-    add("--recount-interval", type=_duration, default="10m", help="to check the ledger")
-    add("--log-level", type=str.lower, choices=logs.LEVELS, default="info", help="least logged")
-    add("--log-format", choices=logs.FORMATS, default="text", help="of each line")
+    add("--recount-interval", type=duration, default="10m", help="to check the ledger")
+    add_log_flags(parser)
     flags = parser.parse_args(argv)
     if flags.status_writes_per_second < 1:
         parser.error("--status-writes-per-second must be at least 1")
@@ -91,13 +89,6 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         log_level=flags.log_level,
         log_format=flags.log_format,
     )
-
-
-def _duration(text: str) -> float:
-    try:
-        return parse_duration(text)
-    except DurationError as error:
-        raise argparse.ArgumentTypeError(str(error)) from error
 
 
 def _queue_defaults(text: str) -> QueueSpec:
