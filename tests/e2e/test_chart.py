@@ -238,7 +238,7 @@ class Tripwire:
         rendered = render(self.cluster.sandbox, *settings, namespace=self.release_namespace)
         webhooks = rendered[kind, "muster"]["webhooks"]
         for webhook in webhooks:
-            webhook["objectSelector"] = {"matchLabels": TRIPS}
+            webhook.setdefault("objectSelector", {})["matchLabels"] = TRIPS
         self.cluster.create(rendered[kind, "muster"] | {"metadata": {"name": "tripwire"}})
         self.cluster.eventually(self._is_set)
 
@@ -305,10 +305,19 @@ def test_which_namespaces_reach_the_webhook(
 
 
 @pytest.mark.parametrize("kind", [MUTATING, VALIDATING])
-def test_operator_and_mirror_pods_never_need_the_webhook(
+def test_placeholders_never_need_the_webhook(
     cluster: Cluster, tripwire: Tripwire, kind: str
 ) -> None:
     tripwire.set(kind, "manageAllNamespaces=true")
+    placeholder = marked({names.PLACEHOLDER_LABEL: "true"})
+
+    assert not tripwire.on_create(tripwire.unlabelled, placeholder, tripwire.operator)
+    # From anyone else it goes straight to the validator, which refuses it.
+    assert tripwire.on_create(tripwire.unlabelled, placeholder) == (kind == VALIDATING)
+
+
+def test_a_nodes_mirror_pod_is_not_validated(cluster: Cluster, tripwire: Tripwire) -> None:
+    tripwire.set(VALIDATING, "manageAllNamespaces=true")
     [node] = cluster.add_nodes()
     mirror = marked(annotations={"kubernetes.io/config.mirror": "x"}, nodeName=node)
     uid = cluster.get("Node", node)["metadata"]["uid"]
@@ -317,9 +326,7 @@ def test_operator_and_mirror_pods_never_need_the_webhook(
     ]
     kubelet = cluster.as_user(f"system:node:{node}", ["system:nodes", "system:masters"])
     namesake = cluster.as_user(f"system:node:{node}", ["system:masters"])
-    placeholder = marked({names.PLACEHOLDER_LABEL: "true"})
 
-    assert not tripwire.on_create(tripwire.unlabelled, placeholder, tripwire.operator)
     assert not tripwire.on_create(tripwire.unlabelled, mirror, kubelet)
     assert tripwire.on_create(tripwire.unlabelled, mirror, namesake)
     assert tripwire.on_create(tripwire.unlabelled, mirror)

@@ -186,3 +186,14 @@ def test_a_recount_repairs_a_total_that_has_drifted(model):
     assert len(recount(model.engine.world)) == 1
     model.pod("second", cpu=1)
     assert (model.gated(), recount(model.engine.world)) == ([], [])
+
+
+def test_pods_filed_before_the_list_is_complete_are_not_admitted_on_half_the_facts(model):
+    model.nodes()
+    model.queue("team", max={"cpu": 2})
+    running = model.pods("z", 2, cpu=1)  # a list gives these last
+    waiting = model.pods("a", 7, cpu=1)
+    model.restart()
+    assert (sorted(model.running()), sorted(model.gated())) == (running, waiting)
+    model.finish("z0")
+    assert sorted(model.running()) == ["a0", "z1"]

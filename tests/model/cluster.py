@@ -149,7 +149,14 @@ class Model:
         for kind, items in self.objects.items():
             for key in sorted(items):
                 self._changed(kind, key)
-        self.deliver()
+        # As in the operator, pods are filed while they are still being listed.
+        listed = sorted(self.events, key=lambda event: event[0] == "Pod")
+        self.events.clear()
+        for index, (kind, key, view) in enumerate(listed):
+            getattr(self.engine, KINDS[kind][1])(key, view)
+            if kind == "Pod" and index % 3 == 0:
+                self.engine.file_early(self.now)
+        self.step()
         self._settle_if_eager()
 
     def wait(self, seconds):

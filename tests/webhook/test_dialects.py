@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from muster.api import names
 from muster.api.labels import group_name
-from muster_webhook.dialects.translation import DIALECTS, absent_schedulers, translate
+from muster_webhook.dialects.source import Source
+from muster_webhook.dialects.translation import DIALECTS, FOREIGN_KEYS, absent_schedulers, translate
 from muster_webhook.pod import Draft, Pod
 from support.manifests import pod
 
@@ -263,3 +264,18 @@ VALUES = st.recursive(
 def test_any_task_group_is_translated_or_refused_in_its_own_terms(webhook, changes):
     answer = webhook.mutate(pod("p", labels={APP: "a"}, annotations={GROUPS: groups(**changes)}))
     assert answer.allowed or answer.message.startswith(f"metadata.annotations[{GROUPS}]")
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_no_key_that_a_dialect_asks_for_is_passed_over_as_not_foreign(name):
+    asked = []
+
+    class Recorder(Source):
+        def label(self, key):
+            asked.append(key)
+
+        annotation = label
+
+    DIALECTS[name].read(Recorder(msgspec.convert(pod("p"), Pod)))
+    assert asked
+    assert [key for key in asked if not key.lower().startswith(FOREIGN_KEYS)] == []

@@ -52,7 +52,9 @@ def _on_create(request: Request, policy: Policy) -> Verdict:
         return Verdict(list(_node_with_gates(pod)))
     needs_gate = policy.needs_gate(request, pod)
     faults = list(preset_node(pod, needs_gate))
-    if needs_gate and not (policy.observe or names.GATE in pod.gates or pod.spec.node_name):
+    # The mutator never sees a pod with the placeholder label, which is fault enough.
+    explained = pod.spec.node_name or names.PLACEHOLDER_LABEL in pod.metadata.labels
+    if needs_gate and not (policy.observe or names.GATE in pod.gates or explained):
         faults.append(
             f"spec.schedulingGates: the gate {names.GATE} is missing; create the pod again, and "
             "if this repeats, stop the other mutating webhook that removes it"

@@ -24,15 +24,12 @@ namespaceSelector:
 {{- end }}
 
 {{/* Senders that never depend on the webhook being up. They are known by who they are. */}}
-{{- define "muster.exemptSenders" -}}
-- name: not-the-operator
-  expression: request.userInfo.username != '{{ include "muster.operatorUser" . }}'
-- name: not-a-mirror-pod-from-a-node
-  expression: >-
-    !(request.operation == 'CREATE'
-    && request.userInfo.username.startsWith('system:node:')
-    && 'system:nodes' in request.userInfo.?groups.orValue([])
-    && 'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
+{{- define "muster.notTheOperator" -}}
+request.userInfo.username != '{{ include "muster.operatorUser" . }}'
+{{- end }}
+
+{{- define "muster.notAMirrorPod" -}}
+!(request.userInfo.username.startsWith('system:node:') && 'system:nodes' in request.userInfo.?groups.orValue([]) && 'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
 {{- end }}
 
 {{/* These three mirror muster.api.names, and a test holds them to it. */}}

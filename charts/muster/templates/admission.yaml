@@ -15,8 +15,11 @@ webhooks:
   reinvocationPolicy: IfNeeded
   rules:
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
-  matchConditions:
-  {{- include "muster.exemptSenders" . | nindent 2 }}
+  # Not a matchCondition: for those the API server converts the whole pod, here twice. A pod that
+  # forges this label is refused below.
+  objectSelector:
+    matchExpressions:
+    - {key: muster.dev/placeholder, operator: DoesNotExist}
 # Only a Job that knows something its pods need is sent, so others never depend on the webhook.
 - name: prepare.jobs.muster.dev
   {{- include "muster.webhook" (list . "/mutate/jobs") | nindent 2 }}
@@ -55,29 +58,29 @@ webhooks:
   # A status write can change labels and annotations too.
   - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE], scope: Namespaced}
   matchConditions:
-  {{- include "muster.exemptSenders" . | nindent 2 }}
-  - name: created-ungated-or-with-our-marks
+  # One expression, since the API server evaluates every condition even after one has failed.
+  - name: could-pass-the-gate-or-change-our-marks
     expression: >-
-      request.operation != 'CREATE'
+      {{ include "muster.notTheOperator" . }} && (request.operation == 'CREATE' ? (
       {{- if not .Values.observe }}
-      || !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'muster.dev/admission')
-      || object.spec.?nodeName.orValue('') != ''
+      !object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'muster.dev/admission')
+      || object.spec.?nodeName.orValue('') != '' ||
       {{- end }}
-      || object.spec.?priorityClassName.orValue('').startsWith('muster-placeholder-')
+      object.spec.?priorityClassName.orValue('').startsWith('muster-placeholder-')
       || 'muster.dev/placeholder' in object.metadata.?labels.orValue({})
-      || {{ include "muster.operatorAnnotations" . }}.exists(k,
-      k in object.metadata.?annotations.orValue({}))
-  - name: updated-in-its-gates-or-our-marks
-    expression: >-
-      request.operation != 'UPDATE'
-      || object.spec.?schedulingGates.orValue([]).exists(g,
+      || has(object.metadata.annotations)
+      && {{ include "muster.operatorAnnotations" . }}.exists(k, k in object.metadata.annotations)
+      ) && {{ include "muster.notAMirrorPod" . }} : (
+      object.spec.?schedulingGates.orValue([]).exists(g,
       !(g in oldObject.spec.?schedulingGates.orValue([])))
       || oldObject.spec.?schedulingGates.orValue([]).exists(g,
       g.name == 'muster.dev/admission' && !(g in object.spec.?schedulingGates.orValue([])))
-      || {{ include "muster.protectedLabels" . }}.exists(k,
+      || object.metadata.?labels != oldObject.metadata.?labels
+      && {{ include "muster.protectedLabels" . }}.exists(k,
       object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
-      || {{ include "muster.protectedAnnotations" . }}.exists(k,
-      object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
+      || object.metadata.?annotations != oldObject.metadata.?annotations
+      && {{ include "muster.protectedAnnotations" . }}.exists(k,
+      object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])))
 # Queues have no namespace, so the namespace selector lets all of them through.
 - name: validate.resources.muster.dev
   {{- include "muster.webhook" (list . "/validate/resources") | nindent 2 }}

@@ -3,11 +3,15 @@
 import asyncio
 import contextlib
 import random
+import socket
+import threading
 from collections.abc import Mapping
 
 from muster_sandbox.kubelet.background import Background
 from muster_sandbox.kubelet.pod import BoundPod
 from muster_sandbox.kubelet.views import Service, ServicePort, ServiceSpec
+
+_BACKLOG = 1024
 
 
 class ServiceProxy:
@@ -31,36 +35,40 @@ class ServiceProxy:
                 task.cancel()
 
     async def _listen(self, spec: ServiceSpec, port: ServicePort) -> None:
-        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self._background.spawn(self._forward(spec, port, reader, writer), spec.cluster_ip)
+        with socket.create_server((spec.cluster_ip, port.port), backlog=_BACKLOG) as listener:
+            listener.setblocking(False)
+            while True:
+                client, _ = await asyncio.get_running_loop().sock_accept(listener)
+                if backend := self._choose(spec, port):
+                    threading.Thread(target=_relay, args=(client, backend), daemon=True).start()
+                else:
+                    client.close()
 
-        # Not serve_forever: when cancelled, it waits for clients to hang up.
-        with contextlib.closing(await asyncio.start_server(accept, spec.cluster_ip, port.port)):
-            await asyncio.Future()
-
-    async def _forward(
-        self,
-        spec: ServiceSpec,
-        port: ServicePort,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-    ) -> None:
+    def _choose(self, spec: ServiceSpec, port: ServicePort) -> tuple[str, int] | None:
         wanted = (spec.selector or {}).items()
         backends = [
-            pod
+            (pod.ip, pod.latest.spec.containers[0].port_number(port.target_port))
             for pod in self._pods.values()
             if pod.ready and not pod.deleting and wanted <= pod.latest.metadata.labels.items()
         ]
-        with contextlib.closing(writer), contextlib.suppress(OSError):
-            if backends:
-                pod = random.choice(backends)
-                target = pod.latest.spec.containers[0].port_number(port.target_port)
-                pod_reader, pod_writer = await asyncio.open_connection(pod.ip, target)
-                await asyncio.gather(_copy(reader, pod_writer), _copy(pod_reader, writer))
+        return random.choice(backends) if backends else None
 
 
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with contextlib.closing(sink), contextlib.suppress(OSError):
-        while data := await source.read(2**16):
-            sink.write(data)
-            await sink.drain()
+def _relay(client: socket.socket, backend: tuple[str, int]) -> None:
+    """Blocking calls cost a fraction of the event loop's CPU, and a real Service costs none."""
+    with client, contextlib.suppress(OSError), socket.create_connection(backend) as pod:
+        for end in (client, pod):
+            end.setblocking(True)
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        answers = threading.Thread(target=_copy, args=(pod, client), daemon=True)
+        answers.start()
+        _copy(client, pod)
+        answers.join()
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(2**16):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)  # which also ends the copy the other way

@@ -16,6 +16,7 @@ from muster.controller import metrics
 from muster.controller.actions import Actions
 from muster.controller.dialects.mirrors import Mirrors
 from muster.controller.options import Options
+from muster.controller.pacing import Pacer
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
 from muster.engine.engine import Engine
@@ -28,9 +29,7 @@ from muster.kube.writes import WriteQueue
 log = logging.getLogger(__name__)
 T = TypeVar("T", bound=objects.Object)
 
-# After a step this slow, rest as long again, so that events are taken in batches.
-_SLOW_STEP = 0.005
-_LONGEST_REST = 0.25
+_FILE_EVERY = 0.01
 _LONGEST_SILENCE = 180.0
 _STEP_AT_LEAST_EVERY = 60.0
 
@@ -109,8 +108,13 @@ class Leader:
         gc.disable()  # all that is listed stays, so collecting meanwhile only costs time
         # A ledger built from half the facts would admit too much.
         await self._resources.listed.wait()
-        for watch in self.watches:
+        pods, *others = self.watches
+        for watch in others:
             await watch.listed.wait()
+        while not pods.listed.is_set():
+            # This fills the time in which the API server prepares the next page.
+            self.engine.file_early(time.time())
+            await asyncio.sleep(_FILE_EVERY)
         self._step()
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)  # most garbage goes by reference count, so look rarely
@@ -127,7 +131,7 @@ class Leader:
 
     async def _step_when_woken(self) -> None:
         loop = asyncio.get_running_loop()
-        alarm_at, alarm = math.inf, None
+        alarm_at, alarm, pacer = math.inf, None, Pacer(self.writes)
         while True:
             if self.engine.next_alarm < alarm_at or alarm_at <= time.time():
                 if alarm:
@@ -136,8 +140,7 @@ class Leader:
                 alarm = loop.call_later(alarm_at - time.time() + 0.002, self._wake)
             await self._woken.wait()
             spent = self._step()
-            if spent > _SLOW_STEP:
-                await asyncio.sleep(min(spent, _LONGEST_REST))
+            await pacer.rest(spent, bool(self.engine.launcher.launches))
 
     async def _recount(self) -> None:
         """Check what the watches know against the cluster, and the totals against the pods."""

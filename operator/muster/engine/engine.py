@@ -208,6 +208,12 @@ class Engine:
             case _:  # a nomination is a hint, and a status can be written later
                 self.confirm(decision)
 
+    def file_early(self, now: float) -> None:
+        """Before the first step: put the lone pods told so far in line, and decide nothing."""
+        self.world.clock.advance(now)
+        self._touch_what_changed()
+        self._intake.file_lone_pods()
+
     def step(self, now: float) -> list[Decision]:
         """Act on everything told so far."""
         world = self.world

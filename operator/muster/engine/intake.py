@@ -22,9 +22,23 @@ class Intake:
         self._holders = holders
         self._unmanaged_since: dict[Pod, float] = {}
         self._unplanned: list[Pod] = []
+        self._put_off: dict[Pod, None] = {}
+
+    def file_lone_pods(self) -> None:
+        """What becomes of the others can depend on pods that have not been told yet."""
+        world = self._world
+        stale, world.stale_pods = world.stale_pods, {}
+        for pod in stale:
+            waits = pod.gated and world.namespaces[pod.namespace].managed
+            if waits and not (pod.group or pod.reservation or world.settings.observe):
+                world.guarded(partial(self._sync, pod), pod)
+            else:
+                self._put_off[pod] = None
 
     def run(self) -> None:
         world = self._world
+        if self._put_off:
+            world.stale_pods, self._put_off = self._put_off | world.stale_pods, {}
         while world.stale_pods:
             stale, world.stale_pods = world.stale_pods, {}
             for pod in stale:

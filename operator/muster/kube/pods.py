@@ -7,6 +7,8 @@ from muster.api import names
 from muster.kube.client import METADATA_ONLY, STRATEGIC, ApiError, Body, Client, api_path
 
 _OTHER_UID = re.compile(r"metadata\.uid:|UID in (the )?precondition")
+# Otherwise the API server searches the whole patched pod for unknown fields, to warn of them.
+_TRUSTED = "?fieldValidation=Ignore"
 
 
 class Identified(Protocol):
@@ -57,7 +59,7 @@ async def delete_now(client: Client, pod: Identified) -> None:
 
 
 async def _patch(client: Client, pod: Identified, subresource: str, body: Body) -> None:
-    path = _path(pod, subresource)
+    path = _path(pod, subresource) + _TRUSTED
     await client.request("PATCH", path, body, content_type=STRATEGIC, accept=METADATA_ONLY)
 
 

@@ -42,7 +42,7 @@ class Write:
 class WriteQueue:
     def __init__(self, may_write: Callable[[], bool], concurrency: int = 32) -> None:
         self._may_write = may_write
-        self._concurrency = concurrency
+        self.concurrency = concurrency
         self._pending: dict[str, deque[Write]] = {}
         self._busy: set[str] = set()
         self._ready: list[tuple[int, int, int, str]] = []
@@ -51,6 +51,7 @@ class WriteQueue:
         self._round = 0
         self._rounds: dict[tuple[str, Urgency], int] = {}
         self.counts = dict.fromkeys(Urgency, 0)  # not yet done
+        self.in_flight = dict.fromkeys(Urgency, 0)  # sent, and not yet answered
         self.admission_writes = 0  # ever submitted
 
     def submit(self, write: Write) -> None:
@@ -61,7 +62,7 @@ class WriteQueue:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as workers:
-            for _ in range(self._concurrency):
+            for _ in range(self.concurrency):
                 workers.create_task(self._work())
 
     def _offer(self, key: str) -> None:
@@ -85,6 +86,7 @@ class WriteQueue:
 
     async def _send(self, write: Write) -> None:
         refusal = None
+        self.in_flight[write.urgency] += 1
         try:
             if not self._may_write():
                 self._free_later(write.key, _LONGEST_PAUSE)
@@ -101,6 +103,8 @@ class WriteQueue:
         except Exception as error:  # one bad object must not stop the rest
             log.exception("cannot write %s", write.key)
             refusal = ApiError(400, f"internal error: {error!r}")
+        finally:
+            self.in_flight[write.urgency] -= 1
         self.counts[write.urgency] -= 1
         self._pending[write.key].popleft()
         if not self._pending[write.key]:

@@ -11,4 +11,6 @@ def _read(source: Source) -> Reading:
     return Reading(gang=Gang(name.text) if name else None)
 
 
-DIALECT = Dialect(_read, ("scheduling.x-k8s.io/",), ("scheduler-plugins-scheduler",))
+DIALECT = Dialect(
+    _read, ("scheduling.x-k8s.io/",), ("scheduler-plugins-scheduler",), (OLD_GROUP_LABEL,)
+)

@@ -65,4 +65,5 @@ DIALECT = Dialect(
         "quota.scheduling.koordinator.sh/",
     ),
     ("koord-scheduler",),
+    (OLD_GROUP_LABEL,),
 )

@@ -27,8 +27,12 @@ class Reading:
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
-    """A key that starts with one of `prefixes`, and that `read` never asks for, gets a warning."""
+    """A key that starts with one of `prefixes`, and that `read` never asks for, gets a warning.
+
+    A pod with no key or gate that starts with those, or with one of `other_keys`, is not read.
+    """
 
     read: Callable[[Source], Reading]
     prefixes: tuple[str, ...]
     schedulers: tuple[str, ...] = ()
+    other_keys: tuple[str, ...] = ()  # in lower case

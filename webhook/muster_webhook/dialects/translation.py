@@ -11,7 +11,7 @@ from muster_webhook.application import as_label, assign_application, given_appli
 from muster_webhook.dialects import coscheduling, koordinator, kueue, volcano, yunikorn
 from muster_webhook.dialects.reading import Gang, Reading
 from muster_webhook.dialects.source import BrokenMarkError, Source
-from muster_webhook.pod import Draft
+from muster_webhook.pod import Draft, Pod
 from muster_webhook.review import Verdict, quoted
 
 # The earlier one wins. YuniKorn is last, since its label `queue` may mean something else.
@@ -22,6 +22,7 @@ DIALECTS = {
     "coscheduling": coscheduling.DIALECT,
     "yunikorn": yunikorn.DIALECT,
 }
+FOREIGN_KEYS = tuple(key for one in DIALECTS.values() for key in (*one.prefixes, *one.other_keys))
 _MAX_QUEUE_NAME = 63
 
 
@@ -33,6 +34,9 @@ def absent_schedulers(listed: Iterable[str], dialects: Collection[str]) -> froze
 
 def translate(draft: Draft, dialects: Collection[str], request_uid: str) -> Verdict:
     """Leaves the draft with an application, whether or not a dialect names one."""
+    if not _has_foreign_marks(draft.pod):
+        assign_application(draft, request_uid)
+        return Verdict()
     source = Source(draft.pod)
     active = [dialect for name, dialect in DIALECTS.items() if name in dialects]
     readings, refusals = [], []
@@ -57,6 +61,12 @@ def translate(draft: Draft, dialects: Collection[str], request_uid: str) -> Verd
             warnings += _write_gang(draft, reading.gang)
     warnings += source.unread(tuple(prefix for one in active for prefix in one.prefixes))
     return Verdict(warnings=list(dict.fromkeys(warnings)))
+
+
+def _has_foreign_marks(pod: Pod) -> bool:
+    """Most pods have none, and reading every dialect would be half the cost of their review."""
+    keys = (*pod.metadata.labels, *pod.metadata.annotations, *pod.gates)
+    return any(key.lower().startswith(FOREIGN_KEYS) for key in keys)
 
 
 def _write_application(draft: Draft, reading: Reading) -> list[str]:

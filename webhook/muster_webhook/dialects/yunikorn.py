@@ -104,4 +104,4 @@ def _policy(mark: Mark | None) -> PodGroupSpec:
     return spec
 
 
-DIALECT = Dialect(_read, (_PREFIX,), ("yunikorn",))
+DIALECT = Dialect(_read, (_PREFIX,), ("yunikorn",), ("queue", "disablestateaware"))

@@ -1,0 +1,63 @@
+"""When the operator rests between steps, so that it takes events in batches."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from muster.kube.writes import Urgency, WriteQueue
+
+# After a step this slow, rest as long again.
+_SLOW_STEP = 0.005
+_LONGEST_REST = 0.25
+# A flood is this many admission writes a second, for a whole window.
+_FLOOD = 60
+_WINDOW = 0.5
+# With fewer unanswered, a client may be waiting for each lift before it creates the next pod.
+_SIDE_BY_SIDE = 3
+_NAP = 0.08
+_TURNS_TO_CROSS_THE_LOOP = 4  # from a task, through HTTP and TLS, to a socket; or back
+
+
+class Pacer:
+    def __init__(
+        self,
+        writes: WriteQueue,
+        clock: Callable[[], float] = time.monotonic,
+        stop_for: Callable[[float], object] = time.sleep,
+    ) -> None:
+        self._writes = writes
+        self._clock = clock
+        self._stop_for = stop_for
+        self._window = (0.0, 0)  # when it began, and the admission writes until then
+        self._flooded = False
+
+    async def rest(self, spent: float, launching: bool) -> None:
+        """Call after a step that took `spent` seconds. `launching`: a launch needs another."""
+        if self._may_nap(launching) and spent < _NAP:
+            await _let_the_loop_turn()
+            if self._writes.in_flight[Urgency.ADMIT] >= _SIDE_BY_SIDE:
+                # The whole loop stops, on purpose. Waking for each event and each answer finds
+                # the processor's caches cold every time, which doubles the cost of a pod.
+                self._stop_for(_NAP)
+                await _let_the_loop_turn()
+                return
+        if spent > _SLOW_STEP:
+            await asyncio.sleep(min(spent, _LONGEST_REST))
+
+    def _may_nap(self, launching: bool) -> bool:
+        """Only in a flood, and only if it delays no gang and no write that is ready to go."""
+        writes, now = self._writes, self._clock()
+        since, before = self._window
+        if now >= since + _WINDOW:
+            self._flooded = writes.admission_writes - before >= _FLOOD * (now - since)
+            self._window = (now, writes.admission_writes)
+        return (
+            self._flooded
+            and not (launching or writes.counts[Urgency.FINISH])
+            and _SIDE_BY_SIDE <= writes.counts[Urgency.ADMIT] <= writes.concurrency
+        )
+
+
+async def _let_the_loop_turn() -> None:
+    for _ in range(_TURNS_TO_CROSS_THE_LOOP):
+        await asyncio.sleep(0)
