@@ -21,6 +21,7 @@ from muster_sandbox.directory import Directory
 from muster_sandbox.names import SYSTEM_NAMESPACE, SYSTEM_NODE
 
 T = TypeVar("T")
+_AT_REST_AFTER = 2.0
 _SYSTEM_PODS = api_path("v1", "pods", SYSTEM_NAMESPACE)
 
 
@@ -97,6 +98,17 @@ class Cluster:
         async with aiohttp.ClientSession(raise_for_status=True) as http, http.get(url) as answer:
             families = text_string_to_metric_families(await answer.text())
         return sum(s.value for f in families if f.name == "muster_api_writes" for s in f.samples)
+
+    async def until_operator_rests(self) -> None:
+        """Wait out the statuses that earlier work has left it to write."""
+        before, now = -1.0, await self.operator_writes()
+        while now != before:
+            await asyncio.sleep(_AT_REST_AFTER)
+            before, now = now, await self.operator_writes()
+
+    async def collect_garbage(self) -> None:
+        """With a large heap, one of the API server's collections costs as much as a whole list."""
+        await self.client.request("GET", "/debug/pprof/heap", params={"gc": "1"}, accept="*/*")
 
     async def _scale_operator(self, replicas: int) -> None:
         path = api_path("apps/v1", "deployments", SYSTEM_NAMESPACE, "muster-operator", "scale")

@@ -1,22 +1,28 @@
 """A large cluster with a backlog that is out of quota."""
 
 import asyncio
+import contextlib
+import itertools
 import time
+from collections.abc import AsyncIterator
 
 import msgspec
 
 from muster.api import names
 from muster.api.objects import View
 from muster.kube.client import METADATA_ONLY, Body, Client, api_path
+from muster.kube.watch import PAGE
 from muster_bench import manifests
 from muster_bench.arena import NODES, Arena
 from muster_bench.cluster import Cluster, in_parallel
-from muster_bench.lane import fresh_name, lone_pods
+from muster_bench.lane import QUEUES, fresh_name, lone_pods
 from muster_bench.report import Figure, ratios
 from muster_bench.usage import cpu_seconds, peak_mib
 from muster_bench.workload import Size
 
 _BACKLOG = api_path("v1", "pods", "backlog")
+_UNMANAGED = api_path("v1", "pods", "floor")
+_CHANGE_EVERY = 0.2
 _QUEUES = 10
 _SHAPES = 200
 _SETTLE = 5.0
@@ -40,11 +46,14 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
         await cluster.stop_operator()
         if index == 0:
             await _fill(cluster, nodes, pods)
-        lists.append(await _bare_list(cluster.client))
-        await lane.create(lone_pods(1)[0])
-        await cluster.start_operator()
-        began = time.perf_counter()
-        restarts.append(await lane.wait_lifted() - began)
+        async with _a_pod_changing(cluster.client):
+            await cluster.collect_garbage()
+            lists.append(await _bare_list(cluster.client))
+            await lane.create(lone_pods(1)[0])
+            await cluster.collect_garbage()
+            await cluster.start_operator()
+            began = time.perf_counter()
+            restarts.append(await lane.wait_lifted() - began)
         operator = (await cluster.muster_pids())["operator"]
         peaks.append(peak_mib(operator))
         await lane.clear()
@@ -97,8 +106,31 @@ async def _fill(cluster: Cluster, nodes: int, pods: int) -> None:
     await cluster.client.patch("/api/v1/namespaces/backlog", managed)
 
 
+@contextlib.asynccontextmanager
+async def _a_pod_changing(client: Client) -> AsyncIterator[None]:
+    """Keeps the API server's cache of pods current, so that it serves every list.
+
+    The sandbox's etcd sends no progress notices. After a write to any other kind, such as the
+    Lease, lists would come from etcd at half the speed until the next pod changed.
+    """
+    pod = manifests.pod(fresh_name(), QUEUES[0])
+    path = f"{_UNMANAGED}/{pod['metadata']['name']}"
+
+    async def change() -> None:
+        for count in itertools.count():
+            await client.patch(path, {"metadata": {"annotations": {"count": str(count)}}})
+            await asyncio.sleep(_CHANGE_EVERY)
+
+    await client.create(_UNMANAGED, pod)
+    changes = asyncio.create_task(change())
+    try:
+        yield
+    finally:
+        changes.cancel()
+
+
 async def _bare_list(client: Client) -> float:
-    began, params = time.perf_counter(), {"limit": "1000"}
+    began, params = time.perf_counter(), {"limit": str(PAGE)}
     while True:
         body = await client.request("GET", _BACKLOG, params=params)
         params["continue"] = msgspec.json.decode(body, type=_Page).metadata.next_page

@@ -2,11 +2,12 @@
 
 import time
 from collections import OrderedDict, deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 
 from muster.api import names
 from muster.api.duration import format_time
+from muster.api.names import Reason
 from muster.engine.engine import Engine
 from muster.engine.pod import Pod, Stage, Why
 from muster.kube import pods
@@ -34,7 +35,9 @@ class PodConditions:
         """Take in a pod that has just been observed."""
         waits = pod.gated and not pod.finished
         if (waits and pod not in self._written_at) or (pod.reported and not pod.gated):
-            due = self._due.setdefault(pod.namespace, OrderedDict())
+            due = self._due.get(pod.namespace)
+            if due is None:
+                due = self._due[pod.namespace] = OrderedDict()
             due.setdefault(pod, time.monotonic() + self._delay)
             if not waits:
                 due[pod] = 0.0
@@ -78,16 +81,26 @@ class PodConditions:
     def _next_due(self) -> Pod | None:
         now = time.monotonic()
         for namespace, due in list(self._due.items()):
-            if not due:
-                del self._due[namespace]
-            elif next(iter(due.values())) <= now:
-                self._due.move_to_end(namespace)
+            while due and next(iter(due.values())) <= now:
                 pod, _ = due.popitem(last=False)
+                if (later := self._newest_member_due(pod, due)) > now:
+                    due[pod] = later
+                    continue
+                self._due.move_to_end(namespace)
                 if pod.gated and not pod.finished and pod not in self._written_at:
                     self._written_at[pod] = 0.0
                     self._rotation.append(pod)
                 return pod
+            if not due:
+                del self._due[namespace]
         return None
+
+    def _newest_member_due(self, pod: Pod, due: Mapping[Pod, float]) -> float:
+        """While a gang's pods are still being created, its delay counts from the newest."""
+        gang = self._engine.holders.gang_of(pod)
+        if pod.gated and gang and gang.why and gang.why.reason is Reason.WAITING_FOR_MEMBERS:
+            return due.get(next(reversed(gang.members)), 0.0)
+        return 0.0
 
     def _is_outdated(self, pod: Pod) -> bool:
         if pod.gone or (pod.gated and pod.stage is not Stage.WAITING and not pod.reported):

@@ -6,8 +6,11 @@ from collections.abc import Callable
 
 from muster.kube.writes import Urgency, WriteQueue
 
-# After a step this slow, rest as long again.
-_SLOW_STEP = 0.005
+# A step that reads a whole gang costs the same for one event as for ten. So rest after it: several
+# times as long while that goes unnoticed, and otherwise as long again.
+_QUICK_STEP = 0.0005
+_TIMES_AS_LONG = 8
+_UNNOTICED = 0.02
 _LONGEST_REST = 0.25
 # A flood is this many admission writes a second, for a whole window.
 _FLOOD = 60
@@ -41,8 +44,9 @@ class Pacer:
                 self._stop_for(_NAP)
                 await _let_the_loop_turn()
                 return
-        if spent > _SLOW_STEP:
-            await asyncio.sleep(min(spent, _LONGEST_REST))
+        if spent > _QUICK_STEP:
+            unnoticed = min(_TIMES_AS_LONG * spent, _UNNOTICED)
+            await asyncio.sleep(max(unnoticed, min(spent, _LONGEST_REST)))
 
     def _may_nap(self, launching: bool) -> bool:
         """Only in a flood, and only if it delays no gang and no write that is ready to go."""

@@ -158,8 +158,11 @@ class Ask:
         self.since = since
         self.arrival = arrival
         self.owner = owner
-        self.application = next((s.application for s in seats if isinstance(s, Pod)), "")
-        self.duration = max(s.duration if isinstance(s, Pod) else math.inf for s in seats)
+        if len(seats) == 1 and isinstance(seats[0], Pod):
+            self.application, self.duration = seats[0].application, seats[0].duration
+        else:
+            self.application = next((s.application for s in seats if isinstance(s, Pod)), "")
+            self.duration = max(s.duration if isinstance(s, Pod) else math.inf for s in seats)
         # For a Reservation whose start is near: when it was booked, and when it needs its room.
         self.booking: tuple[float, float] | None = None
         self.partial = False  # each seat is of use alone

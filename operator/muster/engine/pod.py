@@ -156,9 +156,12 @@ class Pod(Seat):
         if status.start_time and not self.started_at and self.duration < math.inf:
             self.started_at = parse_time(status.start_time)
         self.followed |= metadata.annotations.get(names.APPLICATION_STATE_ANNOTATION) == "Running"
-        gates = [gate.name for gate in spec.scheduling_gates]
-        self.gated = names.GATE in gates
-        self.other_gates = tuple(gate for gate in gates if gate != names.GATE)
+        self.gated, self.other_gates = False, ()
+        for gate in spec.scheduling_gates:
+            if gate.name == names.GATE:
+                self.gated = True
+            else:
+                self.other_gates += (gate.name,)
         self.node_name = spec.node_name
         self.phase = status.phase
         if metadata.deletion_timestamp:
@@ -189,13 +192,11 @@ class Pod(Seat):
             minimum and f'{{"minMember": {int(minimum) if minimum.isdecimal() else "null"}}}'
         )
         self.preferred_queue = annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
-        self.claims = tuple(
-            volume.persistent_volume_claim.claim_name
-            if volume.persistent_volume_claim
-            else f"{self.name}-{volume.name}"
-            for volume in view.spec.volumes
-            if volume.persistent_volume_claim or volume.ephemeral
-        )
+        for volume in view.spec.volumes:
+            if volume.persistent_volume_claim:
+                self.claims += (volume.persistent_volume_claim.claim_name,)
+            elif volume.ephemeral:
+                self.claims += (f"{self.name}-{volume.name}",)
 
     def _observe_shape(self, view: objects.Pod) -> None:
         labels = self.labels = view.metadata.labels
@@ -292,11 +293,12 @@ class Placeholder(Pod):
 
 
 def new_record(metadata: objects.Metadata) -> Pod:
-    holder = metadata.annotations.get(names.HOLDER_ANNOTATION, "").split("/")
-    if names.PLACEHOLDER_LABEL in metadata.labels and len(holder) == 3:
-        kind, name, uid = holder
-        reference = HolderRef(kind, metadata.namespace, name, uid)
-        return Placeholder(metadata.namespace, metadata.name, reference)
+    if names.PLACEHOLDER_LABEL in metadata.labels:
+        holder = metadata.annotations.get(names.HOLDER_ANNOTATION, "").split("/")
+        if len(holder) == 3:
+            kind, name, uid = holder
+            reference = HolderRef(kind, metadata.namespace, name, uid)
+            return Placeholder(metadata.namespace, metadata.name, reference)
     return Pod(metadata.namespace, metadata.name)
 
 

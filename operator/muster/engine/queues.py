@@ -92,7 +92,8 @@ class QueueTree:
         if problem := self.problem(queue):
             return Why(Reason.QUEUE_NOT_FOUND, problem)
         for level in queue.path:
-            if not matches(level.policy.namespace_selector, namespace.labels):
+            selector = level.policy.namespace_selector
+            if selector and not matches(selector, namespace.labels):
                 return Why(
                     Reason.QUEUE_NOT_ALLOWED,
                     f"the namespaceSelector of queue {level.name} does not select "

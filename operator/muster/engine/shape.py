@@ -1,6 +1,7 @@
 """All that placement knows about a pod. Equal shapes are one object, so they group cheaply."""
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
@@ -139,7 +140,7 @@ def pod_shape(pod: Pod, quota_only: bool) -> Shape:
     """Most pods repeat a recent one, and encoding what matters is quicker than reading it."""
     spec, status = pod.spec, pod.status
     terms = spec.affinity or spec.topology_spread_constraints  # these may depend on its labels
-    resizing = any(condition.type == "PodResizePending" for condition in status.conditions)
+    resizing = "PodResizePending" in map(_TYPE, status.conditions)
     key = not (terms or resizing) and _encode(
         (
             replace(spec, node_name="", scheduling_gates=(), volumes=()),
@@ -158,6 +159,7 @@ def pod_shape(pod: Pod, quota_only: bool) -> Shape:
     return shape
 
 
+_TYPE = attrgetter("type")
 _MOST_RECENT = 2048
 _recent: dict[bytes, Shape] = {}
 _encode = msgspec.msgpack.Encoder().encode

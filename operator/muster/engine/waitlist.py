@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from operator import attrgetter
 
 from muster.engine.asks import PARTIAL, Ask, Kind, Rank, Terms
 from muster.engine.backlog import Backlog
@@ -11,6 +12,8 @@ from muster.engine.order import position_in_queue
 from muster.engine.pod import Pod, Seat, Stage
 from muster.engine.queues import Queue
 from muster.engine.world import World
+
+_NOMINATED = attrgetter("nominated")
 
 
 class Waitlist:
@@ -28,7 +31,8 @@ class Waitlist:
         ask = pod.ask
         if ask and (ask.queue, ask.rank) == (queue, rank) and pod.shape in ask.demand.shapes:
             return
-        self.withdraw_alone(pod)
+        if ask:
+            self.withdraw(ask)
         pod.ask = Ask((pod,), queue, pod.created, pod.arrival)
         pod.ask.rank = rank
         self.submit(pod.ask)
@@ -41,17 +45,17 @@ class Waitlist:
     def submit(self, ask: Ask) -> None:
         self.changes += 1
         self.saw_social |= ask.demand.social
-        clock = self._world.clock
+        clock, pods = self._world.clock, ask.pods
         due = ask.since + ask.queue.policy.overtake_for
         # A nomination found on a gated pod is room that was gathering before a restart.
-        ask.overdue |= due <= clock.now or any(pod.nominated for pod in ask.pods)
+        ask.overdue |= due <= clock.now or any(map(_NOMINATED, pods))
         self._displace_lower_priority(ask)
         if not ask.overdue:
             clock.alarm(ask, due, partial(self._make_overdue, ask))
-        if ask.application and (_counts_applications(ask.queue) or ask.pods[0].state_aware):
+        if ask.application and (_counts_applications(ask.queue) or pods[0].state_aware):
             self._by_application.setdefault(ask.application, {})[ask] = None
         if ask.rank is None:
-            self.file(ask)
+            self._put_in_line(ask)
         else:
             self.give_turn(ask, ask.rank)
 
@@ -69,8 +73,7 @@ class Waitlist:
         """Put it in line, from wherever it is."""
         self.backlog.remove(ask)
         self._stop_gathering(ask)
-        ask.kind = self.kind_of(ask)
-        self.backlog.add(ask, self._lane(ask), position_in_queue(ask))
+        self._put_in_line(ask)
 
     def give_turn(self, ask: Ask, rank: Rank) -> Gathering:
         """Put it ahead of those of a higher rank, from wherever it is."""
@@ -102,20 +105,20 @@ class Waitlist:
     def kind_of(self, ask: Ask) -> Kind:
         ledger, first = self._world.ledger, ask.seats[0]
         running = ledger.applications.running.get(ask.application)
-        reserves = ask.owner is not None and ask.owner.noun == "reservation"
-        terms = Terms(
-            overdue=ask.overdue,
-            partial=ask.partial,
-            scale_up=ask.queue.policy.scale_up,
-            new_application=bool(ask.application and not running)
-            and _counts_applications(ask.queue),
-            passes=bool(running and isinstance(first, Pod) and running.hangs_on(first)),
-            notice=max(map(self._notice, ask.seats)) if not reserves else math.inf,
-            repelled_by=ledger.neighbours.repelling(first).union(
-                *map(ledger.neighbours.repelling, ask.seats[1:])
-            ),
-        )
+        notice, repelled_by = self._notice(first), ledger.neighbours.repelling(first)
+        if ask.owner:
+            reserves = ask.owner.noun == "reservation"
+            notice = math.inf if reserves else max(map(self._notice, ask.seats))
+            repelled_by = repelled_by.union(*map(ledger.neighbours.repelling, ask.seats[1:]))
+        new_application = bool(ask.application and not running) and _counts_applications(ask.queue)
+        passes = bool(running and isinstance(first, Pod) and running.hangs_on(first))
+        scale_up = ask.queue.policy.scale_up
+        terms = Terms(ask.overdue, ask.partial, scale_up, new_application, passes, repelled_by, notice)
         return Kind.of(ask.demand, terms)
+
+    def _put_in_line(self, ask: Ask) -> None:
+        ask.kind = self.kind_of(ask)
+        self.backlog.add(ask, self._lane(ask), position_in_queue(ask))
 
     def _notice(self, seat: Seat) -> float:
         return self._world.notice_for(seat) if isinstance(seat, Pod) else 0.0
@@ -158,7 +161,7 @@ class Waitlist:
 
 
 def _counts_applications(queue: Queue) -> bool:
-    return queue.policy.ordering == "Fair" or any(
-        level.policy.max_applications is not None or level.policy.ordering == "StateAware"
-        for level in queue.path
-    )
+    for level in queue.path:
+        if level.policy.max_applications is not None or level.policy.ordering == "StateAware":
+            return True
+    return queue.policy.ordering == "Fair"

@@ -15,7 +15,7 @@ from muster.kube.client import JSON, ApiError, Client, Params
 log = logging.getLogger(__name__)
 T = TypeVar("T", bound=Object)
 
-_PAGE = 1000
+PAGE = 2500  # for each page, the API server walks all that remain in its cache
 _SLICE = 25  # objects taken in between turns of the loop, which is receiving the next page
 _METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _MAX_PAUSE = 5.0
@@ -134,7 +134,7 @@ class Watch(Generic[T]):
         """The API server prepares each page while the one before it is taken in."""
 
         async def fetch(cursor: Params) -> _Page | ApiError:
-            params = {**self._params, **cursor, "limit": str(_PAGE)}
+            params = {**self._params, **cursor, "limit": str(PAGE)}
             try:
                 body = await self._client.request("GET", self.path, params=params, accept=accept)
             except ApiError as error:  # not raised, since a cancelled list never collects it
