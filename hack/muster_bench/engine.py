@@ -6,6 +6,8 @@ import statistics
 import time
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from muster.api import crds, names, objects
 from muster.api.duration import format_time
 from muster.engine.decisions import Evict, Lift
@@ -14,6 +16,7 @@ from muster.engine.settings import Settings
 
 NODES, QUEUES, PODS, SHAPES = 5000, 1000, 100_000, 200
 _START = 1_800_000_000.0
+_DURATIONS = (600, 24 * 3600)
 _NAMESPACE = "bench"
 _GATE = (objects.Named(names.GATE),)
 
@@ -21,7 +24,7 @@ _GATE = (objects.Named(names.GATE),)
 class Rig:
     """An engine with 40 parents of 24 queues each, and a scheduler that binds as planned."""
 
-    def __init__(self, node_cpu: int = 64, limited: bool = False) -> None:
+    def __init__(self, node_cpu: int = 64, limited: bool = False, timed: bool = False) -> None:
         self.engine = Engine(Settings())
         self.now = _START
         self.random = random.Random(1)
@@ -30,6 +33,7 @@ class Rig:
         self.leaves: list[str] = []
         self.running: list[str] = []
         self._node_cpu = node_cpu
+        self._timed = timed
         metadata = objects.Metadata(_NAMESPACE, labels={names.MANAGED_LABEL: "true"})
         self.engine.set_namespace(_NAMESPACE, objects.Object(metadata))
         for index in range(QUEUES):
@@ -61,6 +65,7 @@ class Rig:
             node_selector={"pool": f"p{shape % 4}"} if shape % 5 == 1 else {},
             scheduling_gates=_GATE,
             restart_policy="Never",
+            active_deadline_seconds=self.random.randint(*_DURATIONS) if self._timed else None,
         )
         created = format_time(self.now)
         metadata = objects.Metadata(
@@ -95,12 +100,7 @@ class Rig:
     def bind(self, lifts: Iterable[Lift]) -> None:
         for lift in lifts:
             view = self.views[lift.pod.key]
-            spec = objects.PodSpec(
-                view.spec.containers,
-                node_name=lift.node,
-                node_selector=view.spec.node_selector,
-                restart_policy="Never",
-            )
+            spec = replace(view.spec, node_name=lift.node, scheduling_gates=())
             self.engine.set_pod(lift.pod.key, objects.Pod(view.metadata, spec))
             self.running.append(lift.pod.key)
 
@@ -112,7 +112,7 @@ class Rig:
         return admitted
 
 
-def _timed(action: Callable[[], object]) -> float:
+def _cpu_seconds(action: Callable[[], object]) -> float:
     gc.collect()
     gc.freeze()  # as the operator does with what it has listed
     gc.set_threshold(20_000, 20, 20)
@@ -123,24 +123,24 @@ def _timed(action: Callable[[], object]) -> float:
     return spent
 
 
-def admissions_per_second(pods: int = PODS, shapes: int = SHAPES) -> float:
+def admissions_per_second(timed: bool) -> float:
     """The whole backlog is admitted when the nodes arrive; taking in the bindings is not timed."""
-    rig = Rig()
-    rig.add_backlog(pods, shapes)
+    rig = Rig(timed=timed)
+    rig.add_backlog(PODS, SHAPES)
     rig.decide()
     rig.add_nodes()
     spent, lifts = 0.0, []
-    while len(rig.running) < pods:
-        spent += _timed(lambda: lifts.extend(rig.decide()))
+    while len(rig.running) < PODS:
+        spent += _cpu_seconds(lambda: lifts.extend(rig.decide()))
         assert lifts
         rig.bind(lifts)
         lifts.clear()
-    return pods / spent
+    return PODS / spent
 
 
-def gang_milliseconds() -> float:
+def gang_milliseconds(timed: bool) -> float:
     """From the arrival of a gang of 1,000 to its lifts, on a half-full cluster with a backlog."""
-    rig = Rig()
+    rig = Rig(timed=timed)
     rig.add_nodes()
     rig.add_backlog(PODS // 2, SHAPES)
     rig.settle()
@@ -150,14 +150,14 @@ def gang_milliseconds() -> float:
     rig.settle()
     rig.add_gang("gang", 1000, rig.leaves[0], "8")
     lifts: list[Lift] = []
-    spent = _timed(lambda: lifts.extend(rig.decide()))
+    spent = _cpu_seconds(lambda: lifts.extend(rig.decide()))
     assert len(lifts) == 1000
     return 1000 * spent
 
 
-def preemption_milliseconds() -> float:
+def preemption_milliseconds(timed: bool) -> float:
     """Choosing victims for a gang of 64 on a cluster that borrowers have filled."""
-    rig = Rig(node_cpu=16)
+    rig = Rig(node_cpu=16, timed=timed)
     rig.add_nodes()
     rig.add_backlog(PODS + 45_000, SHAPES)
     rig.settle()
@@ -166,20 +166,42 @@ def preemption_milliseconds() -> float:
     rig.add_gang("gang", 64, "owner", "8")
     rig.decide()
     rig.now += 40
-    spent = _timed(rig.decide)
+    spent = _cpu_seconds(rig.decide)
     assert rig.evictions >= 64
     return 1000 * spent
 
 
-def event_microseconds(backlog: int, shapes: int, limited: bool, overdue: bool = False) -> float:
+def event_microseconds(
+    backlog: int, shapes: int, *, limited: bool, overdue: bool, timed: bool
+) -> float:
     """One pod ends and one arrives, with all that follows, while nodes or quotas are full."""
-    rig = Rig(node_cpu=3, limited=limited)
+    rig = Rig(node_cpu=3, limited=limited, timed=timed)
     rig.add_nodes()
     rig.add_backlog(backlog + (2500 if limited else 6500), shapes)
     rig.settle()
     rig.now += 400 if overdue else 0
     rig.settle()
+    return _per_event(rig, shapes)
 
+
+def backfill_microseconds(backlog: int) -> float:
+    """The same while room gathers for a gang of 1,000 behind 40,000 pods that declare their end."""
+    rig = Rig(node_cpu=16, timed=True)
+    rig.add_nodes()
+    rig.add_backlog(42_000, SHAPES)
+    rig.settle()
+    rig.queue("large", crds.QueueSpec(overtake_for="0s"))
+    rig.add_gang("gang", 1000, "large", "8")
+    rig.settle()
+    rig.add_backlog(backlog, SHAPES)
+    rig.settle()
+    before = len(rig.running)
+    cost = _per_event(rig, SHAPES)
+    assert any(rig.engine.world.pods[key].backfilled for key in rig.running[before - 300 :])
+    return cost
+
+
+def _per_event(rig: Rig, shapes: int) -> float:
     def events() -> None:
         for _ in range(100):
             rig.engine.set_pod(rig.running.pop(rig.random.randrange(len(rig.running))), None)
@@ -187,4 +209,4 @@ def event_microseconds(backlog: int, shapes: int, limited: bool, overdue: bool =
             rig.add_pod(rig.random.randrange(shapes))
             rig.settle()
 
-    return statistics.median(_timed(events) for _ in range(3)) / 200 * 1e6
+    return statistics.median(_cpu_seconds(events) for _ in range(3)) / 200 * 1e6

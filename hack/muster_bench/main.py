@@ -76,7 +76,8 @@ def _run(flags: argparse.Namespace) -> None:
     )
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}\n", flush=True)
     if "engine" in flags.scenarios:
-        _show("engine", engine.run(flags.runs))
+        _show("engine", engine.run(flags.runs, timed=False))
+        _show("engine, with durations", engine.run(flags.runs, timed=True))
         _show("engine, every shape different", engine.run_distinct())
     asyncio.run(_without_scheduler(flags))
     if "trace" in flags.scenarios:

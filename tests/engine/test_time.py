@@ -174,3 +174,59 @@ def test_a_booking_takes_its_room_back_on_a_cluster_where_nothing_else_happens(m
     model.pod("borrower", cpu=1)
     model.wait(3600)
     assert model.status("r", "Reservation").phase == "Available"
+
+
+def test_queues_take_turns_at_backfilling(model):
+    model.nodes(8, cpu=1)
+    model.queue("team", overtakeFor="0s")
+    for name in "ab":
+        model.queue(name)
+    model.pods("first", 4, cpu=1, **lasting(100))
+    model.gang("g", 8, cpu=1)
+    model.add(
+        *(model.gated_pod(f"{q}{n}", cpu=1, queue=q, **lasting(50)) for q in "ab" for n in range(4))
+    )
+    assert (model.running("a"), model.running("b")) == (["a0", "a1"], ["b0", "b1"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_in_a_tree_of_limits_nothing_waits_that_would_end_in_time(seed):
+    """The audit after each step tries every waiting ask afresh."""
+    rng = random.Random(seed)
+    model = Model({"overtakeFor": "0s"})
+    model.nodes(rng.choice([3, 6]), cpu=4)
+    leaves = []
+    for parent in "ab":
+        model.queue(parent, max={"cpu": rng.randint(6, 10)})
+        leaves += [parent, f"{parent}1", f"{parent}2"]
+        for leaf in leaves[-2:]:
+            model.queue(leaf, parent=parent, max={"cpu": rng.randint(4, 6)})
+    durations, ends = {}, {}
+    for tick in range(50):
+        model.finish(*(pod for pod, end in ends.items() if end == tick))
+        for name in (f"j{tick}a", f"j{tick}b"):
+            seconds = rng.randint(1, 15)
+            model.pod(name, cpu=rng.randint(1, 4), queue=rng.choice(leaves), **lasting(seconds))
+            durations[name] = rng.randint(1, seconds)
+        for pod in model.running():
+            ends.setdefault(pod, tick + durations[pod])
+        model.wait(1)
+    assert any(pod.backfilled for pod in model.engine.world.pods.values())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_estimate_is_the_first_end_after_which_the_gang_fits(seed):
+    rng = random.Random(seed)
+    model = Model()
+    model.nodes(12, cpu=4)
+    seconds = {f"p{n}": rng.randint(1, 40) for n in range(48)}
+    model.add(*(model.gated_pod(name, cpu=1, **lasting(end)) for name, end in seconds.items()))
+    size, cpu = rng.randint(1, 12), rng.randint(2, 4)
+    model.gang("g", size, cpu=cpu)
+
+    def places(moment):
+        ended = [model.get(n)["spec"]["nodeName"] for n, end in seconds.items() if end <= moment]
+        return sum(ended.count(node) // cpu for node in set(ended))
+
+    first = next(moment for moment in range(41) if places(moment) >= size)
+    assert model.status("g").estimated_start == format_time(model.now + first)

@@ -16,6 +16,9 @@ from muster.kube.client import Body, Client
 Report = tuple[str, str, Callable[[], Awaitable[object]]]  # key, tenant, send
 
 _CHECKS_PER_TICK = 200
+# An estimate can take a while to work out, and admission waits meanwhile.
+_LONGEST_TURN = 0.02
+_SHARE = 0.2  # of a core
 _SAME_REASON_AT_MOST_EVERY = 2.0  # numbers in a message can change with every admission
 
 
@@ -29,6 +32,7 @@ class PodConditions:
         self._rotation: deque[Pod] = deque()
         self._written_at: dict[Pod, float] = {}
         self._checks_left = 0
+        self._rest_until = 0.0
         self._awaited: dict[Pod, Why] = {}  # written, and not yet shown by the watch
 
     def note(self, pod: Pod) -> None:
@@ -54,11 +58,17 @@ class PodConditions:
         self._checks_left = len(self._rotation)
 
     def reports(self) -> Iterator[Report]:
-        for pod in self._candidates():
-            if self._is_outdated(pod):
+        started = time.monotonic()
+        for pod in self._candidates() if started >= self._rest_until else ():
+            outdated = self._is_outdated(pod)
+            now = time.monotonic()
+            self._rest_until = started + (now - started) / _SHARE
+            if outdated:
                 if pod in self._written_at:
-                    self._written_at[pod] = time.monotonic()
+                    self._written_at[pod] = now
                 yield pod.key, pod.namespace, partial(self._write, pod)
+            if now - started > _LONGEST_TURN:
+                return
 
     def _candidates(self) -> Iterator[Pod]:
         checks = min(self._checks_left, len(self._rotation), _CHECKS_PER_TICK)

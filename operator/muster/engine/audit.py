@@ -1,10 +1,11 @@
 """Checks the engine's side of Muster's promises against a recount from scratch."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from muster.engine.asks import LAST, Ask, respected_rank
+from muster.engine.asks import LAST, Ask, Rank, Span, respected_rank
 from muster.engine.engine import Engine
 from muster.engine.feasibility import exceeds_quota
 from muster.engine.pod import Placeholder, Pod, Stage
@@ -31,6 +32,7 @@ def audit(engine: Engine, before: Snapshot | None = None) -> Snapshot:
         *_wrongly_charged(engine),
         *_held_in_part(engine),
         *_waiting_in_vain(engine),
+        *_not_backfilled(engine),
     ]
     if problems:
         raise AuditError("; ".join(problems))
@@ -92,14 +94,28 @@ def _held_in_part(engine: Engine) -> Iterator[str]:
 
 def _waiting_in_vain(engine: Engine) -> Iterator[str]:
     gatherings, backlog = engine.waitlist.gatherings, engine.waitlist.backlog
-    prospects = Prospects(engine.world, gatherings)
     heads: list[Ask] = [line.head()[1] for q in list(backlog.levels) for line in backlog.lines(q)]
     for ask in (*heads, *gatherings.by_ask):
         gathering = gatherings.by_ask.get(ask)
         rank = respected_rank(ask.kind, gathering.rank if gathering else LAST)
-        if not (
-            any(prospects.closed(ask.kind, level, ask) for level in ask.queue.path)
-            or gatherings.lacking_quota(ask.queue, ask.demand.total, rank, ask.kind.span)
-            or not engine.granter.plan(ask.seats, ask.demand, rank, ask.kind.span)[0]
-        ):
+        if _fits(engine, ask, rank, ask.kind.span):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it fits"
+
+
+def _not_backfilled(engine: Engine) -> Iterator[str]:
+    backlog, now = engine.waitlist.backlog, engine.world.clock.now
+    for line in [line for queue in list(backlog.levels) for line in backlog.lines(queue)]:
+        ask = min(line, key=lambda ask: ask.duration)
+        span = ask.kind.span._replace(end=now + ask.duration)
+        if ask.duration < math.inf and _fits(engine, ask, LAST, span):
+            yield f"a {ask.noun} in queue {ask.queue.name} waits although it would end in time"
+
+
+def _fits(engine: Engine, ask: Ask, rank: Rank, span: Span) -> bool:
+    gatherings = engine.waitlist.gatherings
+    prospects = Prospects(engine.world, gatherings)
+    return not (
+        any(prospects.closed(ask.kind, level, ask) for level in ask.queue.path)
+        or gatherings.lacking_quota(ask.queue, ask.demand.total, rank, span)
+        or not engine.granter.plan(ask.seats, ask.demand, rank, span)[0]
+    )

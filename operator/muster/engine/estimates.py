@@ -57,6 +57,8 @@ class Estimates:
     def _work_out(self, queue: Queue) -> dict[Ask, Estimate]:
         world, gatherings = self._world, self._waitlist.gatherings
         asks = self._in_order(queue)
+        while len(asks) > _FIRST and not asks[-1].owner:
+            asks.pop()
         ahead = sorted(gatherings.on_nodes, key=lambda gathering: gathering.rank)
         others = (
             [g.ask for g in ahead if g.ask.queue is not queue and g.rank < self._rank(asks[0])]

@@ -127,6 +127,7 @@ class Gatherer:
             )
             gathering.until, gathering.freed_quota = until, freed_quota
             self._gatherings.changes += 1
+            self._backlog.timed.reconsider(gathering.quota)
         if until > -math.inf:  # if it is still waiting then, some pod has overrun
             due = max(until, self._world.clock.now) + OVERRUN_GRACE
             self._world.clock.alarm(

@@ -1,5 +1,6 @@
 """The queue tree, and what each level has in use."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,8 +19,11 @@ from muster.engine.settings import QueuePolicy
 class Queue:
     """It exists as soon as anything names it; `defined` says whether a Queue object does."""
 
+    _numbers = itertools.count()
+
     def __init__(self, name: str, policy: QueuePolicy) -> None:
         self.name = name
+        self.number = next(self._numbers)  # stands for it in arrays
         self.policy = policy
         self.defined = False
         self.invalid = ""

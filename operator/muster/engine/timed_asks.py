@@ -1,32 +1,104 @@
 """Waiting work that declares a duration, by how soon it would be out of the way again."""
 
 import bisect
+import heapq
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 
 from muster.engine.asks import Ask, Kind
+from muster.engine.queues import Queue
 
-_CONSIDERED = 256  # of one kind, the shortest ones; among these the order is the queue's own
+Durations = dict[Kind, float]
+Passes = Callable[[Kind, Queue, float], bool]  # whether a level lets work of this duration start
+
+_CONSIDERED = 256  # of one kind in one queue, the shortest; among these the order is the queue's
+_MOST_KINDS = 1024  # at one level
 
 
 class TimedAsks:
     def __init__(self) -> None:
-        self.by_kind: dict[Kind, list[tuple[float, int, int, Ask]]] = {}
+        self._own: dict[Queue, dict[Kind, list[tuple[float, int, int, Ask]]]] = {}
+        self._children: dict[Queue, dict[Queue, None]] = {}  # those with timed asks below them
+        self._shortest: dict[Queue, Durations] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._own)
 
     def add(self, ask: Ask) -> None:
-        bisect.insort(self.by_kind.setdefault(ask.kind, []), (*_key(ask), ask))
+        if ask.queue not in self._own:
+            self._own[ask.queue] = {}
+            for level in ask.queue.path:
+                self._children.setdefault(_above(level), {})[level] = None
+        entries = self._own[ask.queue].setdefault(ask.kind, [])
+        bisect.insort(entries, (*_key(ask), ask))
+        if entries[0][3] is ask:
+            self.reconsider((ask.queue,))
 
     def remove(self, ask: Ask, kind: Kind) -> None:
-        entries = self.by_kind[kind]
-        del entries[bisect.bisect_left(entries, _key(ask))]
-        if not entries:
-            del self.by_kind[kind]
+        kinds = self._own[ask.queue]
+        index = bisect.bisect_left(kinds[kind], _key(ask))
+        del kinds[kind][index]
+        if index == 0:
+            self.reconsider((ask.queue,))
+        if not kinds[kind]:
+            del kinds[kind]
+        if not kinds:
+            del self._own[ask.queue]
+            self._unlink(ask.queue)
 
-    def within(self, kind: Kind, seconds: float) -> Iterator[Ask]:
-        for duration, _, _, ask in itertools.islice(self.by_kind[kind], _CONSIDERED):
+    def reconsider(self, levels: Iterable[Queue]) -> None:
+        """Call when these levels may let more through than before."""
+        for stirred in levels if self._shortest else ():
+            level: Queue | None = stirred
+            while level is not None:
+                self._shortest.pop(level, None)
+                level = level.parent
+
+    def children(self, level: Queue) -> Iterable[Queue]:
+        return self._children.get(level, ())
+
+    def shortest(self, level: Queue, passes: Passes) -> Durations:
+        """For each kind, the shortest ask that this level and those below it would let start.
+
+        It is remembered, so an event costs only the levels on its own path.
+        """
+        if level not in self._shortest:
+            merged = self.own_shortest(level)
+            for child in self.children(level):
+                for kind, duration in self.shortest(child, passes).items():
+                    if duration < merged.get(kind, math.inf):
+                        merged[kind] = duration
+            best = list(merged.items())
+            if len(best) > _MOST_KINDS:
+                best = heapq.nsmallest(_MOST_KINDS, best, key=itemgetter(1))
+            self._shortest[level] = {kind: d for kind, d in best if passes(kind, level, d)}
+        return self._shortest[level]
+
+    def own_shortest(self, queue: Queue) -> Durations:
+        kinds = itertools.islice(self._own.get(queue, {}).items(), _MOST_KINDS)
+        return {kind: entries[0][0] for kind, entries in kinds}
+
+    def within(self, queue: Queue, kind: Kind, seconds: float) -> Iterator[Ask]:
+        for duration, _, _, ask in itertools.islice(self._own[queue][kind], _CONSIDERED):
             if duration > seconds:
                 return
             yield ask
+
+    def _unlink(self, queue: Queue) -> None:
+        for level in queue.path:
+            if level in self._own or level in self._children:
+                return
+            siblings = self._children[_above(level)]
+            del siblings[level]
+            if not siblings:
+                del self._children[_above(level)]
+
+
+def _above(level: Queue) -> Queue:
+    assert level.parent is not None
+    return level.parent
 
 
 def _key(ask: Ask) -> tuple[float, int, int]:

@@ -2,53 +2,24 @@
 
 import bisect
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
-import numpy as np
-from numpy.typing import NDArray
-
-from muster.api.quantity import Resources
+from muster.engine.exits import Exits, exits_of
 from muster.engine.pod import Pod
-from muster.engine.queues import Queue
 
 # A pod's start is known only to the second, and its exit takes a moment to be seen.
 OVERRUN_GRACE = 5.0
-
-
-class Exit(NamedTuple):
-    """Pods of one size and queue that go at the same moment."""
-
-    queue: Queue
-    requests: Resources
-    pods: int
-    nodes: NDArray[np.intp]  # each index once
-    per_node: NDArray[np.intp]
-
-    @classmethod
-    def of(cls, queue: Queue, requests: Resources, nodes: Sequence[int | None]) -> "Exit":
-        counts = Counter(nodes)
-        del counts[None]
-        indexes, per_node = (np.fromiter(v, np.intp) for v in (counts, counts.values()))
-        return cls(queue, requests, len(nodes), indexes, per_node)
-
-
-def exits_of(pods: Iterable[Pod]) -> list[Exit]:
-    groups: dict[tuple[Queue, int], tuple[Resources, list[int | None]]] = {}
-    for pod in pods:
-        if (charge := pod.charge) and charge.queue:
-            _, nodes = groups.setdefault((charge.queue, id(charge.requests)), (charge.requests, []))
-            nodes.append(charge.node.index if charge.node else None)
-    return [Exit.of(queue, *group) for (queue, _), group in groups.items()]
 
 
 class Timeline:
     def __init__(self) -> None:
         self._times: list[float] = []
         self._ending: dict[float, dict[Pod, None]] = {}
-        self._exits: dict[float, list[Exit]] = {}
         self.ends: dict[Pod, float] = {}
+        # The arrays are brought up to date only when they are asked for.
+        self._exits = Exits.none()
+        self._outdated: list[Pod] = []
+        self._missing: dict[Pod, float] = {}
 
     def __bool__(self) -> bool:
         return bool(self.ends)
@@ -59,8 +30,10 @@ class Timeline:
     def set(self, pod: Pod, end: float) -> None:
         """Call whenever its charge changes too."""
         old = self.ends.get(pod, math.inf)
-        self._exits.pop(old, None)
-        self._exits.pop(end, None)
+        if old < math.inf and self._missing.pop(pod, None) is None:
+            self._outdated.append(pod)
+        if end < math.inf:
+            self._missing[pod] = end
         if old == end:
             return
         if old < math.inf:
@@ -74,10 +47,10 @@ class Timeline:
                 bisect.insort(self._times, end)
             self._ending[end][pod] = None
 
-    def exits(self, moment: float) -> list[Exit]:
-        if moment not in self._exits:
-            self._exits[moment] = exits_of(self._ending[moment])
-        return self._exits[moment]
+    def exits(self) -> Exits:
+        self._exits = self._exits.without(self._outdated).plus(exits_of(self._missing.items()))
+        self._outdated, self._missing = [], {}
+        return self._exits
 
     def overrunning(self, now: float) -> Iterator[Pod]:
         for moment, pods in self:

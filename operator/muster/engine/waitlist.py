@@ -113,7 +113,9 @@ class Waitlist:
         new_application = bool(ask.application and not running) and _counts_applications(ask.queue)
         passes = bool(running and isinstance(first, Pod) and running.hangs_on(first))
         scale_up = ask.queue.policy.scale_up
-        terms = Terms(ask.overdue, ask.partial, scale_up, new_application, passes, repelled_by, notice)
+        terms = Terms(
+            ask.overdue, ask.partial, scale_up, new_application, passes, repelled_by, notice
+        )
         return Kind.of(ask.demand, terms)
 
     def _put_in_line(self, ask: Ask) -> None:
