@@ -4,6 +4,7 @@ import pytest
 
 from model.cluster import Model
 from muster.api.duration import format_time, parse_time
+from muster.engine import timed_asks
 from support.manifests import reservation
 
 FIRM = {"muster.dev/preemptible": "false"}
@@ -230,3 +231,41 @@ def test_an_estimate_is_the_first_end_after_which_the_gang_fits(seed):
 
     first = next(moment for moment in range(41) if places(moment) >= size)
     assert model.status("g").estimated_start == format_time(model.now + first)
+
+
+def test_work_that_fits_only_while_its_neighbour_runs_is_protected_for_that_time(model):
+    model.queue("team", overtakeFor="0s")
+    for pool in "ab":
+        model.nodes(cpu=10, labels={"pool": pool})
+    a, b = ({"nodeSelector": {"pool": pool}} for pool in "ab")
+    model.pod("db", cpu=1, labels={"app": "db"}, **a, **lasting(50))
+    model.pod("endless-db", cpu=1, labels={"app": "db"}, **b)
+    model.pod("big", cpu=7, **b, **lasting(1000))
+    for seconds in (10, 20, 30, 40, 70, 80, 90, 100, 110):
+        model.pod(f"p{seconds}", cpu=1, **a, **lasting(seconds))
+    term = {
+        "labelSelector": {"matchLabels": {"app": "db"}},
+        "topologyKey": "kubernetes.io/hostname",
+    }
+    beside = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    model.pod("worker", cpu=4, affinity=beside)
+    model.pods("later", 2, cpu=1, **a, **lasting(500))
+    for seconds in (10, 20, 30, 40):
+        model.wait(10)
+        model.finish(f"p{seconds}")
+    assert (model.running("worker"), model.running("later")) == (["worker"], [])
+
+
+def test_of_too_many_shapes_the_shortest_are_considered(gathering, monkeypatch):
+    monkeypatch.setattr(timed_asks, "_MOST_KINDS", 2)
+    gathering.pod("extra", cpu=1)
+    for size in range(1, 4):
+        gathering.pod(f"long{size}", cpu=1, memory=f"{size}Mi", **lasting(5000))
+    gathering.pod("short", cpu=1, **lasting(10))
+    assert gathering.running("short") == ["short"]
+
+
+def test_durations_count_in_a_cluster_that_has_no_node_yet(model):
+    model.queue("team", overtakeFor="0s", max={"cpu": 1}, whenFull="ScaleUp")
+    model.pods("p", 2, cpu=1, **lasting(100))
+    assert model.why("p1").reason == "WaitingForQuota"

@@ -23,7 +23,7 @@ namespaceSelector:
   {{- end }}
 {{- end }}
 
-{{/* Senders that never depend on the webhook being up. They are known by who they are. */}}
+{{/* Senders whose requests are not validated. They are known by who they are. */}}
 {{- define "muster.notTheOperator" -}}
 request.userInfo.username != '{{ include "muster.operatorUser" . }}'
 {{- end }}

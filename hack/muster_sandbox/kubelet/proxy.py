@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import random
 import socket
 import threading
@@ -10,6 +11,8 @@ from collections.abc import Mapping
 from muster_sandbox.kubelet.background import Background
 from muster_sandbox.kubelet.pod import BoundPod
 from muster_sandbox.kubelet.views import Service, ServicePort, ServiceSpec
+
+log = logging.getLogger(__name__)
 
 _BACKLOG = 1024
 
@@ -38,7 +41,12 @@ class ServiceProxy:
         with socket.create_server((spec.cluster_ip, port.port), backlog=_BACKLOG) as listener:
             listener.setblocking(False)
             while True:
-                client, _ = await asyncio.get_running_loop().sock_accept(listener)
+                try:
+                    client, _ = await asyncio.get_running_loop().sock_accept(listener)
+                except OSError as error:  # such as too many open files, which passes
+                    log.warning("cannot accept a connection to %s: %s", spec.cluster_ip, error)
+                    await asyncio.sleep(1)
+                    continue
                 if backend := self._choose(spec, port):
                     threading.Thread(target=_relay, args=(client, backend), daemon=True).start()
                 else:

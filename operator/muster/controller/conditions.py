@@ -1,5 +1,6 @@
 """Keeps each waiting pod's condition true to its reason, and clears it after the lift."""
 
+import math
 import time
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -58,16 +59,18 @@ class PodConditions:
         self._checks_left = len(self._rotation)
 
     def reports(self) -> Iterator[Report]:
-        started = time.monotonic()
+        started, deadline = time.monotonic(), math.inf
         for pod in self._candidates() if started >= self._rest_until else ():
             outdated = self._is_outdated(pod)
             now = time.monotonic()
+            # The first may have paid for estimates that serve those after it.
+            deadline = min(deadline, now + _LONGEST_TURN)
             self._rest_until = started + (now - started) / _SHARE
             if outdated:
                 if pod in self._written_at:
                     self._written_at[pod] = now
                 yield pod.key, pod.namespace, partial(self._write, pod)
-            if now - started > _LONGEST_TURN:
+            if now > deadline:
                 return
 
     def _candidates(self) -> Iterator[Pod]:

@@ -61,7 +61,7 @@ class Admission:
         self._prospects.pods_moved |= ledger.pods_moved
         self._prospects.refresh()
         self._granter.forget_shortlists()
-        self._backlog.timed.reconsider(levels)
+        self._backfill.reconsider(levels)
         ledger.freed_queues.clear()
         ledger.applications.opened.clear()
         ledger.freed_nodes.clear()

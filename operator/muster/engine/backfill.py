@@ -37,6 +37,12 @@ class Backfill:
         self._bounds: dict[tuple[object, ...], tuple[int, float]] = {}
         self._failed: dict[tuple[Kind, Queue], float] = {}  # the shortest that a level refused
 
+    def reconsider(self, levels: set[Queue]) -> None:
+        """Something came free at these levels, if only because less is kept back."""
+        if levels:
+            self._backfilled_at = None
+            self._timed.reconsider(levels)
+
     def run(self) -> bool:
         """Return whether anything was granted."""
         world, gatherings = self._world, self._gatherings
@@ -76,7 +82,7 @@ class Backfill:
     def _serve(self, level: Queue, hopeful: Durations, alone: bool) -> bool:
         """Go down the tree in fair order. `alone`: no other queue has timed work."""
         timed, shares = self._timed, self._granter.shares
-        takers = [*timed.children(level), *([level] if timed.own_shortest(level) else [])]
+        takers = [*timed.children(level), *([level] if timed.has_own(level) else [])]
         alone &= len(takers) == 1
         if len(takers) > 1:
             takers.sort(key=lambda q: shares.of_own_pods(q) if q is level else shares.of_queue(q))

@@ -50,10 +50,6 @@ class Shares:
         share = self._dominant(application.used, {}, line.level.queue) if application else 0
         return (-line.kind.demand.priority, share, *line.head()[0])
 
-    def of_ask(self, ask: Ask) -> tuple[list[Position], int, Position]:
-        shares = [self.of_queue(level)[:2] for level in reversed(ask.queue.path)]
-        return shares, -ask.demand.priority, position_in_queue(ask)
-
     def forget(self) -> None:
         self._pools.clear()
 

@@ -85,6 +85,8 @@ class Projection:
     def _search(self, ask: Ask, failed: _Moment) -> tuple[_Moment, Plan] | None:
         """Room only grows, so stride ahead until the ask fits, and then halve the last stride."""
         found, stride, last = None, 1, len(self._coming)
+        # Work that needs other pods may fit only for a while, which a stride could pass.
+        fleeting = any(shape.traits.affinity or shape.traits.spread for shape in ask.demand.shapes)
         while failed.exits < last:
             ahead = (last - failed.exits + 1) // 2 if found else min(stride, last - failed.exits)
             moment = self._after(failed.exits + ahead, failed)
@@ -92,7 +94,7 @@ class Projection:
                 found = (moment, plan)
                 last = int(self._coming.times.searchsorted(self._coming.times[moment.exits - 1]))
             else:
-                failed, stride = moment, stride * 8
+                failed, stride = moment, 1 if fleeting else stride * 8
         return found
 
     def _after(self, exits: int, earlier: _Moment) -> _Moment:
@@ -105,7 +107,7 @@ class Projection:
         placed = nodes != NO_NODE
         room = {name: amounts.copy() for name, amounts in earlier.room.items()}
         for name, amounts in room.items():
-            np.add.at(amounts, nodes, self._coming.amounts(name)[since] * placed)
+            np.add.at(amounts, nodes[placed], self._coming.amounts(name)[since][placed])
         return _Moment(since.stop, max(time, self.time), room)
 
     def _move_to(self, moment: _Moment) -> None:

@@ -1,7 +1,6 @@
 """Waiting work that declares a duration, by how soon it would be out of the way again."""
 
 import bisect
-import heapq
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -14,7 +13,7 @@ Durations = dict[Kind, float]
 Passes = Callable[[Kind, Queue, float], bool]  # whether a level lets work of this duration start
 
 _CONSIDERED = 256  # of one kind in one queue, the shortest; among these the order is the queue's
-_MOST_KINDS = 1024  # at one level
+_MOST_KINDS = 1024  # at one level, the shortest
 
 
 class TimedAsks:
@@ -70,15 +69,17 @@ class TimedAsks:
                 for kind, duration in self.shortest(child, passes).items():
                     if duration < merged.get(kind, math.inf):
                         merged[kind] = duration
-            best = list(merged.items())
-            if len(best) > _MOST_KINDS:
-                best = heapq.nsmallest(_MOST_KINDS, best, key=itemgetter(1))
-            self._shortest[level] = {kind: d for kind, d in best if passes(kind, level, d)}
+            many = len(merged) > _MOST_KINDS
+            kinds = sorted(merged.items(), key=itemgetter(1)) if many else merged.items()
+            passing = (entry for entry in kinds if passes(entry[0], level, entry[1]))
+            self._shortest[level] = dict(itertools.islice(passing, _MOST_KINDS))
         return self._shortest[level]
 
     def own_shortest(self, queue: Queue) -> Durations:
-        kinds = itertools.islice(self._own.get(queue, {}).items(), _MOST_KINDS)
-        return {kind: entries[0][0] for kind, entries in kinds}
+        return {kind: entries[0][0] for kind, entries in self._own.get(queue, {}).items()}
+
+    def has_own(self, queue: Queue) -> bool:
+        return queue in self._own
 
     def within(self, queue: Queue, kind: Kind, seconds: float) -> Iterator[Ask]:
         for duration, _, _, ask in itertools.islice(self._own[queue][kind], _CONSIDERED):
