@@ -21,7 +21,7 @@ from muster_sandbox.directory import Directory
 from muster_sandbox.names import SYSTEM_NAMESPACE, SYSTEM_NODE
 
 T = TypeVar("T")
-_AT_REST_AFTER = 2.0
+AT_REST_AFTER = 2.0
 _SYSTEM_PODS = api_path("v1", "pods", SYSTEM_NAMESPACE)
 
 
@@ -103,7 +103,7 @@ class Cluster:
         """Wait out the statuses that earlier work has left it to write."""
         before, now = -1.0, await self.operator_writes()
         while now != before:
-            await asyncio.sleep(_AT_REST_AFTER)
+            await asyncio.sleep(AT_REST_AFTER)
             before, now = now, await self.operator_writes()
 
     async def collect_garbage(self) -> None:

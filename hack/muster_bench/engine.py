@@ -2,7 +2,6 @@
 
 import gc
 import random
-import statistics
 import time
 from collections.abc import Callable, Iterable
 
@@ -17,6 +16,7 @@ from muster.engine.settings import Settings
 NODES, QUEUES, PODS, SHAPES = 5000, 1000, 100_000, 200
 _START = 1_800_000_000.0
 _DURATIONS = (600, 24 * 3600)
+_EVENTS = 100
 _NAMESPACE = "bench"
 _GATE = (objects.Named(names.GATE),)
 
@@ -30,6 +30,7 @@ class Rig:
         self.random = random.Random(1)
         self.views: dict[str, objects.Pod] = {}
         self.evictions = 0
+        self.shapes = SHAPES
         self.leaves: list[str] = []
         self.running: list[str] = []
         self._node_cpu = node_cpu
@@ -75,6 +76,7 @@ class Rig:
         self.engine.set_pod(metadata.key, self.views[metadata.key])
 
     def add_backlog(self, pods: int, shapes: int) -> None:
+        self.shapes = shapes
         for index in range(pods):
             self.add_pod(index % shapes)
 
@@ -171,21 +173,19 @@ def preemption_milliseconds(timed: bool) -> float:
     return 1000 * spent
 
 
-def event_microseconds(
-    backlog: int, shapes: int, *, limited: bool, overdue: bool, timed: bool
-) -> float:
-    """One pod ends and one arrives, with all that follows, while nodes or quotas are full."""
+def saturated(backlog: int, shapes: int, *, limited: bool, overdue: bool, timed: bool) -> Rig:
+    """Quotas are full if `limited`, and otherwise nodes are."""
     rig = Rig(node_cpu=3, limited=limited, timed=timed)
     rig.add_nodes()
     rig.add_backlog(backlog + (2500 if limited else 6500), shapes)
     rig.settle()
     rig.now += 400 if overdue else 0
     rig.settle()
-    return _per_event(rig, shapes)
+    return rig
 
 
-def backfill_microseconds(backlog: int) -> float:
-    """The same while room gathers for a gang of 1,000 behind 40,000 pods that declare their end."""
+def behind_a_gang(backlog: int) -> Rig:
+    """Room gathers for a gang of 1,000 among 40,000 pods that declare their ends."""
     rig = Rig(node_cpu=16, timed=True)
     rig.add_nodes()
     rig.add_backlog(42_000, SHAPES)
@@ -195,18 +195,18 @@ def backfill_microseconds(backlog: int) -> float:
     rig.settle()
     rig.add_backlog(backlog, SHAPES)
     rig.settle()
-    before = len(rig.running)
-    cost = _per_event(rig, SHAPES)
-    assert any(rig.engine.world.pods[key].backfilled for key in rig.running[before - 300 :])
-    return cost
+    assert any(pod.backfilled for pod in rig.engine.world.pods.values())
+    return rig
 
 
-def _per_event(rig: Rig, shapes: int) -> float:
+def event_microseconds(rig: Rig) -> float:
+    """One pod ends or arrives, with all that follows."""
+
     def events() -> None:
-        for _ in range(100):
+        for _ in range(_EVENTS // 2):
             rig.engine.set_pod(rig.running.pop(rig.random.randrange(len(rig.running))), None)
             rig.settle()
-            rig.add_pod(rig.random.randrange(shapes))
+            rig.add_pod(rig.random.randrange(rig.shapes))
             rig.settle()
 
-    return statistics.median(_cpu_seconds(events) for _ in range(3)) / 200 * 1e6
+    return _cpu_seconds(events) / _EVENTS * 1e6

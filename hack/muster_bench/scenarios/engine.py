@@ -5,8 +5,9 @@ from collections.abc import Callable
 from functools import partial
 
 from muster_bench import engine
-from muster_bench.report import Figure
+from muster_bench.report import Figure, ratios
 
+_ROUNDS = 5
 _BACKLOGS = (engine.PODS // 10, engine.PODS)
 
 
@@ -25,36 +26,33 @@ def run(runs: int, timed: bool) -> list[Figure]:
     ]
     for limited, overdue in itertools.product((False, True), repeat=2):
         name = ("quotas full" if limited else "nodes full") + (", all overdue" if overdue else "")
-        cost = partial(
-            engine.event_microseconds,
-            shapes=engine.SHAPES,
-            limited=limited,
-            overdue=overdue,
-            timed=timed,
+        build = partial(
+            engine.saturated, shapes=engine.SHAPES, limited=limited, overdue=overdue, timed=timed
         )
-        figures += _growth(name, cost, 2)
+        figures += _growth(name, build, 2)
     if timed:
-        figures += _growth("backfill behind a gang of 1,000", engine.backfill_microseconds, 2)
+        figures += _growth("backfill behind a gang of 1,000", engine.behind_a_gang, 2)
     return figures
 
 
 def run_distinct() -> list[Figure]:
     """No two waiting pods are alike. Growth by 10 times would make the whole quadratic."""
 
-    def cost(timed: bool, backlog: int) -> float:
-        return engine.event_microseconds(
-            backlog, backlog, limited=False, overdue=timed, timed=timed
-        )
+    def build(timed: bool, backlog: int) -> engine.Rig:
+        return engine.saturated(backlog, backlog, limited=False, overdue=timed, timed=timed)
 
     return [
-        *_growth("nodes full", partial(cost, False), None),
-        *_growth("nodes full, all overdue, with durations", partial(cost, True), None),
+        *_growth("nodes full", partial(build, False), None),
+        *_growth("nodes full, all overdue, with durations", partial(build, True), None),
     ]
 
 
-def _growth(name: str, cost: Callable[[int], float], limit: float | None) -> list[Figure]:
-    few, many = map(cost, _BACKLOGS)  # each is a median of three already
+def _growth(name: str, build: Callable[[int], engine.Rig], limit: float | None) -> list[Figure]:
+    """The two backlogs take turns, so that both meet the same noise."""
+    rigs = [build(backlog) for backlog in _BACKLOGS]
+    costs = [engine.event_microseconds(rig) for _ in range(_ROUNDS) for rig in rigs]
+    few, many = costs[::2], costs[1::2]
     return [
-        Figure(f"one event, {name}", [many], "us"),
-        Figure("  against a tenth of the backlog", [many / few], "x", at_most=limit),
+        Figure(f"one event, {name}", many, "us"),
+        Figure("  against a tenth of the backlog", ratios(many, few), "x", at_most=limit),
     ]

@@ -1,16 +1,18 @@
 """One pod, and one gang, on a quiet cluster."""
 
+import asyncio
 import statistics
 
 from muster.api import names
 from muster.kube.client import api_path
 from muster_bench import manifests
 from muster_bench.arena import Arena, Side
+from muster_bench.cluster import AT_REST_AFTER
 from muster_bench.lane import QUEUES, fresh_name
 from muster_bench.report import Figure, ratios
 from muster_bench.scenarios.burst import CLIENTS
 
-_GANGS = 3
+_GANGS = 5
 
 
 async def run(arena: Arena, members: int) -> list[Figure]:
@@ -23,6 +25,8 @@ async def run(arena: Arena, members: int) -> list[Figure]:
         pods = [manifests.pod(fresh_name(), QUEUES[0], group=name) for _ in range(members)]
         if side.is_muster:
             await arena.cluster.until_operator_rests()
+        else:
+            await asyncio.sleep(AT_REST_AFTER)  # so that both start on an idle machine
         seconds = await side.lane.run(pods, CLIENTS)
         await client.delete(f"{groups}/{name}")
         await side.lane.clear()

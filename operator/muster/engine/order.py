@@ -93,9 +93,8 @@ class Walk:
     def _first(self, level: Level, opens: tuple[set[Kind], ...]) -> Ask | None:
         heap = self._children.get(level)
         if heap is None:
-            children = {child for kind in _common(opens) for child in level.below.get(kind, ())} | (
-                {level} if level.lines else set()
-            )
+            children = {level} if level.lines else set()
+            children.update(*filter(None, map(level.below.get, _common(opens))))
             heap = [
                 (self._share(level, child) if len(children) > 1 else (1,), child.queue.name, child)
                 for child in children

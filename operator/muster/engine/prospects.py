@@ -1,10 +1,11 @@
 """A cheap test of whether a shut kind is worth another try. It never says no wrongly."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
-from muster.engine.asks import LAST, Ask, Kind, Rank, respected_rank
+from muster.engine.asks import LAST, PASSING, Ask, Kind, Rank, respected_rank
 from muster.engine.gathering import Gatherings
 from muster.engine.queues import Queue
 from muster.engine.world import World
@@ -23,21 +24,34 @@ class Prospects:
     def refresh(self) -> None:
         self._bounds.clear()
 
-    def worth_trying(self, kind: Kind, level: Queue) -> bool:
+    def worth_trying(self, kinds: Iterable[Kind], level: Queue) -> list[Kind]:
         if level is self._world.queues.root:
-            return self.may_fit_nodes(kind, LAST) or self._may_claim_nodes(kind)
-        if self.closed(kind, level):
-            return False
-        gatherings, rank = self._gatherings, respected_rank(kind, LAST)
-        needs = kind.smallest
-        lacking = [
-            name
-            for name in level.policy.max
-            if name in needs and needs[name] > gatherings.headroom(level, name, rank)
+            return [k for k in kinds if self.may_fit_nodes(k, LAST) or self._may_claim_nodes(k)]
+        if level.policy.paused:
+            return []
+        gatherings, worth = self._gatherings, []
+        limits = [
+            (
+                name,
+                limit,
+                [gatherings.headroom(level, name, rank) for rank in (LAST, PASSING)],
+                gatherings.quota_holder(level, name, LAST) is None,
+            )
+            for name, limit in level.policy.max.items()
         ]
-        return not lacking or (
-            kind.insistent and not all(gatherings.quota_holder(level, n, LAST) for n in lacking)
-        )
+        full = bool(gatherings.application_refusal(level, None))
+        for kind in kinds:
+            fits, may_gather = True, False
+            for name, limit, headroom, unclaimed in limits:
+                if name in kind.smallest and kind.smallest[name] > headroom[kind.terms.passes]:
+                    fits, may_gather = False, may_gather or unclaimed
+                if kind.demand.total.get(name, 0) > limit:
+                    break
+            else:
+                shut_out = full and kind.terms.new_application
+                if (fits or (may_gather and kind.insistent)) and not shut_out:
+                    worth.append(kind)
+        return worth
 
     def most(self, name: str, level: Queue) -> float:
         """A bound on what one pod can now get of a resource at this level."""

@@ -37,8 +37,8 @@ class Reopening:
             if (level := self._backlog.levels.get(queue)) and level.shut:
                 many = len(level.shut) > _MANY
                 level.index = level.index if many else None
-                candidates = self._batch(level, start) if many else list(level.shut)
-                kinds = [kind for kind in candidates if self._prospects.worth_trying(kind, queue)]
+                candidates = self._batch(level, start) if many else level.shut
+                kinds = self._prospects.worth_trying(candidates, queue)
                 self._reopened[queue] = kinds
                 for kind in kinds:
                     level.reopen(kind)
@@ -54,11 +54,12 @@ class Reopening:
         self._swept.add(queue)
         self._prospects.refresh()
         level = self._backlog.levels[queue]
-        for kind in self._reopened[queue]:
-            social = kind.demand.social or kind.terms.repelled_by
-            if not (social or self._prospects.worth_trying(kind, queue)):
+        still_open = [kind for kind in self._reopened[queue] if kind in level.open]
+        worth = set(self._prospects.worth_trying(still_open, queue))
+        for kind in still_open:
+            if not (kind in worth or kind.demand.social or kind.terms.repelled_by):
                 level.close(kind)
-        self._reopened[queue] = [kind for kind in self._reopened[queue] if kind in level.open]
+        self._reopened[queue] = [kind for kind in still_open if kind in level.open]
 
     def _batch(self, level: Level, start: int) -> set[Kind]:
         if level.index is None or (not start and len(level.index) > 4 * len(level.shut)):

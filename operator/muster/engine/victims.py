@@ -1,6 +1,5 @@
 """Who may be evicted for an ask, and in which order they are preferred."""
 
-import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -63,10 +62,9 @@ class Departures:
         }
         unreachable = world.nodes.column("unreachable", _is_unreachable)
         self.dead_nodes.update(world.nodes.slots[index] for index in unreachable.nonzero()[0])
-        in_time = itertools.takewhile(lambda entry: entry[0] <= by, world.ledger.timeline)
-        ending = (
-            pod for end, pods in in_time if end + OVERRUN_GRACE > world.clock.now for pod in pods
-        )
+        timeline, now = world.ledger.timeline, world.clock.now
+        in_time = timeline.ending_by(by) if by > -math.inf else []
+        ending = (pod for pod in in_time if timeline.ends[pod] + OVERRUN_GRACE > now)
         for pod in world.ledger.leaving.union(ending):
             charge = pod.charge
             if charge is None or charge.queue is None:
