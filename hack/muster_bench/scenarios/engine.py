@@ -7,7 +7,7 @@ from functools import partial
 from muster_bench import engine
 from muster_bench.report import Figure, ratios
 
-_ROUNDS = 5
+_ROUNDS = 9
 _BACKLOGS = (engine.PODS // 10, engine.PODS)
 
 
@@ -50,7 +50,7 @@ def run_distinct() -> list[Figure]:
 def _growth(name: str, build: Callable[[int], engine.Rig], limit: float | None) -> list[Figure]:
     """The two backlogs take turns, so that both meet the same noise."""
     rigs = [build(backlog) for backlog in _BACKLOGS]
-    costs = [engine.event_microseconds(rig) for _ in range(_ROUNDS) for rig in rigs]
+    costs = [engine.event_microseconds(rig) for _ in range(_ROUNDS if limit else 3) for rig in rigs]
     few, many = costs[::2], costs[1::2]
     return [
         Figure(f"one event, {name}", many, "us"),

@@ -21,7 +21,7 @@ Position = tuple[float, ...]
 class Line:
     """The asks of one kind in one queue; in a Fair queue, of one running application too."""
 
-    __slots__ = ("_entries", "_heap", "kind", "lane", "level", "mixed")
+    __slots__ = ("_entries", "_heap", "earliest", "kind", "lane", "level", "mixed")
     _tickets = itertools.count()
 
     def __init__(self, level: "Level", kind: Kind, lane: str) -> None:
@@ -29,6 +29,7 @@ class Line:
         self.kind = kind
         self.lane = lane
         self.mixed = False  # it has had asks other than lone pods
+        self.earliest: Position = (math.inf,)  # its head is no earlier, and `head` makes it exact
         self._heap: list[tuple[Position, int, Ask]] = []
         self._entries: dict[Ask, int] = {}
 
@@ -42,6 +43,7 @@ class Line:
         self.mixed |= ask.owner is not None
         ticket = self._entries[ask] = next(self._tickets)
         heapq.heappush(self._heap, (position, ticket, ask))
+        self.earliest = self._heap[0][0]
 
     def discard(self, ask: Ask) -> None:
         del self._entries[ask]
@@ -57,7 +59,8 @@ class Line:
         heap = self._heap
         while self._entries.get(heap[0][2]) != heap[0][1]:
             heapq.heappop(heap)
-        return heap[0][0], heap[0][2]
+        self.earliest, _, ask = heap[0]
+        return self.earliest, ask
 
 
 class Level:
@@ -73,11 +76,16 @@ class Level:
         self.index: ShutIndex | None = None
 
     def offer(self, kind: Kind) -> None:
-        if kind not in self.open and kind not in self.shut:
-            self.open.add(kind)
-            if self.parent:
-                self.parent.below.setdefault(kind, set()).add(self)
-                self.parent.offer(kind)
+        level = self
+        while kind not in level.open and kind not in level.shut:
+            level.open.add(kind)
+            if (parent := level.parent) is None:
+                return
+            if kind in parent.below:
+                parent.below[kind].add(level)
+            else:
+                parent.below[kind] = {level}
+            level = parent
 
     def close(self, kind: Kind) -> None:
         if kind in self.open:

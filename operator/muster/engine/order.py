@@ -46,9 +46,10 @@ class Shares:
         return (1, self._dominant(own, {}, queue), queue.own_turn)
 
     def of_line(self, line: Line) -> Position:
+        """Too early, if its head has gone since it was last asked for."""
         application = line.lane and self._world.ledger.applications.running.get(line.lane)
         share = self._dominant(application.used, {}, line.level.queue) if application else 0
-        return (-line.kind.demand.priority, share, *line.head()[0])
+        return (-line.kind.demand.priority, share, *line.earliest)
 
     def forget(self) -> None:
         self._pools.clear()
