@@ -195,6 +195,7 @@ def behind_a_gang(backlog: int) -> Rig:
     rig.settle()
     rig.add_backlog(backlog, SHAPES)
     rig.settle()
+    event_microseconds(rig)  # room comes free, and so backfill begins
     assert any(pod.backfilled for pod in rig.engine.world.pods.values())
     return rig
 

@@ -196,3 +196,16 @@ def test_a_start_time_at_the_end_of_the_calendar_breaks_nothing(model):
     model.nodes()
     model.add(reservation("r", 0, cpu=1, startTime="9999-12-31T23:00:00Z"))
     assert model.status("r", "Reservation").conditions
+
+
+def test_a_later_trickle_does_not_take_and_return_the_last_room_for_ever(model):
+    """The earlier one lacks a node only while the later one holds it."""
+    model.nodes(cpu=2)
+    model.queue("full", max={"cpu": 1})
+    model.pod("busy", cpu=1, queue="full")
+    model.add(reservation("early", 1, cpu=1, mode="Trickle", queue="full"))
+    model.wait(1)
+    model.add(reservation("late", 2, cpu=1, mode="Trickle"))
+    assert state(model, "late")[1] == 0
+    model.finish("busy")
+    assert (state(model, "early")[1], state(model, "late")[1]) == (1, 1)

@@ -59,8 +59,11 @@ class Gatherer:
 
         lacks: frozenset[str] = frozenset()
         plan: Plan = []
+        # A trickle that has once lacked nodes keeps its claim on them. Otherwise a later one would
+        # take the last room, give way for that very reason, and take it again.
+        claims_nodes = gathering is not None and bool(gathering.lacks)
         on_nodes = not lacking or (
-            ask.partial and not self._granter.plan(ask.seats, ask.demand, rank)[0]
+            ask.partial and (claims_nodes or not self._granter.plan(ask.seats, ask.demand, rank)[0])
         )
         rivalled = on_nodes and gatherings.node_rival(ask.kind, rank, ask.owner)
         foreseen = None if rivalled or (outdone and not quota) else gatherings.foresee(ask, rank)
