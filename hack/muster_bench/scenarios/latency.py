@@ -11,12 +11,14 @@ from muster_bench.cluster import AT_REST_AFTER
 from muster_bench.lane import QUEUES, fresh_name
 from muster_bench.report import Figure, ratios
 from muster_bench.scenarios.burst import CLIENTS
+from muster_bench.usage import CpuMeter
 
 _GANGS = 5
 
 
 async def run(arena: Arena, members: int) -> list[Figure]:
     client = arena.cluster.client
+    cpu: dict[str, list[float]] = {}  # ms for each member, by side and process
 
     async def gang_ms(side: Side) -> float:
         name, groups = fresh_name(), api_path(names.API_VERSION, "podgroups", side.lane.namespace)
@@ -27,7 +29,11 @@ async def run(arena: Arena, members: int) -> list[Figure]:
             await arena.cluster.until_operator_rests()
         else:
             await asyncio.sleep(AT_REST_AFTER)  # so that both start on an idle machine
+        meter = CpuMeter(side.pids | arena.cluster.background_pids())
         seconds = await side.lane.run(pods, CLIENTS)
+        for process, spent in meter.read().items():
+            whose = f"{'Muster' if side.is_muster else 'floor'}, {process}"
+            cpu.setdefault(whose, []).append(1000 * spent / members)
         await client.delete(f"{groups}/{name}")
         await side.lane.clear()
         return 1000 * seconds
@@ -45,4 +51,7 @@ async def run(arena: Arena, members: int) -> list[Figure]:
             Figure("  Muster", ours, "ms"),
             Figure("  floor", least, "ms"),
         ]
-    return figures
+    return figures + [
+        Figure(f"  CPU per member, {whose}", [statistics.median(each)], "ms")
+        for whose, each in cpu.items()
+    ]
