@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from collections.abc import Container
 
 import numpy as np
 
@@ -15,8 +16,8 @@ from muster.engine.timed_asks import Durations
 from muster.engine.waitlist import Waitlist
 from muster.engine.world import World
 
-# A queue's turn is one grant. Finding whose turn is next costs as much as ten grants, so in a long
-# run the turns lengthen by one after this many.
+# A queue's turn is one grant. Finding whose turn is next costs more than a grant, so in a long run
+# the turns lengthen by one after this many.
 _TURNS_LENGTHEN_EVERY = 200
 
 
@@ -73,13 +74,13 @@ class Backfill:
     def _serve_one_queue(self) -> bool:
         self._bounds.clear()
         hopeful = {
-            kind: duration
+            kind
             for kind, duration in self._timed.shortest(self._root, self._passes).items()
             if duration <= self._window and self._may_fit_nodes(kind, duration)
         }
         return bool(hopeful) and self._serve(self._root, hopeful, alone=True)
 
-    def _serve(self, level: Queue, hopeful: Durations, alone: bool) -> bool:
+    def _serve(self, level: Queue, hopeful: Container[Kind], alone: bool) -> bool:
         """Go down the tree in fair order. `alone`: no other queue has timed work."""
         timed, shares = self._timed, self._granter.shares
         takers = [*timed.children(level), *([level] if timed.has_own(level) else [])]

@@ -31,8 +31,7 @@ class Waitlist:
         ask = pod.ask
         if ask and (ask.queue, ask.rank) == (queue, rank) and pod.shape in ask.demand.shapes:
             return
-        if ask:
-            self.withdraw(ask)
+        self.withdraw_alone(pod)
         pod.ask = Ask((pod,), queue, pod.created, pod.arrival)
         pod.ask.rank = rank
         self.submit(pod.ask)
