@@ -93,6 +93,6 @@ def test_with_wait_nothing_is_shown_and_the_reason_names_the_setting(cluster):
     cluster.start("busy", cpu=2)
     cluster.create(pod("no-room", cpu=2))
     cluster.create(pod("no-pool", gpu=1))
-    assert "whenFull: ScaleUp" in cluster.wait_reason("no-room", "WaitingForNodes")
-    assert "whenFull: ScaleUp" in cluster.wait_reason("no-pool", "ExceedsCluster")
+    cluster.wait_reason("no-room", "WaitingForNodes", saying="whenFull: ScaleUp")
+    cluster.wait_reason("no-pool", "ExceedsCluster", saying="whenFull: ScaleUp")
     assert not unschedulable(cluster)

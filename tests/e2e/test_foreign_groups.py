@@ -184,7 +184,7 @@ def test_parent_queue_counts_once_it_exists(cluster: Cluster) -> None:
     cluster.create(queue("research", max={"cpu": "2"}))
     cluster.wait_used("research", 2)
     cluster.create(pod("b", cpu=1))
-    assert "research" in cluster.wait_reason("b", "WaitingForQuota")
+    cluster.wait_reason("b", "WaitingForQuota", saying="research")
 
 
 def test_task_group_beyond_the_namespace_quota_is_infeasible(cluster: Cluster) -> None:

@@ -28,7 +28,7 @@ def test_spare_pods_of_one_role_do_not_make_up_for_another(cluster):
     cluster.create(job("worker", 3, cpu=1, group="train", role="worker"))
     workers = cluster.wait_pods("worker", 3)
     cluster.settle()
-    assert "1 of role server" in cluster.wait_reason("train", "WaitingForMembers", kind="PodGroup")
+    cluster.wait_reason("train", "WaitingForMembers", kind="PodGroup", saying="1 of role server")
     assert cluster.gated() == set(workers)
 
     cluster.create(pod("server", cpu=1, group="train", role="server"))
@@ -179,7 +179,7 @@ def test_a_gang_above_its_max_says_so_holds_nothing_and_starts_once_it_is_raised
     cluster.create(pod("driver", cpu="500m", group="spark", role="driver"))
 
     assert numbers in cluster.wait_status("PodGroup", "spark", phase="Infeasible")["message"]
-    assert numbers in cluster.wait_reason("driver", "ExceedsQuota")
+    cluster.wait_reason("driver", "ExceedsQuota", saying=numbers)
     assert numbers in cluster.wait_event("PodGroup", "spark", "Infeasible")["message"]
     cluster.start("other", cpu=1, queue="spark")
     assert not placeholders(cluster)
@@ -205,8 +205,8 @@ def test_an_ancestors_max_and_the_cluster_make_a_gang_infeasible_too(cluster):
     cluster.create(pod("wide", cpu=2, group="wide", role="worker"))
     cluster.start("two", memory="500M", group="two", role="worker")
 
-    assert numbers in cluster.wait_reason("three", "ExceedsQuota")
-    assert "6 cpu" in cluster.wait_reason("wide", "ExceedsCluster")
+    cluster.wait_reason("three", "ExceedsQuota", saying=numbers)
+    cluster.wait_reason("wide", "ExceedsCluster", saying="6 cpu")
     for name in ("three", "wide"):
         cluster.wait_phase(name, "Infeasible", kind="PodGroup")
         cluster.wait_event("PodGroup", name, "Infeasible")

@@ -104,7 +104,7 @@ def test_workers_whose_launcher_is_not_described_say_what_is_missing_and_time_ou
     workers = cluster.wait_pods("worker", 4)
     cluster.create(pod_group("mpi", roles=roles, timeout="1s"))
     assert "4 of 5 pods exist" in cluster.wait_event("PodGroup", "mpi", "TimedOut")["message"]
-    assert "4 of 5 pods exist" in cluster.wait_reason(workers[0], "WaitingForMembers")
+    cluster.wait_reason(workers[0], "WaitingForMembers", saying="4 of 5 pods exist")
     assert cluster.gated() == set(workers)
 
 

@@ -8,7 +8,7 @@ def test_a_gang_that_fits_only_in_sum_stays_gated_until_a_node_joins(cluster):
     cluster.create(pod_group("train", 3))
     cluster.create(job("train", 3, cpu=3, group="train"))
     members = cluster.wait_pods("train", 3)
-    assert "room for 2 of its 3 pods" in cluster.wait_reason(members[0], "ExceedsCluster")
+    cluster.wait_reason(members[0], "ExceedsCluster", saying="room for 2 of its 3 pods")
     assert cluster.gated() == set(members)
 
     cluster.add_nodes(1, cpu=5)
@@ -33,7 +33,7 @@ def test_an_incomplete_gang_costs_nothing_and_starts_with_its_last_member(cluste
     cluster.create(queue("vision", max={"cpu": "2"}))
     cluster.create(pod_group("train", 2, queue="vision"))
     cluster.create(pod("first", cpu=1, group="train"))
-    assert "1 of 2" in cluster.wait_reason("first", "WaitingForMembers")
+    cluster.wait_reason("first", "WaitingForMembers", saying="1 of 2")
     cluster.start("lone", cpu=2, queue="vision")
     cluster.finish("lone")
 

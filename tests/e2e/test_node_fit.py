@@ -36,7 +36,7 @@ def test_pods_that_match_no_node_cost_nothing_and_start_when_one_joins(cluster):
     cluster.create(pod("affinity", cpu=1, affinity=node_affinity(term)))
     assert quota_is_free(cluster)
     for name in ("selector", "affinity"):
-        assert "nodeSelector or node affinity" in cluster.wait_reason(name, "ExceedsCluster")
+        cluster.wait_reason(name, "ExceedsCluster", saying="nodeSelector or node affinity")
 
     cluster.add_nodes(1, labels={"disk": "ssd"})
     cluster.wait_running(["selector", "affinity"])
@@ -48,7 +48,7 @@ def test_a_pod_with_no_room_costs_nothing_and_unmanaged_pods_count(cluster):
     cluster.start("outsider", outside, memory="3Gi")
     cluster.create(pod("large", cpu=2, memory="2Gi"))
     assert quota_is_free(cluster)
-    assert "short of memory" in cluster.wait_reason("large", "WaitingForNodes")
+    cluster.wait_reason("large", "WaitingForNodes", saying="short of memory")
 
     cluster.finish("outsider", outside)
     cluster.wait_running("large")
@@ -58,7 +58,7 @@ def test_a_node_takes_no_more_than_its_pod_count(cluster):
     cluster.add_nodes(1, pods=1)
     cluster.start("first")
     cluster.create(pod("second"))
-    assert "short of pods" in cluster.wait_reason("second", "WaitingForNodes")
+    cluster.wait_reason("second", "WaitingForNodes", saying="short of pods")
 
     cluster.delete("Pod", "first")
     cluster.wait_running("second")
@@ -79,7 +79,7 @@ def test_a_cordoned_node_is_no_room(cluster):
     cluster.patch("Node", node, {"spec": {"unschedulable": True}})
     cluster.settle()
     cluster.create(pod("p", cpu=2))
-    assert "cordoned" in cluster.wait_reason("p", "WaitingForNodes")
+    cluster.wait_reason("p", "WaitingForNodes", saying="cordoned")
 
     cluster.patch("Node", node, {"spec": {"unschedulable": False}})
     cluster.wait_running("p")
@@ -94,7 +94,7 @@ def test_a_pod_waits_for_its_host_port(cluster):
     cluster.start("first", containers=listening("TCP"))
     cluster.create(pod("second", containers=listening("TCP")))
     cluster.start("udp", containers=listening("UDP"))
-    assert "host port" in cluster.wait_reason("second", "WaitingForNodes")
+    cluster.wait_reason("second", "WaitingForNodes", saying="host port")
 
     cluster.finish("first")
     cluster.wait_running("second")
@@ -103,11 +103,11 @@ def test_a_pod_waits_for_its_host_port(cluster):
 def test_a_pod_costs_nothing_until_its_claim_exists_and_is_bound(cluster):
     cluster.add_nodes(1)
     cluster.create(pod("p", cpu=2, volumes=mounting("data")))
-    assert "data does not exist" in cluster.wait_reason("p", "WaitingForVolume")
+    cluster.wait_reason("p", "WaitingForVolume", saying="data does not exist")
 
     cluster.create(storage_class("eager", "Immediate"))
     cluster.create(claim("data", storage="eager"))
-    cluster.eventually(lambda: "not bound" in cluster.wait_reason("p", "WaitingForVolume"))
+    cluster.wait_reason("p", "WaitingForVolume", saying="not bound")
     assert quota_is_free(cluster)
 
     volume = cluster.add_volume(storage_class="eager")
@@ -123,7 +123,7 @@ def test_a_pod_costs_nothing_while_its_claim_is_being_deleted(cluster):
     cluster.delete(CLAIM, "data")
     cluster.settle()
     cluster.create(pod("p", cpu=2, volumes=mounting("data")))
-    assert "being deleted" in cluster.wait_reason("p", "WaitingForVolume")
+    cluster.wait_reason("p", "WaitingForVolume", saying="being deleted")
     assert quota_is_free(cluster)
 
 
@@ -139,7 +139,7 @@ def test_a_pod_waits_for_a_node_that_reaches_its_volume(cluster):
     cluster.add_nodes(1, labels={ZONE: "a"})
     cluster.add_bound_claim("data", zone="b")
     cluster.create(pod("p", cpu=2, volumes=mounting("data")))
-    assert "reach its volumes" in cluster.wait_reason("p", "ExceedsCluster")
+    cluster.wait_reason("p", "ExceedsCluster", saying="reach its volumes")
 
     (near,) = cluster.add_nodes(1, labels={ZONE: "b"})
     cluster.wait_running("p")
@@ -178,7 +178,7 @@ def test_daemonset_pods_wait_for_quota_but_not_for_room(cluster):
     cluster.wait_used(cluster.namespace, 2)
     cluster.settle()
     (last,) = cluster.gated()
-    assert "0 of 2 cpu free" in cluster.wait_reason(last, "WaitingForQuota")
+    cluster.wait_reason(last, "WaitingForQuota", saying="0 of 2 cpu free")
 
 
 def test_a_lifted_pod_that_does_not_bind_keeps_its_quota_and_gives_back_its_room(cluster):
@@ -193,4 +193,4 @@ def test_a_lifted_pod_that_does_not_bind_keeps_its_quota_and_gives_back_its_room
     assert event["type"] == "Warning"
     cluster.wait_running("next")
     cluster.create(pod("sibling", cpu=1))
-    assert "0 of 2 cpu free" in cluster.wait_reason("sibling", "WaitingForQuota")
+    cluster.wait_reason("sibling", "WaitingForQuota", saying="0 of 2 cpu free")

@@ -77,7 +77,7 @@ def test_a_parents_limit_on_applications_lets_a_running_one_grow(cluster):
     cluster.create(application("b-0", queue="right"))
     cluster.create(application("a-1", queue="left"))
     cluster.wait_running("a-1")
-    assert "maxRunningApplications is 1" in cluster.wait_reason("b-0", "WaitingForTurn")
+    cluster.wait_reason("b-0", "WaitingForTurn", saying="maxRunningApplications is 1")
 
     cluster.finish("a-0")
     cluster.finish("a-1")
@@ -89,7 +89,7 @@ def test_one_application_at_a_time_is_starting_and_a_restart_keeps_the_states(cl
     cluster.create(queue("spark", ordering="StateAware"))
     for name in ("a-driver", "b-driver", "c-driver"):
         cluster.create(application(name, queue="spark"))
-    assert "is Starting" in cluster.wait_reason("b-driver", "WaitingForTurn")
+    cluster.wait_reason("b-driver", "WaitingForTurn", saying="is Starting")
     wait_applications(cluster, "spark", a="Starting")
 
     cluster.create(application("a-executor", queue="spark"))
@@ -109,7 +109,7 @@ def test_a_driver_without_executors_is_starting_only_until_the_timeout(cluster):
     cluster.create(queue("spark", ordering="StateAware", startingTimeout="3s"))
     cluster.create(application("a-driver", queue="spark"))
     cluster.create(application("b-driver", queue="spark"))
-    assert "startingTimeout" in cluster.wait_reason("b-driver", "WaitingForTurn")
+    cluster.wait_reason("b-driver", "WaitingForTurn", saying="startingTimeout")
     cluster.wait_running("b-driver")
 
 
@@ -143,7 +143,7 @@ def test_after_overtake_for_freed_quota_gathers_for_the_gang_and_other_queues_go
         return cluster.is_gated("late") or cluster.delete("Pod", "late", grace=0)
 
     cluster.eventually(is_held_back, what="later work to stop passing the gang")
-    assert "kept for an earlier gang" in cluster.wait_reason("late", "WaitingForTurn")
+    cluster.wait_reason("late", "WaitingForTurn", saying="kept for an earlier gang")
     cluster.start("elsewhere", gpu=8, queue="speech")
 
     cluster.finish("early")
@@ -171,7 +171,7 @@ def test_small_pods_stay_off_the_node_that_is_being_drained_across_a_restart_too
     cluster.restart_operator()
     assert cluster.start("third", cpu=1) == small
     cluster.create(pod("fourth", cpu=1))
-    assert "gathering" in cluster.wait_reason("fourth", "WaitingForTurn")
+    cluster.wait_reason("fourth", "WaitingForTurn", saying="gathering")
 
     cluster.finish("tenant")
     cluster.wait_running("whole-node")

@@ -94,7 +94,7 @@ def test_observe_mode_counts_all_and_holds_nothing_back(cluster: Cluster) -> Non
         cluster.create(manifests.pod("pinned", cpu=1, queue="watched", nodeName=node))
         cluster.wait_running(["earlier", "member", "pinned"])
         cluster.wait_used("watched", 5)
-        assert "observe" in cluster.wait_reason("room", "QueuePaused", kind="Reservation")
+        cluster.wait_reason("room", "QueuePaused", kind="Reservation", saying="observe")
         assert cluster.pod_names("muster.dev/placeholder") == []
 
         cluster.finish("pinned")

@@ -42,16 +42,15 @@ def test_max_holds_for_any_resource(cluster):
         cluster.start(f"{name}-1", memory="1Gi", gpu=1, queue=name)
         cluster.create(pod(f"{name}-2", memory="1Gi", gpu=1, queue=name))
     for name, (resource, amount) in limits.items():
-        assert f"0 of {amount} {resource} free" in cluster.wait_reason(
-            f"{name}-2", "WaitingForQuota"
-        )
+        numbers = f"0 of {amount} {resource} free"
+        cluster.wait_reason(f"{name}-2", "WaitingForQuota", saying=numbers)
 
 
 def test_a_max_of_zero_allows_none_and_an_unlisted_resource_is_unlimited(cluster):
     cluster.create(queue("vision", max={GPU: "0"}))
     cluster.create(pod("gpu", gpu=1, queue="vision"))
     cluster.start("cpu", cpu=15, queue="vision")
-    assert "the max of queue vision is 0" in cluster.wait_reason("gpu", "ExceedsQuota")
+    cluster.wait_reason("gpu", "ExceedsQuota", saying="the max of queue vision is 0")
 
 
 def test_children_that_submit_together_stay_within_their_parents_max(cluster):
@@ -65,7 +64,7 @@ def test_children_that_submit_together_stay_within_their_parents_max(cluster):
     cluster.wait_used("research", 2)
     cluster.settle()
     (loser,) = cluster.gated()
-    assert "queue research" in cluster.wait_reason(loser, "WaitingForQuota")
+    cluster.wait_reason(loser, "WaitingForQuota", saying="queue research")
 
 
 def test_a_grandparents_max_holds_until_it_is_raised(cluster):
@@ -74,7 +73,7 @@ def test_a_grandparents_max_holds_until_it_is_raised(cluster):
     cluster.create(queue("vision", parent="research", max={"cpu": "10"}))
     cluster.start("own", cpu=2, queue="company")
     cluster.create(pod("below", cpu=2, queue="vision"))
-    assert "queue company" in cluster.wait_reason("below", "WaitingForQuota")
+    cluster.wait_reason("below", "WaitingForQuota", saying="queue company")
 
     cluster.patch("Queue", "company", {"spec": {"max": {"cpu": "4"}}})
     cluster.wait_running("below")
@@ -92,7 +91,7 @@ def test_a_queue_borrows_a_siblings_idle_guarantee(cluster):
 def test_only_selected_namespaces_may_use_a_queue(cluster):
     cluster.create(queue("vision", namespaceSelector={"matchLabels": {"team": "vision"}}))
     cluster.create(pod("p", queue="vision"))
-    assert cluster.namespace in cluster.wait_reason("p", "QueueNotAllowed")
+    cluster.wait_reason("p", "QueueNotAllowed", saying=cluster.namespace)
 
     cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": {"team": "vision"}}})
     cluster.wait_running("p")
@@ -100,7 +99,7 @@ def test_only_selected_namespaces_may_use_a_queue(cluster):
 
 def test_a_pod_waits_for_its_queue_to_exist(cluster):
     cluster.create(pod("p", queue="vision"))
-    assert "vision" in cluster.wait_reason("p", "QueueNotFound")
+    cluster.wait_reason("p", "QueueNotFound", saying="vision")
 
     cluster.create(queue("vision"))
     cluster.wait_running("p")
@@ -113,7 +112,7 @@ def test_pausing_a_parent_stops_new_pods_and_leaves_running_ones(cluster):
     cluster.patch("Queue", "research", {"spec": {"paused": True}})
     cluster.settle()
     cluster.create(pod("new", queue="vision"))
-    assert "research" in cluster.wait_reason("new", "QueuePaused")
+    cluster.wait_reason("new", "QueuePaused", saying="research")
     assert cluster.phase("old") == "Running"
 
     cluster.patch("Queue", "research", {"spec": {"paused": False}})
@@ -206,7 +205,7 @@ def test_a_pod_is_not_charged_while_it_carries_another_gate(cluster):
     cluster.create(queue("vision", max={"cpu": "2"}))
     cluster.create(pod("held", cpu=2, queue="vision", schedulingGates=[OTHER]))
     cluster.start("behind", cpu=2, queue="vision")
-    assert OTHER["name"] in cluster.wait_reason("held", "OtherGates")
+    cluster.wait_reason("held", "OtherGates", saying=OTHER["name"])
     cluster.finish("behind")
     cluster.wait_used("vision", 0)
     assert cluster.get("Pod", "held")["spec"]["schedulingGates"] == [OTHER, {"name": GATE}]

@@ -61,7 +61,7 @@ def test_a_pod_may_come_first_and_waits_until_every_place_is_held(cluster):
     cluster.add_nodes(1, cpu=2)
     cluster.start("busy", cpu=1)
     cluster.create(pod("early", cpu=1, reservation="room"))
-    assert "does not exist" in cluster.wait_reason("early", "WaitingForReservation")
+    cluster.wait_reason("early", "WaitingForReservation", saying="does not exist")
 
     cluster.create(reservation("room", 2, cpu=1))
     cluster.wait_reason("room", "WaitingForNodes", kind="Reservation")
@@ -76,8 +76,8 @@ def test_a_pod_too_large_or_too_many_waits_and_a_place_returns_when_its_pod_ends
     cluster.create(pod("large", cpu=1, reservation="room"))
     cluster.start("first", cpu="500m", reservation="room")
     cluster.create(pod("second", cpu="500m", reservation="room"))
-    assert "needs 1 cpu" in cluster.wait_reason("large", "WaitingForReservation")
-    assert "are claimed" in cluster.wait_reason("second", "WaitingForReservation")
+    cluster.wait_reason("large", "WaitingForReservation", saying="needs 1 cpu")
+    cluster.wait_reason("second", "WaitingForReservation", saying="are claimed")
 
     cluster.finish("first")
     cluster.finish("second")
@@ -93,7 +93,7 @@ def test_a_gang_inside_a_reservation_waits_for_enough_free_places(cluster):
     cluster.create(pod_group("train", 3))
     cluster.create(job("train", 3, cpu=2, group="train", reservation="room"))
     members = cluster.wait_pods("train", 3)
-    assert "needs 3 places" in cluster.wait_reason(members[0], "WaitingForReservation")
+    cluster.wait_reason(members[0], "WaitingForReservation", saying="needs 3 places")
     assert cluster.gated() == set(members)
 
     cluster.finish("lone")
@@ -223,8 +223,9 @@ def test_a_resource_quota_must_have_room_for_the_placeholders_and_their_pods(clu
     cluster.create(core("ResourceQuota", "budget", hard={"requests.cpu": 3}))
     cluster.wait_status("ResourceQuota", "budget", hard={"requests.cpu": "3"})
     cluster.create(reservation("room", 2, cpu=1))
-    message = cluster.wait_reason("room", "WaitingForQuota", kind="Reservation")
-    assert "ResourceQuota budget" in message and not placeholders(cluster)
+    cause = "ResourceQuota budget"
+    cluster.wait_reason("room", "WaitingForQuota", kind="Reservation", saying=cause)
+    assert not placeholders(cluster)
 
     cluster.patch("ResourceQuota", "budget", {"spec": {"hard": {"requests.cpu": 4}}})
     cluster.wait_phase("room", "Available", kind="Reservation")

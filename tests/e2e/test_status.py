@@ -16,9 +16,10 @@ def test_a_waiting_gang_is_told_the_numbers_until_it_starts(cluster):
 
     expected = "queue vision has 2 of 8 nvidia.com/gpu free; this gang needs 4"
     for name in members:
-        assert cluster.wait_reason(name, "WaitingForQuota") == expected
-    said = cluster.wait_reason("train", "WaitingForQuota", kind="PodGroup")
-    assert said.startswith(f"{expected}. It is number 1 in queue vision")
+        assert cluster.wait_reason(name, "WaitingForQuota", saying=expected) == expected
+    in_line = f"{expected}. It is number 1 in queue vision"
+    said = cluster.wait_reason("train", "WaitingForQuota", kind="PodGroup", saying=in_line)
+    assert said.startswith(in_line)
 
     cluster.finish("busy")
     status = cluster.wait_status("PodGroup", "train", phase="Running", members=2, bound=2)
@@ -51,7 +52,7 @@ def test_the_reason_follows_the_cause(cluster):
     cluster.create(pod("p", cpu=2, queue="vision"))
     cluster.wait_reason("p", "QueueNotFound")
     cluster.create(queue("vision", max={"cpu": "1"}))
-    assert "needs 2 cpu" in cluster.wait_reason("p", "ExceedsQuota")
+    cluster.wait_reason("p", "ExceedsQuota", saying="needs 2 cpu")
 
 
 def test_a_pod_that_does_not_wait_gets_no_condition(cluster):
@@ -99,7 +100,7 @@ def test_a_queue_reports_its_use_and_why_pods_wait(cluster):
 def test_a_reservation_that_can_never_fit_says_so_and_recovers(cluster):
     cluster.add_nodes(1, cpu=4)
     cluster.create(reservation("room", 2, cpu=4))
-    assert "1 of its 2" in cluster.wait_reason("room", "ExceedsCluster", kind="Reservation")
+    cluster.wait_reason("room", "ExceedsCluster", kind="Reservation", saying="1 of its 2")
     assert cluster.phase("room", kind="Reservation") == "Infeasible"
     assert cluster.wait_event("Reservation", "room", "Infeasible")["type"] == "Warning"
 

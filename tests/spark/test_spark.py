@@ -120,7 +120,7 @@ def test_client_mode_executors_stay_within_the_quota(cluster: Cluster, tmp_path:
 
         names = cluster.eventually(executors, START_TIMEOUT, what="three executors")
         [waiting] = cluster.eventually(lambda: len(gated := cluster.gated()) == 1 and gated)
-        assert "cpu" in cluster.wait_reason(waiting, "WaitingForQuota")
+        cluster.wait_reason(waiting, "WaitingForQuota", saying="cpu")
         cluster.wait_running(set(names) - {waiting})
 
         raised = {"metadata": {"annotations": {quota: '{"cpu": 3}'}}}

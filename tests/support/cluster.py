@@ -188,14 +188,19 @@ class Cluster(Rest):
         namespace: str | None = None,
         *,
         kind: str = "Pod",
+        saying: str = "",
         timeout: float = TIMEOUT,
     ) -> str:
-        """Wait for that reason in the Admitted condition, and return the message."""
+        """Wait for that reason in the Admitted condition, and return the message.
+
+        A message can be rewritten under the same reason, so name its words in `saying`.
+        """
 
         def matching() -> Manifest:
             manifest = self.get(kind, name, namespace)
             found = condition(manifest, ADMITTED if kind == "Pod" else "Admitted")
             assert found.get("reason") == reason, f"its condition is {found}"
+            assert saying in found["message"], f"its message lacks {saying!r}: {found}"
             return found
 
         return self.eventually(matching, timeout, what=f"{kind} {name} to say {reason}")["message"]
