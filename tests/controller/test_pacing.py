@@ -8,10 +8,11 @@ from muster.controller import pacing
 from muster.kube.writes import Urgency, Write, WriteQueue
 
 
-async def naps(*, earlier=100, lifts=8, gang_lifts=0, launching=False, spent=0.001):
-    """Whether it naps after a step that leaves these writes unanswered."""
+async def nap(*, earlier=100, lifts=8, gang_lifts=0, launching=False, spent=0.001, answer_time=0):
+    """How long it naps after a step that leaves these writes unanswered."""
     taken, now = [], 1000.0
-    writes = WriteQueue(lambda: True)
+    writes = WriteQueue(lambda: True, concurrency=32)
+    writes.answer_time = answer_time
     pacer = pacing.Pacer(writes, clock=lambda: now, stop_for=taken.append)
     await pacer.rest(0, launching=False)
     now += 1
@@ -21,7 +22,7 @@ async def naps(*, earlier=100, lifts=8, gang_lifts=0, launching=False, spent=0.0
     sender = asyncio.create_task(writes.run())
     await pacer.rest(spent, launching)
     sender.cancel()
-    return bool(taken)
+    return sum(taken)
 
 
 @pytest.mark.parametrize(
@@ -37,4 +38,21 @@ async def naps(*, earlier=100, lifts=8, gang_lifts=0, launching=False, spent=0.0
     ],
 )
 def test_it_naps_only_when_that_holds_nothing_up(situation, expected):
-    assert asyncio.run(naps(**situation)) == expected
+    assert bool(asyncio.run(nap(**situation))) == expected
+
+
+@pytest.mark.parametrize(
+    ("situation", "expected"),
+    [
+        pytest.param({"gang_lifts": 100}, 0.05, id="every sender waits for an answer"),
+        pytest.param({"lifts": 100, "launching": True}, 0.05, id="nominations as well"),
+        pytest.param({"gang_lifts": 16}, 0.025, id="half of them do"),
+        pytest.param({"gang_lifts": 4}, 0, id="a small gang, or the last of a large one"),
+        pytest.param({"gang_lifts": 100, "answer_time": 0.015}, 0, id="a quick API server"),
+        pytest.param({"gang_lifts": 100, "answer_time": 30}, 0.08, id="one that has stalled"),
+        pytest.param({"gang_lifts": 100, "spent": 0.09}, 0, id="the operator is the limit"),
+    ],
+)
+def test_it_naps_for_half_of_the_work_that_the_api_server_has(situation, expected):
+    situation = {"earlier": 0, "lifts": 0, "answer_time": 0.1} | situation
+    assert asyncio.run(nap(**situation)) == pytest.approx(expected)

@@ -1,4 +1,8 @@
-"""When the operator rests between steps, so that it takes events in batches."""
+"""When the operator rests between steps, so that it takes events in batches.
+
+In a nap the whole loop stops, on purpose. Waking for each event and each answer finds the
+processor's caches cold every time, which doubles the cost of a pod.
+"""
 
 import asyncio
 import time
@@ -17,7 +21,8 @@ _FLOOD = 60
 _WINDOW = 0.5
 # With fewer unanswered, a client may be waiting for each lift before it creates the next pod.
 _SIDE_BY_SIDE = 3
-_NAP = 0.08
+_LONGEST_NAP = 0.08
+_SHORTEST_NAP = 0.01  # an API server that asks for less is not what limits the rate
 _TURNS_TO_CROSS_THE_LOOP = 4  # from a task, through HTTP and TLS, to a socket; or back
 
 
@@ -36,30 +41,41 @@ class Pacer:
 
     async def rest(self, spent: float, launching: bool) -> None:
         """Call after a step that took `spent` seconds. `launching`: a launch needs another."""
-        if self._may_nap(launching) and spent < _NAP:
+        self._watch_for_flood()
+        counts = self._writes.counts
+        if spent < _LONGEST_NAP and counts[Urgency.ADMIT] + counts[Urgency.FINISH] >= _SIDE_BY_SIDE:
             await _let_the_loop_turn()
-            if self._writes.in_flight[Urgency.ADMIT] >= _SIDE_BY_SIDE:
-                # The whole loop stops, on purpose. Waking for each event and each answer finds
-                # the processor's caches cold every time, which doubles the cost of a pod.
-                self._stop_for(_NAP)
+            if nap := self._nap_in_a_flood(launching) or self._nap_behind_writes():
+                self._stop_for(nap)
                 await _let_the_loop_turn()
                 return
         if spent > _QUICK_STEP:
             unnoticed = min(_TIMES_AS_LONG * spent, _UNNOTICED)
             await asyncio.sleep(max(unnoticed, min(spent, _LONGEST_REST)))
 
-    def _may_nap(self, launching: bool) -> bool:
-        """Only in a flood, and only if it delays no gang and no write that is ready to go."""
-        writes, now = self._writes, self._clock()
+    def _watch_for_flood(self) -> None:
+        now, written = self._clock(), self._writes.admission_writes
         since, before = self._window
         if now >= since + _WINDOW:
-            self._flooded = writes.admission_writes - before >= _FLOOD * (now - since)
-            self._window = (now, writes.admission_writes)
-        return (
-            self._flooded
-            and not (launching or writes.counts[Urgency.FINISH])
-            and _SIDE_BY_SIDE <= writes.counts[Urgency.ADMIT] <= writes.concurrency
+            self._flooded = written - before >= _FLOOD * (now - since)
+            self._window = (now, written)
+
+    def _nap_in_a_flood(self, launching: bool) -> float:
+        """Only if it delays no gang and no write that is ready to go."""
+        writes = self._writes
+        harmless = (
+            not (launching or writes.counts[Urgency.FINISH])
+            and writes.in_flight[Urgency.ADMIT] >= _SIDE_BY_SIDE
+            and writes.counts[Urgency.ADMIT] <= writes.concurrency
         )
+        return _LONGEST_NAP if self._flooded and harmless else 0
+
+    def _nap_behind_writes(self) -> float:
+        """Half the time that the API server needs for the writes it has, so it stays busy."""
+        writes = self._writes
+        backlog = writes.answer_time * sum(writes.in_flight.values()) / writes.concurrency
+        nap = min(backlog / 2, _LONGEST_NAP)
+        return nap if nap >= _SHORTEST_NAP else 0
 
 
 async def _let_the_loop_turn() -> None:

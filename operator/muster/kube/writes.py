@@ -5,6 +5,7 @@ import heapq
 import itertools
 import logging
 import random
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -16,6 +17,9 @@ log = logging.getLogger(__name__)
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 10.0
+# The API server and etcd spend less on each write when they get many at once. By default, API
+# Priority and Fairness queues 300 requests of one ServiceAccount before it refuses any.
+_SENDERS = 128
 
 
 class Urgency(IntEnum):
@@ -40,7 +44,7 @@ class Write:
 
 
 class WriteQueue:
-    def __init__(self, may_write: Callable[[], bool], concurrency: int = 32) -> None:
+    def __init__(self, may_write: Callable[[], bool], concurrency: int = _SENDERS) -> None:
         self._may_write = may_write
         self.concurrency = concurrency
         self._pending: dict[str, deque[Write]] = {}
@@ -53,6 +57,7 @@ class WriteQueue:
         self.counts = dict.fromkeys(Urgency, 0)  # not yet done
         self.in_flight = dict.fromkeys(Urgency, 0)  # sent, and not yet answered
         self.admission_writes = 0  # ever submitted
+        self.answer_time = 0.0  # how long the latest write that succeeded took
 
     def submit(self, write: Write) -> None:
         self.counts[write.urgency] += 1
@@ -91,7 +96,9 @@ class WriteQueue:
             if not self._may_write():
                 self._free_later(write.key, _LONGEST_PAUSE)
                 return
+            sent_at = time.monotonic()
             await write.send()
+            self.answer_time = time.monotonic() - sent_at
         except ApiError as error:
             if write.should_retry(error):
                 pause = min(_FIRST_PAUSE * 2 ** min(write.failures, 10), _LONGEST_PAUSE)
