@@ -51,6 +51,8 @@ operator:
   replacementTimeout: 1m
   statusDelay: 1s
   statusWritesPerSecond: 20
+  # The leader keeps a connection to the API server open for each.
+  concurrentWrites: 128
   # How often the ledger is compared with the cluster, and repaired.
   recountInterval: 10m
   # No memory limit: the need grows with the number of pods in the cluster.

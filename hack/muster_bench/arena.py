@@ -36,16 +36,22 @@ class Arena:
         self._floor = floor
 
     async def compare(self, measure: Callable[[Side], Awaitable[T]]) -> tuple[list[T], list[T]]:
-        """The floor's results, and Muster's."""
-        floor, muster = [], []
-        for _ in range(self.runs):
+        """The floor's results, and Muster's, each of which lies between two of the floor's."""
+
+        async def floor_turn() -> T:
             # The operator watches every namespace, and would slow the floor down.
             await self.cluster.stop_operator()
             await _warm_up(self._floor.lane)
-            floor.append(await measure(self._floor))
+            result = await measure(self._floor)
             await self.cluster.start_operator()
             await _warm_up(self.lane)
+            await self.cluster.until_operator_rests()
+            return result
+
+        floor, muster = [await floor_turn()], []
+        for _ in range(self.runs):
             muster.append(await measure(Side(self.lane, await self.cluster.muster_pids(), True)))
+            floor.append(await floor_turn())
         return floor, muster
 
 

@@ -22,6 +22,7 @@ from muster_sandbox.names import SYSTEM_NAMESPACE, SYSTEM_NODE
 
 T = TypeVar("T")
 AT_REST_AFTER = 2.0
+_WRITES = "muster_api_writes"
 _SYSTEM_PODS = api_path("v1", "pods", SYSTEM_NAMESPACE)
 
 
@@ -93,22 +94,30 @@ class Cluster:
         await self._pid("operator")
 
     async def operator_writes(self) -> float:
-        pod = await until(lambda: self._pod("operator"), "the operator's pod")
-        url = f"http://{pod['status']['podIP']}:8080/metrics"
-        async with aiohttp.ClientSession(raise_for_status=True) as http, http.get(url) as answer:
-            families = text_string_to_metric_families(await answer.text())
-        return sum(s.value for f in families if f.name == "muster_api_writes" for s in f.samples)
+        return (await self._operator_metrics()).get(_WRITES, 0)
 
     async def until_operator_rests(self) -> None:
-        """Wait out the statuses that earlier work has left it to write."""
-        before, now = -1.0, await self.operator_writes()
+        """Wait out the statuses that it has left to write, and the connections that it opens."""
+
+        async def activity() -> tuple[float, float]:
+            totals = await self._operator_metrics()
+            return totals.get(_WRITES, 0), totals["process_open_fds"]
+
+        before, now = None, await activity()
         while now != before:
             await asyncio.sleep(AT_REST_AFTER)
-            before, now = now, await self.operator_writes()
+            before, now = now, await activity()
 
     async def collect_garbage(self) -> None:
         """With a large heap, one of the API server's collections costs as much as a whole list."""
         await self.client.request("GET", "/debug/pprof/heap", params={"gc": "1"}, accept="*/*")
+
+    async def _operator_metrics(self) -> dict[str, float]:
+        pod = await until(lambda: self._pod("operator"), "the operator's pod")
+        url = f"http://{pod['status']['podIP']}:8080/metrics"
+        async with aiohttp.ClientSession(raise_for_status=True) as http, http.get(url) as answer:
+            families = text_string_to_metric_families(await answer.text())
+        return {family.name: sum(s.value for s in family.samples) for family in families}
 
     async def _scale_operator(self, replicas: int) -> None:
         path = api_path("apps/v1", "deployments", SYSTEM_NAMESPACE, "muster-operator", "scale")

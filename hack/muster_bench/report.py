@@ -1,5 +1,6 @@
 """Figures, their targets, and the table that shows them."""
 
+import itertools
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -33,6 +34,11 @@ class Figure:
 def ratios(runs: Sequence[float], baselines: Sequence[float]) -> list[float]:
     """Each run against its own baseline, which met the same noise."""
     return [run / baseline for run, baseline in zip(runs, baselines, strict=True)]
+
+
+def ratios_between(runs: Sequence[float], baselines: Sequence[float]) -> list[float]:
+    """Each run against the baselines before and after it, so that a steady drift cancels out."""
+    return ratios(runs, [statistics.mean(pair) for pair in itertools.pairwise(baselines)])
 
 
 def render(title: str, figures: Sequence[Figure]) -> str:

@@ -1,4 +1,4 @@
-from muster_bench.report import Figure, ratios, render
+from muster_bench.report import Figure, ratios, ratios_between, render
 
 
 def test_the_median_is_held_to_the_target():
@@ -10,6 +10,10 @@ def test_the_median_is_held_to_the_target():
 
 def test_each_run_is_compared_with_its_own_baseline():
     assert ratios([90, 300], [100, 200]) == [0.9, 1.5]
+
+
+def test_a_steady_drift_leaves_a_ratio_between_two_baselines_alone():
+    assert ratios_between([300, 500], [100, 200, 300]) == [2, 2]
 
 
 def test_the_table_shows_every_run():

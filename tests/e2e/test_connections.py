@@ -7,6 +7,7 @@ import pytest
 
 from muster.api.objects import Object
 from muster.kube.client import Client
+from muster.kube.connections import keep_open
 from muster.kube.credentials import Credentials
 from muster.kube.watch import Watch
 from muster.kube.writes import Urgency, Write, WriteQueue
@@ -52,13 +53,16 @@ class Link:
         """Send (name, data) patches through one queue, and wait for every outcome."""
 
         async def send(client):
-            queue = WriteQueue(lambda: True)
+            queue = WriteQueue(lambda: True, concurrency=8)
             for name, data in patches:
                 patch = partial(client.patch, f"{self.path}/{name}", {"data": data})
                 queue.submit(Write(name, "", Urgency.ADMIT, patch, self.outcomes.append, **options))
             await queue.run()
 
         self._beside(send, lambda: eventually(lambda: len(self.outcomes) == len(patches)))
+
+    def keep_open(self, count, scenario):
+        self._beside(lambda client: keep_open(client, count), scenario)
 
     def wait_told(self, *changes):
         eventually(lambda: self.told == list(changes), explain=lambda: str(self.told))
@@ -176,3 +180,9 @@ def test_a_conflict_is_retried_only_if_the_writer_asks(link):
     link.write([("one", {"step": "2"})], should_retry=lambda error: error.status != 404)
     assert link.outcomes == [None]
     assert [call.status for call in link.proxy.calls] == [409, 409, 409, 503, 200]
+
+
+def test_connections_are_opened_ahead_and_reused_even_after_refusals(link):
+    link.proxy.rule = refusing(503, 429)
+    link.keep_open(40, lambda: eventually(lambda: len(link.proxy.calls) == 16 + 32 + 40))
+    assert len({call.port for call in link.proxy.calls}) == 40

@@ -172,7 +172,7 @@ def test_under_409_and_429_lifts_go_first_and_a_started_gang_is_finished(
 
     statuses = itertools.cycle([None, None, 409, None, None, None, 429])
     proxy.rule = lambda call: next(statuses) if call.is_lift or "/huge-" in call.path else None
-    with own_operator("--status-delay=0s"):
+    with own_operator("--status-delay=0s", f"--concurrent-writes={WRITERS}"):
         cluster.eventually(lambda: len(cluster.gated()) == 10, what="every lone pod's lift")
         cluster.wait_phase("train", "Running", gangs, kind="PodGroup")
         for index in range(10):

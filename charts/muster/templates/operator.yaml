@@ -52,6 +52,9 @@ spec:
         - --status-delay={{ .statusDelay }}
         - --recount-interval={{ .recountInterval }}
         - --status-writes-per-second={{ int .statusWritesPerSecond }}
+        {{- with .concurrentWrites }}
+        - --concurrent-writes={{ int . }}
+        {{- end }}
         {{- end }}
         {{- include "muster.dialectArgs" . | indent 8 }}
         {{- include "muster.commonArgs" . | nindent 8 }}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from muster_bench.arena import Arena, Side
 from muster_bench.lane import lone_pods
-from muster_bench.report import Figure, ratios
+from muster_bench.report import Figure, ratios_between
 from muster_bench.usage import CpuMeter, peak_mib
 
 CLIENTS = 8
@@ -39,7 +39,7 @@ async def run(arena: Arena, count: int) -> list[Figure]:
         return result
 
     floor, muster = await arena.compare(measure)
-    share = ratios([r.rate for r in muster], [r.rate for r in floor])
+    share = ratios_between([r.rate for r in muster], [r.rate for r in floor])
     figures = [
         Figure("rate against the floor", share, "x", at_least=0.85),
         Figure("writes per pod", [r.writes for r in muster], at_most=1.05),

@@ -9,7 +9,7 @@ from muster_bench import manifests
 from muster_bench.arena import Arena, Side
 from muster_bench.cluster import AT_REST_AFTER
 from muster_bench.lane import QUEUES, fresh_name
-from muster_bench.report import Figure, ratios
+from muster_bench.report import Figure, ratios_between
 from muster_bench.scenarios.burst import CLIENTS
 from muster_bench.usage import CpuMeter
 
@@ -47,7 +47,7 @@ async def run(arena: Arena, members: int) -> list[Figure]:
     for index, (name, limit) in enumerate((("one pod", 1.5), (f"a gang of {members}", 1.75))):
         ours, least = [run[index] for run in muster], [run[index] for run in floor]
         figures += [
-            Figure(f"{name} against the floor", ratios(ours, least), "x", at_most=limit),
+            Figure(f"{name} against the floor", ratios_between(ours, least), "x", at_most=limit),
             Figure("  Muster", ours, "ms"),
             Figure("  floor", least, "ms"),
         ]

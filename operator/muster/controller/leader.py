@@ -22,6 +22,7 @@ from muster.controller.resources import Resources
 from muster.engine.engine import Engine
 from muster.engine.recount import recount
 from muster.kube.client import Client, api_path
+from muster.kube.connections import keep_open
 from muster.kube.lease import Lease
 from muster.kube.watch import Watch
 from muster.kube.writes import WriteQueue
@@ -40,7 +41,7 @@ class Leader:
         engine = self.engine = Engine(options.engine)
         self._woken = asyncio.Event()
         self._news = True  # more has happened since the last step than echoes of our reports
-        self.writes = WriteQueue(lambda: lease.held)
+        self.writes = WriteQueue(lambda: lease.held, options.concurrent_writes)
         self.reports = Reports(
             engine, client, self.writes, options.status_delay, options.status_writes_per_second
         )
@@ -127,6 +128,7 @@ class Leader:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.reports.run(self._catch_up))
             group.create_task(self._recount())
+            group.create_task(keep_open(self._client, self.writes.concurrency))
             await self._step_when_woken()
 
     async def _step_when_woken(self) -> None:

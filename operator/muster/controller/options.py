@@ -11,6 +11,8 @@ from muster.api.flags import add_log_flags, duration
 from muster.engine.settings import QueuePolicy, Settings
 
 _DIALECTS = ("yunikorn", "volcano", "coscheduling", "koordinator", "kueue")
+# By default, API Priority and Fairness queues 300 requests of a ServiceAccount, and refuses more.
+_MOST_WRITES = 256
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Options:
     placeholder_image: str
     status_delay: float
     status_writes_per_second: int
+    concurrent_writes: int
     dialects: frozenset[str]
     recount_interval: float
     log_level: str
@@ -52,6 +55,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
     add("--replacement-timeout", type=duration, default="1m", help="to keep a member's place")
     add("--status-delay", type=duration, default="1s", help="before a wait is reported")
     add("--status-writes-per-second", type=int, default=20, help="budget for status and Events")
+    add("--concurrent-writes", type=int, default=128, help="each keeps a connection open")
     add(
         "--dialect",
         action="append",
@@ -65,6 +69,8 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
     flags = parser.parse_args(argv)
     if flags.status_writes_per_second < 1:
         parser.error("--status-writes-per-second must be at least 1")
+    if not 1 <= flags.concurrent_writes <= _MOST_WRITES:
+        parser.error(f"--concurrent-writes must be from 1 to {_MOST_WRITES}")
     return Options(
         engine=Settings(
             queue_defaults=flags.queue_defaults,
@@ -84,6 +90,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         placeholder_image=flags.placeholder_image,
         status_delay=flags.status_delay,
         status_writes_per_second=flags.status_writes_per_second,
+        concurrent_writes=flags.concurrent_writes,
         dialects=frozenset(flags.dialect),
         recount_interval=max(flags.recount_interval, 1.0),
         log_level=flags.log_level,

@@ -24,6 +24,7 @@ METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 
 Body = dict[str, Any]
 Params = Mapping[str, str]
+KEEP_ALIVE = 55  # the API server closes an idle connection after 90 s, and load balancers after 60
 _TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 
 
@@ -61,7 +62,9 @@ class Client:
         self._rejected = False
         self.writes: Counter[tuple[str, int]] = Counter()  # by method and status
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=credentials.ssl_context(), limit=0),
+            connector=aiohttp.TCPConnector(
+                ssl=credentials.ssl_context(), limit=0, keepalive_timeout=KEEP_ALIVE
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compression costs the API server more than it saves inside a cluster.
             headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},

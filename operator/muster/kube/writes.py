@@ -17,9 +17,6 @@ log = logging.getLogger(__name__)
 
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 10.0
-# The API server and etcd spend less on each write when they get many at once. By default, API
-# Priority and Fairness queues 300 requests of one ServiceAccount before it refuses any.
-_SENDERS = 128
 
 
 class Urgency(IntEnum):
@@ -44,7 +41,7 @@ class Write:
 
 
 class WriteQueue:
-    def __init__(self, may_write: Callable[[], bool], concurrency: int = _SENDERS) -> None:
+    def __init__(self, may_write: Callable[[], bool], concurrency: int) -> None:
         self._may_write = may_write
         self.concurrency = concurrency
         self._pending: dict[str, deque[Write]] = {}
