@@ -40,10 +40,10 @@ class Arena:
 
         async def floor_turn() -> T:
             # The operator watches every namespace, and would slow the floor down.
-            await self.cluster.stop_operator()
+            await self.cluster.stop("operator")
             await _warm_up(self._floor.lane)
             result = await measure(self._floor)
-            await self.cluster.start_operator()
+            await self.cluster.start("operator")
             await _warm_up(self.lane)
             await self.cluster.until_operator_rests()
             return result
@@ -72,16 +72,18 @@ async def arena(cluster: Cluster, runs: int) -> AsyncIterator[Arena]:
         _floor_configuration(port, Keyring((authority,)).bundle),
     )
 
-    async def floor_gates() -> bool:
-        with contextlib.suppress(ApiError):  # its webhook is still starting
-            return await floor_lane.gates()
+    await cluster.bypass_service_proxy()
+
+    async def both_gate() -> bool:
+        with contextlib.suppress(ApiError):  # a webhook is still starting
+            return await floor_lane.gates() and await lane.gates()
         return False
 
     with (
         _floor_process("webhook", str(port), str(pem)) as webhook,
         _floor_process("watcher", str(cluster.directory.kubeconfig), "floor") as watcher,
     ):
-        await until(floor_gates, "the floor's webhook")
+        await until(both_gate, "the webhooks")
         floor = Side(floor_lane, {"operator": watcher, "webhook": webhook}, False)
         async with lane.watching(), floor_lane.watching():
             yield Arena(cluster, floor, lane, runs)

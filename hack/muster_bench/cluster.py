@@ -77,21 +77,34 @@ class Cluster:
     async def muster_pids(self) -> dict[str, int]:
         return {name: await self._pid(name) for name in ("operator", "webhook")}
 
-    async def stop_operator(self) -> None:
-        await self._scale_operator(0)
+    async def stop(self, component: str) -> None:
+        await self._scale(component, 0)
 
         async def gone() -> bool:
-            return await self._pod("operator") is None
+            return await self._pod(component) is None
 
-        await until(gone, "the operator to stop")
+        await until(gone, f"the {component} to stop")
 
-    async def start_operator(self) -> None:
+    async def start(self, component: str) -> None:
         """Return as its process starts. The pod is bound here, since no scheduler runs."""
-        await self._scale_operator(1)
-        name = (await until(lambda: self._pod("operator"), "its pod"))["metadata"]["name"]
+        await self._scale(component, 1)
+        name = (await until(lambda: self._pod(component), "its pod"))["metadata"]["name"]
         binding = {"metadata": {"name": name}, "target": {"name": SYSTEM_NODE}}
         await self.client.create(f"{_SYSTEM_PODS}/{name}/binding", binding)
-        await self._pid("operator")
+        await self._pid(component)
+
+    async def bypass_service_proxy(self) -> None:
+        """A real cluster routes a Service in the kernel, and the floor has no Service at all."""
+        await self.stop("webhook")  # which ends the connections that already go through the proxy
+        await self.start("webhook")
+
+        async def address() -> str | None:
+            pod = await self._pod("webhook")
+            return pod["status"].get("podIP") if pod else None
+
+        alias = {"type": "ExternalName", "externalName": await until(address, "its address")}
+        path = api_path("v1", "services", SYSTEM_NAMESPACE, "muster-webhook")
+        await self.client.patch(path, {"spec": alias | {"selector": None}})
 
     async def operator_writes(self) -> float:
         return (await self._operator_metrics()).get(_WRITES, 0)
@@ -119,8 +132,8 @@ class Cluster:
             families = text_string_to_metric_families(await answer.text())
         return {family.name: sum(s.value for s in family.samples) for family in families}
 
-    async def _scale_operator(self, replicas: int) -> None:
-        path = api_path("apps/v1", "deployments", SYSTEM_NAMESPACE, "muster-operator", "scale")
+    async def _scale(self, component: str, replicas: int) -> None:
+        path = api_path("apps/v1", "deployments", SYSTEM_NAMESPACE, f"muster-{component}", "scale")
         await self.client.patch(path, {"spec": {"replicas": replicas}})
 
     async def _pod(self, component: str) -> Body | None:

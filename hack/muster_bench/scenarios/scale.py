@@ -43,7 +43,7 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
     empty = [await lane.one_pod_ms() for _ in runs]
     peaks, lists, restarts = [], [], []
     for index in runs:
-        await cluster.stop_operator()
+        await cluster.stop("operator")
         if index == 0:
             await _fill(cluster, nodes, pods)
         async with _a_pod_changing(cluster.client):
@@ -51,7 +51,7 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
             lists.append(await _bare_list(cluster.client))
             await lane.create(lone_pods(1)[0])
             await cluster.collect_garbage()
-            await cluster.start_operator()
+            await cluster.start("operator")
             began = time.perf_counter()
             restarts.append(await lane.wait_lifted() - began)
         operator = (await cluster.muster_pids())["operator"]
