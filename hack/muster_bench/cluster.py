@@ -97,12 +97,7 @@ class Cluster:
         """A real cluster routes a Service in the kernel, and the floor has no Service at all."""
         await self.stop("webhook")  # which ends the connections that already go through the proxy
         await self.start("webhook")
-
-        async def address() -> str | None:
-            pod = await self._pod("webhook")
-            return pod["status"].get("podIP") if pod else None
-
-        alias = {"type": "ExternalName", "externalName": await until(address, "its address")}
+        alias = {"type": "ExternalName", "externalName": await self._address("webhook")}
         path = api_path("v1", "services", SYSTEM_NAMESPACE, "muster-webhook")
         await self.client.patch(path, {"spec": alias | {"selector": None}})
 
@@ -126,8 +121,7 @@ class Cluster:
         await self.client.request("GET", "/debug/pprof/heap", params={"gc": "1"}, accept="*/*")
 
     async def _operator_metrics(self) -> dict[str, float]:
-        pod = await until(lambda: self._pod("operator"), "the operator's pod")
-        url = f"http://{pod['status']['podIP']}:8080/metrics"
+        url = f"http://{await self._address('operator')}:8080/metrics"
         async with aiohttp.ClientSession(raise_for_status=True) as http, http.get(url) as answer:
             families = text_string_to_metric_families(await answer.text())
         return {family.name: sum(s.value for s in family.samples) for family in families}
@@ -140,6 +134,13 @@ class Cluster:
         pods: list[Body] = (await self.client.get(_SYSTEM_PODS))["items"]
         prefix = f"muster-{component}-"
         return next((pod for pod in pods if pod["metadata"]["name"].startswith(prefix)), None)
+
+    async def _address(self, component: str) -> str:
+        async def read() -> str | None:
+            pod = await self._pod(component)
+            return pod["status"].get("podIP") if pod else None
+
+        return await until(read, f"the {component}'s address")
 
     async def _pid(self, component: str) -> int:
         pod = await until(lambda: self._pod(component), f"the {component}'s pod")
