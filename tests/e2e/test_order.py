@@ -158,8 +158,9 @@ def test_small_pods_stay_off_the_node_that_is_being_drained_across_a_restart_too
     cluster.create(queue("vision", overtakeFor="1s"))
     cluster.start("tenant", cpu=1, gpu=1)
     cluster.start("filler", cpu=1, nodeSelector={HOST: small})
-    assert cluster.start("control", cpu=1) == large, "the scheduler should prefer the emptier node"
-    cluster.finish("control")
+    outside = cluster.new_namespace(managed=False)
+    assert cluster.start("control", outside, cpu=1) == large, "left alone, the emptier node wins"
+    cluster.finish("control", outside)
 
     cluster.create(pod("whole-node", cpu=16, gpu=2, queue="vision"))
     assert wait_nominated(cluster, "whole-node") == large

@@ -374,3 +374,20 @@ def test_room_is_not_held_for_ever_for_a_member_that_cannot_use_it(model):
     model.restart()
     model.wait(61)
     assert (model.placeholders(), model.used()) == ([], 0)
+
+
+def test_a_place_released_before_it_is_created_does_not_get_lone_pods_nominated(model):
+    model.nodes(2)
+    members = model.gang("g", 2, cpu=1, owned=True)
+    model.eager = False
+    model.delete("Pod", members[0])
+    model.deliver()
+    assert any(isinstance(decision, Hold) for decision in model.writes)
+    model.delete("PodGroup", "g")
+    model.deliver()
+    model.settle()
+
+    model.log.clear()
+    model.pod("lone", cpu=1)
+    model.settle()
+    assert [type(d) for d in model.log if isinstance(d, Nominate | Lift)] == [Lift]

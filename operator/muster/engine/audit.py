@@ -30,6 +30,7 @@ def audit(engine: Engine, before: Snapshot | None = None) -> Snapshot:
         *recount(world),
         *_admitted_past_max(engine, before),
         *_wrongly_charged(engine),
+        *_pressing_without_room(engine),
         *_held_in_part(engine),
         *_waiting_in_vain(engine),
         *_not_backfilled(engine),
@@ -66,6 +67,13 @@ def _wrongly_charged(engine: Engine) -> Iterator[str]:
             yield f"{pod!r} is charged to {queue}"
         if pod.stage is Stage.WAITING and pod.gated and engine.explain(pod) is None:
             yield f"{pod.key} waits without a reason"
+
+
+def _pressing_without_room(engine: Engine) -> Iterator[str]:
+    """While any pod is pressing, every lone pod costs a nomination."""
+    for pod in engine.launcher.pressing:
+        if pod.charge is None and not (isinstance(pod, Placeholder) and pod.uid):
+            yield f"other pods are steered around {pod.key}, which holds no room"
 
 
 def _held_in_part(engine: Engine) -> Iterator[str]:

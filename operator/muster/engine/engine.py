@@ -178,6 +178,7 @@ class Engine:
             case Release(place) if not place.uid:
                 place.spent = place.deleted = True
                 self.world.ledger.release(place)
+                self.launcher.settled(place)
                 due = self.world.clock.now + _WATCH_LAG
                 self.world.clock.alarm(place, due, partial(self._forget, place))
 
