@@ -67,6 +67,8 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
     add("--recount-interval", type=duration, default="10m", help="to check the ledger")
     add_log_flags(parser)
     flags = parser.parse_args(argv)
+    if not 0 <= flags.port <= 65535:
+        parser.error("--port must be from 1 to 65535, or 0 for any free one")
     if flags.status_writes_per_second < 1:
         parser.error("--status-writes-per-second must be at least 1")
     if not 1 <= flags.concurrent_writes <= _MOST_WRITES:
