@@ -14,6 +14,10 @@ def lasting(seconds, **more):
     return {"annotations": {"muster.dev/duration": f"{seconds}s", **more}}
 
 
+def estimate(model, name):
+    return model.engine.estimate(model.engine.world.pods[f"team/{name}"].ask)
+
+
 @pytest.fixture(params=["nodes", "quota"])
 def gathering(request, model):
     """Of 4 CPUs, 2 are taken for 100 s, and a gang that needs 3 may no longer be overtaken."""
@@ -73,6 +77,31 @@ def test_only_the_first_lone_pods_get_an_estimate(model):
         in described[0].message
     )
     assert "number" not in described[1].message
+
+
+def test_a_pod_that_turns_overdue_moves_to_the_front_of_a_shortest_first_queue(model):
+    model.nodes(cpu=1)
+    model.queue("team", ordering="ShortestFirst", overtakeFor="60s")
+    model.pod("running", cpu=1, **lasting(1000))
+    model.pod("long", cpu=1, **lasting(500))
+    model.wait(30)
+    model.pod("short", cpu=1, **lasting(10))
+    assert [estimate(model, name).position for name in ("long", "short")] == [2, 1]
+    model.wait(31)
+    assert [estimate(model, name).position for name in ("long", "short")] == [1, 2]
+
+
+def test_estimates_are_not_worked_out_again_when_turning_overdue_moves_nothing(model):
+    model.nodes(cpu=1)
+    model.queue("team", overtakeFor="60s")
+    model.pods("p", 2, cpu=1, **lasting(1000))
+    model.wait(30)
+    model.pod("last", cpu=1, **lasting(1000))
+    model.wait(31)
+    before = estimate(model, "last")
+    model.wait(30)
+    assert model.engine.world.pods["team/last"].ask.overdue
+    assert estimate(model, "last") is before
 
 
 def test_shortest_first_is_bounded_by_overtake_for(model):

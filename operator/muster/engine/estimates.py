@@ -38,8 +38,9 @@ class Estimates:
         self._known: dict[Queue, tuple[object, float, dict[Ask, Estimate]]] = {}
 
     def of(self, ask: Ask) -> Estimate | None:
-        world, queue = self._world, ask.queue
-        facts = (world.ledger.changes, world.nodes.version, self._waitlist.changes)
+        world, waitlist, queue = self._world, self._waitlist, ask.queue
+        order = (waitlist.moves, waitlist.gatherings.changes)
+        facts = (world.ledger.changes, world.nodes.version, order)
         known = self._known.get(queue)
         # A long queue is not worked out again for every event.
         costly = known and len(queue.dependents) > _PROJECTED

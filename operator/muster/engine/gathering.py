@@ -63,16 +63,18 @@ class Gatherings:
         self.on_nodes: dict[Gathering, None] = {}
         self.preemptors: dict[Gathering, None] = {}
         self.scale_ups: dict[Owner, ScaleUp] = {}
-        self.changes = 0  # to the times at which kept room is needed
+        self.changes = 0  # to who gathers, and to the times at which kept room is needed
         self.vacated = False  # nodes are no longer contested by one that did so
         self._overlaps: dict[tuple[Demand, Demand], bool] = {}
         self._overlaps_version = -1
 
     def begin(self, ask: Ask, rank: Rank) -> Gathering:
+        self.changes += 1
         gathering = self.by_ask[ask] = Gathering(ask, rank)
         return gathering
 
     def end(self, gathering: Gathering) -> None:
+        self.changes += 1
         del self.by_ask[gathering.ask]
         self.hold_quota(gathering, {})
         self.hold_nodes(gathering, frozenset(), [])

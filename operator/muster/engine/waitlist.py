@@ -24,6 +24,7 @@ class Waitlist:
         self.gatherings = Gatherings(world)
         self.untried: dict[Gathering, None] = {}
         self.changes = 0
+        self.moves = 0  # those changes that can alter the order of a queue
         self.saw_social = False  # until then, pods that only move cannot help any ask
         self._by_application: dict[str, dict[Ask, None]] = {}
 
@@ -43,6 +44,7 @@ class Waitlist:
 
     def submit(self, ask: Ask) -> None:
         self.changes += 1
+        self.moves += 1
         self.saw_social |= ask.demand.social
         clock, pods = self._world.clock, ask.pods
         due = ask.since + ask.queue.policy.overtake_for
@@ -60,6 +62,7 @@ class Waitlist:
 
     def withdraw(self, ask: Ask) -> None:
         self.changes += 1
+        self.moves += 1
         self._world.clock.cancel(ask)
         self.backlog.remove(ask)
         self._stop_gathering(ask)
@@ -131,6 +134,7 @@ class Waitlist:
 
     def _make_overdue(self, ask: Ask) -> None:
         self.changes += 1
+        self.moves += ask.line is None or ask.queue.policy.ordering == "ShortestFirst"
         ask.overdue = True
         self.refile_if_changed(ask)
 
