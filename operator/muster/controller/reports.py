@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 _TICK = 0.1
 _BURST_SECONDS = 3
+# Once the budget is spent, reports wait until this much is back: in a batch, each costs less CPU.
+_BATCH_SECONDS = 0.5
 _MOST_EVENTS = 1000
 # A survey of all statuses takes at most this share of a core, whatever the backlog.
 _SURVEY_SHARE = 0.02
@@ -44,6 +46,8 @@ class Reports:
         self._writes = writes
         self._per_second = per_second
         self._budget = float(per_second * _BURST_SECONDS)
+        self._exhausted = False
+        self._turns = itertools.count()
         self.statuses = Statuses(client)
         self.conditions = PodConditions(engine, client, delay)
         self.events: deque[Notice] = deque(maxlen=_MOST_EVENTS)
@@ -60,27 +64,31 @@ class Reports:
 
     async def run(self, catch_up: Callable[[], None]) -> None:
         """`catch_up` steps the engine if it has facts that it has not yet acted on."""
-        for tick in itertools.count():
+        while True:
             await asyncio.sleep(_TICK)
             catch_up()
             try:
-                self._spend(tick)
+                self.tick()
             except Exception:  # a report must never stop admission
                 log.exception("cannot prepare reports")
 
-    def _spend(self, tick: int) -> None:
+    def tick(self) -> None:
+        """Add one tick's worth to the budget, and spend what is due."""
         burst = self._per_second * _BURST_SECONDS
         self._budget = min(self._budget + self._per_second * _TICK, burst)
         if self._changed and time.monotonic() >= self._survey_after:
             self._survey()
+        if self._exhausted and self._budget < self._per_second * _BATCH_SECONDS:
+            return
         room = max(int(min(self._budget, burst - self._writes.counts[Urgency.REPORT])), 0)
         sources = deque((self._status_reports(), self.conditions.reports(), self._event_reports()))
-        sources.rotate(tick)  # with a budget of one, each still gets its turn
+        sources.rotate(next(self._turns))  # with a budget of one, each still gets its turn
         for key, tenant, send in itertools.islice(_in_turn(sources), room):
             self._budget -= 1
             self._writes.submit(
                 Write(key, tenant, Urgency.REPORT, send, partial(_log_refusal, key))
             )
+        self._exhausted = self._budget < 1
 
     def _survey(self) -> None:
         started = time.monotonic()
