@@ -99,7 +99,7 @@ class Lane:
     def median_ms(self) -> float:
         return 1000 * statistics.median(self.lifted[name] - at for name, at in self.sent.items())
 
-    async def one_pod_ms(self, samples: int = 30) -> float:
+    async def one_pod_ms(self, samples: int = 200) -> float:
         for pod in lone_pods(samples):
             await self.run([pod], 1)
             await asyncio.sleep(0.03)  # so that each finds the cluster quiet

@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--clients", type=_positive, default=64, help="clients: how many at once")
     add("--nodes", type=_positive, default=5000, help="scale: nodes, 100 at the least")
     add("--backlog", type=_positive, default=50_000, help="scale: gated pods")
-    add("--idle", type=_positive, default=20, help="scale: seconds to watch the idle operator")
+    add("--idle", type=_positive, default=45, help="scale: seconds to watch the idle operator")
     add("--node-csv", type=Path, help="trace: its nodes; without the files, one is generated")
     add("--pod-csv", type=Path, help="trace: its pods")
     return parser

@@ -10,6 +10,7 @@ import msgspec
 
 from muster.api import names
 from muster.api.objects import View
+from muster.engine.settings import QueuePolicy
 from muster.kube.client import METADATA_ONLY, Body, Client, api_path
 from muster.kube.watch import PAGE
 from muster_bench import manifests
@@ -25,7 +26,8 @@ _UNMANAGED = api_path("v1", "pods", "floor")
 _CHANGE_EVERY = 0.2
 _QUEUES = 10
 _SHAPES = 200
-_SETTLE = 5.0
+_SETTLE = 10.0  # a new leader opens its connections
+_OVERTAKE_FOR = QueuePolicy().overtake_for
 _STATUS_BUDGET = 20  # the chart's operator.statusWritesPerSecond
 _STATUS_BURST = 3 * _STATUS_BUDGET
 
@@ -41,11 +43,11 @@ class _Page(View, frozen=True):
 async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figure]:
     cluster, lane, runs = arena.cluster, arena.lane, range(arena.runs)
     empty = [await lane.one_pod_ms() for _ in runs]
-    peaks, lists, restarts = [], [], []
-    for index in runs:
+    peaks, lists, restarts, restart_cpu = [], [], [], []
+    await cluster.stop("operator")
+    oldest, newest = await _fill(cluster, nodes, pods)
+    for _ in runs:
         await cluster.stop("operator")
-        if index == 0:
-            await _fill(cluster, nodes, pods)
         async with _a_pod_changing(cluster.client):
             await cluster.collect_garbage()
             lists.append(await _bare_list(cluster.client))
@@ -55,14 +57,14 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
             began = time.perf_counter()
             restarts.append(await lane.wait_lifted() - began)
         operator = (await cluster.muster_pids())["operator"]
+        restart_cpu.append(cpu_seconds(operator))
         peaks.append(peak_mib(operator))
         await lane.clear()
 
-    await asyncio.sleep(_SETTLE)
+    await asyncio.sleep(max(_SETTLE, oldest + _OVERTAKE_FOR - time.perf_counter()))
+    ageing = await _cpu_percent(operator, max(newest + _OVERTAKE_FOR - time.perf_counter(), 1))
     began, writes = time.perf_counter(), await cluster.operator_writes()
-    cpu = cpu_seconds(operator)
-    await asyncio.sleep(idle_for)
-    idle = 100 * (cpu_seconds(operator) - cpu) / idle_for
+    idle = await _cpu_percent(operator, idle_for)
     writes = await cluster.operator_writes() - writes
     window = time.perf_counter() - began
     loaded = [await lane.one_pod_ms() for _ in runs]
@@ -74,15 +76,26 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
         Figure("  empty", empty, "ms"),
         Figure("operator's peak memory", [max(peaks)], "MiB", at_most=500),
         Figure("operator's idle CPU", [idle], "% of a core", at_most=5),
+        Figure("  while the backlog turns overdue", [ageing], "% of a core"),
         Figure("status writes", [writes / window], "/s", at_most=budget),
         Figure("restart against a bare list", ratios(restarts, lists), "x", at_most=2),
         Figure("  process start to first lift", restarts, "s"),
+        Figure("  the operator's CPU until then", restart_cpu, "s"),
         Figure("  bare list", lists, "s"),
     ]
 
 
-async def _fill(cluster: Cluster, nodes: int, pods: int) -> None:
-    """The pods bring what the webhook would add, which spares the API server a call for each."""
+async def _cpu_percent(pid: int, seconds: float) -> float:
+    before = cpu_seconds(pid)
+    await asyncio.sleep(seconds)
+    return 100 * (cpu_seconds(pid) - before) / seconds
+
+
+async def _fill(cluster: Cluster, nodes: int, pods: int) -> tuple[float, float]:
+    """Return when the first pod was created, and the last.
+
+    The pods bring what the webhook would add, which spares the API server a call for each.
+    """
     await cluster.add_nodes(manifests.node(f"node-{index}") for index in range(NODES, nodes))
     await cluster.add_namespace("backlog", managed=False)
     for index in range(_QUEUES):
@@ -100,10 +113,12 @@ async def _fill(cluster: Cluster, nodes: int, pods: int) -> None:
     async def create(index: int) -> None:
         await cluster.client.request("POST", _BACKLOG, pod(index), accept=METADATA_ONLY)
 
+    began = time.perf_counter()
     # The first pod of each queue takes all of its quota.
     await in_parallel(16, create, range(pods + _QUEUES))
     managed = {"metadata": {"labels": {names.MANAGED_LABEL: "true"}}}
     await cluster.client.patch("/api/v1/namespaces/backlog", managed)
+    return began, time.perf_counter()
 
 
 @contextlib.asynccontextmanager
