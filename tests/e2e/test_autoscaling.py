@@ -67,7 +67,7 @@ def test_of_two_gangs_that_want_the_same_nodes_only_the_earlier_holds_a_part(clu
 
 def test_a_partial_set_is_released_at_the_scale_up_timeout(cluster):
     cluster.add_nodes(1, gpu=1)
-    cluster.create(queue("elastic", whenFull="ScaleUp", scaleUpTimeout="2s"))
+    cluster.create(queue("elastic", whenFull="ScaleUp", scaleUpTimeout="3s"))
     members = submit_gang(cluster, "train", 2)
     wait_demand(cluster, 1)
     status = cluster.wait_status("PodGroup", "train", attempts=1)

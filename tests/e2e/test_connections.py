@@ -1,13 +1,14 @@
 """The watch and the write queue, on the real API server behind a proxy that misbehaves."""
 
 import asyncio
+from collections import Counter
 from functools import partial
 
 import pytest
 
 from muster.api.objects import Object
+from muster.kube import connections
 from muster.kube.client import Client
-from muster.kube.connections import keep_open
 from muster.kube.credentials import Credentials
 from muster.kube.watch import Watch
 from muster.kube.writes import Urgency, Write, WriteQueue
@@ -62,7 +63,7 @@ class Link:
         self._beside(send, lambda: eventually(lambda: len(self.outcomes) == len(patches)))
 
     def keep_open(self, count, scenario):
-        self._beside(lambda client: keep_open(client, count), scenario)
+        self._beside(lambda client: connections.keep_open(client, count), scenario)
 
     def wait_told(self, *changes):
         eventually(lambda: self.told == list(changes), explain=lambda: str(self.told))
@@ -186,3 +187,11 @@ def test_connections_are_opened_ahead_and_reused_even_after_refusals(link):
     link.proxy.rule = refusing(503, 429)
     link.keep_open(40, lambda: eventually(lambda: len(link.proxy.calls) == 16 + 32 + 40))
     assert len({call.port for call in link.proxy.calls}) == 40
+
+
+def test_open_connections_are_used_again_before_they_lapse(link, monkeypatch):
+    monkeypatch.setattr(connections, "_RENEW_EVERY", 0.1)
+    link.keep_open(4, lambda: eventually(lambda: len(link.proxy.calls) >= 3 * 4))
+    uses = Counter(call.port for call in link.proxy.calls)
+    assert len(uses) == 4
+    assert min(uses.values()) >= 2

@@ -142,6 +142,7 @@ def test_with_the_webhook_down_only_new_managed_pods_are_affected(cluster):
     cluster.add_nodes(1)
     unmanaged = cluster.new_namespace(managed=False)
     cluster.create(queue(cluster.namespace, max={"cpu": "1"}))
+    cluster.wait_observed(cluster.namespace)
     cluster.create(job("work", 2, cpu=1))
     names = cluster.wait_pods("work", 2)
     cluster.eventually(lambda: len(cluster.gated()) == 1)

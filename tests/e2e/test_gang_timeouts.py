@@ -13,7 +13,7 @@ def stall_three_gangs(cluster, action):
     """They time out side by side. Returns the half-bound gang's one member that a Job owns."""
     cluster.add_nodes(1)
     cluster.create(queue("small", max={"cpu": "1"}))
-    timing = {"timeout": "2s", "onTimeout": action}
+    timing = {"timeout": "3s", "onTimeout": action}
     cluster.create(pod_group("half-bound", 3, **timing))
     owned = job("owned", cpu=1, group="half-bound")
     cluster.create(owned)

@@ -7,7 +7,6 @@ from support.manifests import (
     daemon_set,
     node_affinity,
     pod,
-    priority_class,
     queue,
     requirement,
 )
@@ -20,6 +19,7 @@ CLAIM = "PersistentVolumeClaim"
 def own_queue(cluster):
     """The namespace's queue has quota for one pod of 2 CPUs."""
     cluster.create(queue(cluster.namespace, max={"cpu": "2"}))
+    cluster.wait_observed(cluster.namespace)
 
 
 def quota_is_free(cluster, **template):
@@ -148,8 +148,8 @@ def test_a_pod_waits_for_a_node_that_reaches_its_volume(cluster):
 
 def test_an_unmanaged_pod_is_room_only_for_a_pod_that_would_preempt_it(cluster):
     cluster.add_nodes(1, cpu=2)
-    cluster.create(priority_class("filler", -5))
-    cluster.create(priority_class("polite", 100, preemptionPolicy="Never"))
+    cluster.add_priority_class("filler", -5)
+    cluster.add_priority_class("polite", 100, preemptionPolicy="Never")
     outside = cluster.new_namespace(managed=False)
     cluster.start("filler", outside, cpu=2, priorityClassName="filler")
     cluster.create(pod("equal", cpu=2, priorityClassName="filler"))
@@ -164,7 +164,7 @@ def test_an_unmanaged_pod_is_room_only_for_a_pod_that_would_preempt_it(cluster):
 
 def test_a_managed_pod_of_lower_priority_is_not_room(cluster):
     cluster.add_nodes(1, memory="4Gi")
-    cluster.create(priority_class("urgent", 100))
+    cluster.add_priority_class("urgent", 100)
     cluster.start("low", memory="4Gi")
     cluster.create(pod("high", memory="4Gi", priorityClassName="urgent"))
     cluster.wait_reason("high", "WaitingForNodes")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from support.manifests import GPU, job, pod, pod_group, priority_class, queue
+from support.manifests import GPU, job, pod, pod_group, queue
 from support.placement import HOST
 
 STATE = "muster.dev/application-state"
@@ -106,7 +106,7 @@ def test_one_application_at_a_time_is_starting_and_a_restart_keeps_the_states(cl
 
 def test_a_driver_without_executors_is_starting_only_until_the_timeout(cluster):
     cluster.add_nodes(1)
-    cluster.create(queue("spark", ordering="StateAware", startingTimeout="3s"))
+    cluster.create(queue("spark", ordering="StateAware", startingTimeout="4s"))
     cluster.create(application("a-driver", queue="spark"))
     cluster.create(application("b-driver", queue="spark"))
     cluster.wait_reason("b-driver", "WaitingForTurn", saying="startingTimeout")
@@ -165,7 +165,7 @@ def test_small_pods_stay_off_the_node_that_is_being_drained_across_a_restart_too
     cluster.create(pod("whole-node", cpu=16, gpu=2, queue="vision"))
     assert wait_nominated(cluster, "whole-node") == large
     # A nomination does not keep a pod of higher priority away, so this one has to be steered.
-    cluster.create(priority_class("urgent", 100))
+    cluster.add_priority_class("urgent", 100)
     assert cluster.start("first", cpu=1, priorityClassName="urgent") == small
     assert cluster.start("second", cpu=1) == small
 

@@ -3,7 +3,7 @@
 import pytest
 
 from support.cluster import condition
-from support.manifests import GPU, job, pod, pod_group, pod_template, priority_class, queue
+from support.manifests import GPU, job, pod, pod_group, pod_template, queue
 from support.placement import HOST
 from support.rest import ApiError
 
@@ -59,7 +59,8 @@ def wait_message(cluster, name, words):
 
 def test_the_room_goes_to_the_asker_and_not_to_the_victims_replacement(cluster):
     cluster.add_nodes(1, cpu=2)
-    cluster.patch("Queue", "owner", {"spec": {"preemption": {"delay": "3s"}}})
+    cluster.patch("Queue", "owner", {"spec": {"preemption": {"delay": "5s"}}})
+    cluster.wait_observed("owner")
     replicas = deploy_web(cluster, 2)
     cluster.create(pod("asker", cpu=1, queue="owner"))
     cluster.wait_reason("asker", "WaitingForNodes")
@@ -123,7 +124,7 @@ def test_a_spare_executor_goes_first_and_then_the_gangs_minimum_goes_whole(clust
 
 def test_a_gang_evicts_only_once_all_of_it_would_start(cluster):
     cluster.add_nodes(3, cpu=1)
-    cluster.create(priority_class("high", 100))
+    cluster.add_priority_class("high", 100)
     borrow(cluster, "senior", priorityClassName="high")
     borrow(cluster, "one")
     borrow(cluster, "two")
@@ -220,8 +221,8 @@ def test_priority_takes_from_its_own_queue_unless_its_class_never_preempts(clust
     cluster.add_nodes(1)
     own = {"policy": "ReclaimAndPriority", "delay": "0s"}
     cluster.create(queue("team", max={"cpu": "1"}, preemption=own))
-    cluster.create(priority_class("polite", 100, preemptionPolicy="Never"))
-    cluster.create(priority_class("urgent", 100))
+    cluster.add_priority_class("polite", 100, preemptionPolicy="Never")
+    cluster.add_priority_class("urgent", 100)
     cluster.start("low", cpu=1, queue="team")
     cluster.create(pod("polite", cpu=1, queue="team", priorityClassName="polite"))
     cluster.wait_reason("polite", "WaitingForQuota")

@@ -6,7 +6,7 @@ import pytest
 
 from support.cluster import GATE, condition
 from support.injector import injecting
-from support.manifests import GPU, container, pod, priority_class, queue, runtime_class
+from support.manifests import GPU, container, pod, queue, runtime_class
 from support.rest import ApiError
 
 QUEUE = "muster.dev/queue"
@@ -110,7 +110,7 @@ def test_pausing_a_parent_stops_new_pods_and_leaves_running_ones(cluster):
     cluster.create(queue("vision", parent="research"))
     cluster.start("old", queue="vision")
     cluster.patch("Queue", "research", {"spec": {"paused": True}})
-    cluster.settle()
+    cluster.wait_observed("research")
     cluster.create(pod("new", queue="vision"))
     cluster.wait_reason("new", "QueuePaused", saying="research")
     assert cluster.phase("old") == "Running"
@@ -120,7 +120,7 @@ def test_pausing_a_parent_stops_new_pods_and_leaves_running_ones(cluster):
 
 
 def test_pods_start_by_priority_and_then_in_order_of_arrival(cluster):
-    cluster.create(priority_class("urgent", 100))
+    cluster.add_priority_class("urgent", 100)
     cluster.create(queue("vision", max={"cpu": "1"}))
     running = "first"
     cluster.start(running, cpu=1, queue="vision")

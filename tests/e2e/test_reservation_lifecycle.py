@@ -7,7 +7,6 @@ from support.manifests import (
     pod,
     pod_group,
     pod_template,
-    priority_class,
     queue,
     reservation,
 )
@@ -150,7 +149,7 @@ def test_a_deleted_placeholder_and_a_lost_node_are_replaced(cluster):
 
 def test_a_placeholder_that_the_scheduler_preempts_is_replaced(cluster):
     cluster.add_nodes(1, cpu=2)
-    cluster.create(priority_class("urgent", 100))
+    cluster.add_priority_class("urgent", 100)
     reserve(cluster, 1, cpu=2)
     outside = cluster.new_namespace(managed=False)
     cluster.start("urgent", outside, cpu=2, priorityClassName="urgent")
@@ -162,7 +161,7 @@ def test_a_placeholder_that_the_scheduler_preempts_is_replaced(cluster):
 
 def test_a_placeholder_has_its_owners_priority_and_preempts_nothing(cluster):
     cluster.add_nodes(1, cpu=2)
-    cluster.create(priority_class("urgent", 100))
+    cluster.add_priority_class("urgent", 100)
     cluster.create(queue("elastic", whenFull="ScaleUp"))
     outside = cluster.new_namespace(managed=False)
     cluster.start("humble", outside, cpu=2)

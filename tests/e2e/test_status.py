@@ -68,7 +68,7 @@ def test_a_lift_goes_before_a_backlog_of_reasons(cluster):
     def told():
         return sum(bool(condition(stored)) for stored in cluster.list("Pod"))
 
-    count = 150
+    count = 250
     cluster.add_nodes(1)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(cluster.create, [pod(f"p-{n}", queue="absent") for n in range(count)]))

@@ -10,7 +10,6 @@ from support.manifests import (
     pod,
     pod_group,
     pod_template,
-    priority_class,
     queue,
     reservation,
 )
@@ -192,7 +191,7 @@ def test_a_placeholder_runs_nothing_of_the_tenants(cluster, tenant):
 
 
 def test_a_reservation_gets_no_priority_that_a_quota_denies(cluster, tenant):
-    cluster.create(priority_class("urgent", 1000))
+    cluster.add_priority_class("urgent", 1000)
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": ["urgent"]}
     spec = {"hard": {"pods": "0"}, "scopeSelector": {"matchExpressions": [scope]}}
     header = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "no-urgent"}}

@@ -94,6 +94,28 @@ class Cluster(Rest):
 
         self.eventually(is_ready, what=f"node {name} to be ready")
 
+    def add_priority_class(self, name: str, value: int, **fields: object) -> None:
+        """Pods that name the class are refused until the API server's cache has it."""
+        self.create(manifests.priority_class(name, value, **fields))
+
+        def is_usable() -> bool:
+            with contextlib.suppress(ApiError):
+                trial = self.create(manifests.pod("trial", priorityClassName=name), dry_run=True)
+                return trial["spec"]["priority"] == value
+            return False
+
+        self.eventually(is_usable, what=f"PriorityClass {name} to be usable")
+
+    def wait_observed(self, queue: str) -> None:
+        """Queues have a watch of their own, so `settle` says nothing about them."""
+
+        def is_observed() -> bool:
+            stored = self.get("Queue", queue)
+            seen = {entry["observedGeneration"] for entry in stored["status"]["conditions"]}
+            return seen == {stored["metadata"]["generation"]}
+
+        self.eventually(is_observed, what=f"the operator to observe queue {queue}")
+
     def add_volume(self, *, zone: str | None = None, storage_class: str = "") -> str:
         name = f"volume-{next(_serial)}"
         self.create(storage.volume(name, zone=zone, storage=storage_class))
