@@ -66,7 +66,6 @@ class Client:
                 ssl=credentials.ssl_context(), limit=0, keepalive_timeout=KEEP_ALIVE
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
-            # Compression costs the API server more than it saves inside a cluster.
             headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
             read_bufsize=2**18,
         )
@@ -105,7 +104,9 @@ class Client:
         content_type: str = JSON,
         accept: str = JSON,
     ) -> bytes:
-        headers = {"Accept": accept, "Content-Type": content_type}
+        # Only large answers are compressed. A plain list comes in thousands of small chunks,
+        # which cost more to receive than gzip does to unpack.
+        headers = {"Accept": accept, "Accept-Encoding": "gzip", "Content-Type": content_type}
         data = None if body is None else msgspec.json.encode(body)
         async with self._open(method, path, headers, params, data, _TIMEOUT) as response:
             return await response.read()
