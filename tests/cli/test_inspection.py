@@ -92,7 +92,7 @@ def test_usage_agrees_with_the_operators_ledger(busy):
     rows = {row.name: row for row in queue_usage(snapshot_of(busy))}
     for name in ("lab", "vision", NAMESPACE):
         status = busy.status(name, "Queue")
-        assert rows[name].used == +busy.engine.world.queues.named(name).used
+        assert rows[name].used == busy.engine.world.queues.named(name).used
         assert rows[name].running == status.running_pods
         assert rows[name].waiting.total() == status.waiting_pods
     sources = {name: row.source for name, row in rows.items()}

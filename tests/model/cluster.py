@@ -196,7 +196,7 @@ class Model:
         return self.engine.explain(self.engine.world.pods[self._key("Pod", name)])
 
     def used(self, queue=NAMESPACE, resource="cpu"):
-        amount = self.engine.world.queues.named(queue).used[resource]
+        amount = self.engine.world.queues.named(queue).used.get(resource, 0)
         return amount / 1000 if resource == "cpu" else amount
 
     def status(self, name, kind="PodGroup"):

@@ -136,12 +136,13 @@ class Admission:
     def _attempt(self, ask: Ask, gathering: Gathering | None) -> Queue | None:
         """Grant the ask or let room gather for it. Otherwise return the level that blocks it."""
         kind = ask.kind
-        for level in ask.queue.path:
-            if self._prospects.closed(kind, level, ask):
-                return level
         rank = gathering.rank if gathering else LAST
         respected = respected_rank(kind, rank)
         lacking = self._gatherings.lacking_quota(ask.queue, ask.demand.total, respected, kind.span)
+        for level in ask.queue.path:
+            doubtful = lacking or level.policy.paused or kind.terms.new_application
+            if doubtful and self._prospects.closed(kind, level, ask):
+                return level
         if not lacking:
             if ask.demand.quota_only:
                 node = self._world.nodes.by_name.get(ask.pods[0].only_node)

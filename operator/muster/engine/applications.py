@@ -1,21 +1,19 @@
 """Applications that have something admitted, and their StateAware state."""
 
-from functools import partial
+from msgspec import Struct, field
 
+from muster.api.quantity import Resources
 from muster.engine.clock import Clock
 from muster.engine.pod import Placeholder, Pod, Stage
 from muster.engine.queues import Queue
 
 
-class Application:
-    __slots__ = ("charges", "first", "key", "starting_in", "used")
-
-    def __init__(self, key: str) -> None:
-        self.key = key
-        self.charges = 0
-        self.used: dict[str, int] = {}
-        self.first: Pod | None = None
-        self.starting_in: Queue | None = None
+class Application(Struct, eq=False):
+    key: str
+    charges: int = 0
+    used: Resources = field(default_factory=dict)
+    first: Pod | None = None
+    starting_in: Queue | None = None
 
     def hangs_on(self, pod: Pod) -> bool:
         """Whether it is a driver alone, which cannot end until pods like this one have run."""
@@ -49,7 +47,8 @@ class Applications:
         first = application.first
         if first is None:
             application.first = pod
-            self._start(application, pod, queue)
+            if queue.policy.ordering == "StateAware":
+                self._start(application, pod, queue)
         elif pod is not first:
             if pod.admitted_at < first.admitted_at:  # a restart lists pods by name
                 application.first = pod
@@ -77,11 +76,10 @@ class Applications:
 
     def _start(self, application: Application, pod: Pod, queue: Queue) -> None:
         until = pod.admitted_at + queue.policy.starting_timeout
-        waits = pod.state_aware and not pod.followed and until > self._clock.now
-        if waits and queue.policy.ordering == "StateAware":
+        if pod.state_aware and not pod.followed and until > self._clock.now:
             application.starting_in = queue
             self.starting.setdefault(queue, {})[application] = None
-            self._clock.alarm(application, until, partial(self._stop_starting, application))
+            self._clock.alarm(application, until, self._stop_starting)
 
     def _stop_starting(self, application: Application) -> None:
         queue, application.starting_in = application.starting_in, None

@@ -39,7 +39,7 @@ def audit(engine: Engine, before: Snapshot | None = None) -> Snapshot:
         raise AuditError("; ".join(problems))
     return Snapshot(
         {pod for pod in world.pods.values() if pod.charge},
-        {queue: queue.used.copy() for queue in world.queues.by_name.values()},
+        {queue: Counter(queue.used) for queue in world.queues.by_name.values()},
     )
 
 
@@ -54,7 +54,7 @@ def _admitted_past_max(engine: Engine, before: Snapshot | None) -> Iterator[str]
         for level in charge.queue.path:
             for name in level.policy.max.keys() & charge.requests.keys():
                 earlier = before.used.get(level, Counter())[name]
-                if level.used[name] > max(level.policy.max[name], earlier):
+                if level.used.get(name, 0) > max(level.policy.max[name], earlier):
                     yield f"admitting {pod.key} took queue {level.name} past its max of {name}"
 
 
@@ -113,7 +113,7 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
 def _not_backfilled(engine: Engine) -> Iterator[str]:
     backlog, now = engine.waitlist.backlog, engine.world.clock.now
     for line in [line for queue in list(backlog.levels) for line in backlog.lines(queue)]:
-        ask = min(line, key=lambda ask: ask.duration)
+        ask = min(line.asks, key=lambda ask: ask.duration)
         span = ask.kind.span._replace(end=now + ask.duration)
         if ask.duration < math.inf and _fits(engine, ask, LAST, span):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it would end in time"

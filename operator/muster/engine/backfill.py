@@ -148,7 +148,7 @@ class Backfill:
         needs, headroom = kind.demand.total, self._gatherings.headroom
         for name, limit in level.policy.max.items():
             if name in needs and (
-                needs[name] > limit - level.used[name]
+                needs[name] > limit - level.used.get(name, 0)
                 or needs[name] > headroom(level, name, LAST, self._span(kind, duration))
             ):
                 return False

@@ -21,7 +21,7 @@ Position = tuple[float, ...]
 class Line:
     """The asks of one kind in one queue; in a Fair queue, of one running application too."""
 
-    __slots__ = ("_entries", "_heap", "earliest", "kind", "lane", "level", "mixed")
+    __slots__ = ("_heap", "asks", "earliest", "kind", "lane", "level", "mixed")
     _tickets = itertools.count()
 
     def __init__(self, level: "Level", kind: Kind, lane: str) -> None:
@@ -31,33 +31,27 @@ class Line:
         self.mixed = False  # it has had asks other than lone pods
         self.earliest: Position = (math.inf,)  # its head is no earlier, and `head` makes it exact
         self._heap: list[tuple[Position, int, Ask]] = []
-        self._entries: dict[Ask, int] = {}
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __iter__(self) -> Iterator[Ask]:
-        return iter(self._entries)
+        self.asks: dict[Ask, int] = {}  # each with the ticket of its entry in the heap
 
     def push(self, ask: Ask, position: Position) -> None:
         self.mixed |= ask.owner is not None
-        ticket = self._entries[ask] = next(self._tickets)
+        ticket = self.asks[ask] = next(self._tickets)
         heapq.heappush(self._heap, (position, ticket, ask))
         self.earliest = self._heap[0][0]
 
     def discard(self, ask: Ask) -> None:
-        del self._entries[ask]
-        if len(self._heap) > 2 * len(self._entries) + 16:
-            self._heap = [e for e in self._heap if self._entries.get(e[2]) == e[1]]
+        del self.asks[ask]
+        if len(self._heap) > 2 * len(self.asks) + 16:
+            self._heap = [e for e in self._heap if self.asks.get(e[2]) == e[1]]
             heapq.heapify(self._heap)
 
     def first(self, count: int) -> list[Ask]:
-        top = (e for e in self._heap[: 2**count] if self._entries.get(e[2]) == e[1])
+        top = (e for e in self._heap[: 2**count] if self.asks.get(e[2]) == e[1])
         return [ask for _, _, ask in heapq.nsmallest(count, top)]
 
     def head(self) -> tuple[Position, Ask]:
         heap = self._heap
-        while self._entries.get(heap[0][2]) != heap[0][1]:
+        while self.asks.get(heap[0][2]) != heap[0][1]:
             heapq.heappop(heap)
         self.earliest, _, ask = heap[0]
         return self.earliest, ask
@@ -139,7 +133,7 @@ class Backlog:
         line.discard(ask)
         if ask.duration < math.inf:
             self.timed.remove(ask, line.kind)
-        if not line:
+        if not line.asks:
             level = line.level
             del level.lines[line.kind][line.lane]
             if not level.lines[line.kind]:

@@ -132,7 +132,7 @@ class Bookings:
 
     def _lacks_quota(self, booking: Booking, earlier: list[Booking], gone: set[Pod]) -> Why | None:
         for level, name, needed in self._quota_needs(booking, [booking, *earlier], gone):
-            if (short := needed - level.policy.max[name] + level.used[name]) > 0:
+            if (short := needed - level.policy.max[name] + level.used.get(name, 0)) > 0:
                 cause = f"queue {level.name} will be {format_amount(name, short)} {name} short"
                 return self._refusal(Reason.WAITING_FOR_QUOTA, booking, earlier, cause)
         return None

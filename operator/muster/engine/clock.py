@@ -4,48 +4,52 @@ import heapq
 import itertools
 import math
 from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+S = TypeVar("S", bound=Hashable)
+# When, a number that breaks ties, the subject, and the action. Cancelling empties the last two.
+_Alarm = list[Any]
+_WHEN, _NUMBER, _SUBJECT, _ACTION = range(4)
 
 
-def wake() -> None:
+def wake(_: object) -> None:
     """The action of an alarm that has only to cause a step."""
 
 
 class Clock:
     def __init__(self) -> None:
         self.now = 0.0
-        self._heap: list[tuple[float, int]] = []
-        self._actions: dict[int, tuple[Hashable, float, Callable[[], object]]] = {}
-        self._numbers: dict[Hashable, int] = {}
-        self._counter = itertools.count()
+        self._heap: list[_Alarm] = []
+        self._alarms: dict[Hashable, _Alarm] = {}
+        self._numbers = itertools.count()
 
-    def alarm(self, name: Hashable, when: float, action: Callable[[], object]) -> None:
-        """Run `action` at `when`, in place of any alarm of this name."""
-        current = self._numbers.get(name)
-        if current is not None and self._actions[current][1] == when:
-            return
-        self.cancel(name)
+    def alarm(self, subject: S, when: float, action: Callable[[S], object]) -> None:
+        """Run `action(subject)` at `when`, in place of any alarm for this subject."""
+        if current := self._alarms.get(subject):
+            if current[_WHEN] == when:
+                return
+            self.cancel(subject)
         if when < math.inf:
-            number = self._numbers[name] = next(self._counter)
-            self._actions[number] = (name, when, action)
-            heapq.heappush(self._heap, (when, number))
+            alarm = self._alarms[subject] = [when, next(self._numbers), subject, action]
+            heapq.heappush(self._heap, alarm)
 
-    def cancel(self, name: Hashable) -> None:
-        number = self._numbers.pop(name, None)
-        if number is not None:
-            del self._actions[number]
-            if len(self._heap) > 2 * len(self._actions) + 1000:
-                self._heap = [entry for entry in self._heap if entry[1] in self._actions]
+    def cancel(self, subject: Hashable) -> None:
+        if alarm := self._alarms.pop(subject, None):
+            alarm[_SUBJECT] = alarm[_ACTION] = None
+            if len(self._heap) > 4 * len(self._alarms) + 1000:
+                self._heap = list(self._alarms.values())
                 heapq.heapify(self._heap)
 
     @property
     def next_alarm(self) -> float:
-        while self._heap and self._heap[0][1] not in self._actions:
+        while self._heap and self._heap[0][_ACTION] is None:
             heapq.heappop(self._heap)
-        return self._heap[0][0] if self._heap else math.inf
+        when: float = self._heap[0][_WHEN] if self._heap else math.inf
+        return when
 
     def advance(self, now: float) -> None:
         self.now = max(self.now, now)
         while self.next_alarm <= self.now:
-            name, _, action = self._actions.pop(heapq.heappop(self._heap)[1])
-            del self._numbers[name]
-            action()
+            _, _, subject, action = heapq.heappop(self._heap)
+            del self._alarms[subject]
+            action(subject)

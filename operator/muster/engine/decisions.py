@@ -1,22 +1,20 @@
 """What the engine answers with. Each is later reported back as confirmed or refused."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from muster.api.crds import PodGroupSpec
 from muster.api.objects import OwnerReference
 from muster.engine.pod import HolderRef, Placeholder, Pod
 
 
-@dataclass(slots=True)
-class Nominate:
+class Nominate(Struct):
     """Set `status.nominatedNodeName`, or clear it if the node is empty."""
 
     pod: Pod
     node: str
 
 
-@dataclass(slots=True)
-class Lift:
+class Lift(Struct):
     """Remove our gate. The queue is empty for a pod that is no longer managed."""
 
     pod: Pod
@@ -24,51 +22,44 @@ class Lift:
     node: str
 
 
-@dataclass(slots=True)
-class Hold:
+class Hold(Struct):
     """Create a placeholder."""
 
     pod: Placeholder
 
 
-@dataclass(slots=True)
-class Release:
+class Release(Struct):
     """Delete a placeholder."""
 
     pod: Placeholder
 
 
-@dataclass(slots=True)
-class Evict:
+class Evict(Struct):
     pod: Pod
     message: str
     reason: str = "Evicted"  # of the Event
 
 
-@dataclass(slots=True)
-class MarkRunning:
+class MarkRunning(Struct):
     """Record on an application's first pod that it has left Starting."""
 
     pod: Pod
 
 
-@dataclass(slots=True)
-class Fail:
+class Fail(Struct):
     """Set a gated pod's phase to Failed."""
 
     pod: Pod
     message: str
 
 
-@dataclass(slots=True)
-class Record:
+class Record(Struct):
     """Store a PodGroup's or Reservation's status now: a restart depends on it."""
 
     holder: HolderRef
 
 
-@dataclass(slots=True)
-class DeclareGroup:
+class DeclareGroup(Struct):
     """Create the PodGroup that a pod's annotation describes."""
 
     holder: HolderRef
@@ -76,15 +67,13 @@ class DeclareGroup:
     owner: OwnerReference | None
 
 
-@dataclass(slots=True)
-class RetireGroup:
+class RetireGroup(Struct):
     """Delete a declared PodGroup that has neither pods nor an owner."""
 
     holder: HolderRef
 
 
-@dataclass(slots=True)
-class Notice:
+class Notice(Struct):
     """Record an Event."""
 
     subject: Pod | HolderRef

@@ -1,6 +1,5 @@
 """The engine's one entrance: tell it facts, step it with the time, and carry out its decisions."""
 
-from functools import partial
 from typing import TypeVar
 
 from muster.api import crds, objects
@@ -13,6 +12,7 @@ from muster.engine.decisions import (
     Evict,
     Fail,
     Hold,
+    Lift,
     MarkRunning,
     Nominate,
     Notice,
@@ -167,6 +167,8 @@ class Engine:
     def confirm(self, decision: Decision) -> None:
         """The API server has taken this write, or its object is gone."""
         match decision:
+            case Lift():
+                pass  # it has counted since it was decided
             case Nominate(pod):
                 self.launcher.nomination_written(pod)
             case Record(ref):
@@ -180,7 +182,7 @@ class Engine:
                 self.world.ledger.release(place)
                 self.launcher.settled(place)
                 due = self.world.clock.now + _WATCH_LAG
-                self.world.clock.alarm(place, due, partial(self._forget, place))
+                self.world.clock.alarm(place, due, self._forget)
 
     def refuse(self, decision: Decision, message: str) -> None:
         """The API server has refused this write, and would refuse it again."""

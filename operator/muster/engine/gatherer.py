@@ -134,7 +134,7 @@ class Gatherer:
         if until > -math.inf:  # if it is still waiting then, some pod has overrun
             due = max(until, self._world.clock.now) + OVERRUN_GRACE
             self._world.clock.alarm(
-                gathering, due, lambda: self._waitlist.untried.setdefault(gathering)
+                gathering, due, lambda late: self._waitlist.untried.setdefault(late)
             )
 
     def _out_of_reach(self, ask: Ask) -> Queue:

@@ -130,8 +130,8 @@ class Gatherings:
 
     def headroom(self, level: Queue, name: str, rank: Rank | None, span: Span = _ENDLESS) -> int:
         """Quota left at a level that limits this resource. No rank means: ignore gatherings."""
-        room = level.policy.max[name] - level.used[name]
-        if span.notice:
+        room = level.policy.max[name] - level.used.get(name, 0)
+        if span.notice and self.bookings.kept:
             room -= max(self.bookings.quota(level, name, span), 0)
         if rank is not None and level in self._on_quota:
             for holder in self._on_quota[level]:

@@ -73,7 +73,7 @@ class Holder(ABC):
         self._write_drafts()
         self._track_scale_up()
         self._announce()
-        self.world.clock.alarm(self, self._wake_at, self.touch)
+        self.world.clock.alarm(self, self._wake_at, Holder.touch)
 
     @abstractmethod
     def _reconcile(self) -> None: ...

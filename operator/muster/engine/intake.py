@@ -117,7 +117,7 @@ class Intake:
         if pod.gated and pod.stage is Stage.WAITING:
             due = self._unmanaged_since.setdefault(pod, world.clock.now) + _NAMESPACE_LAG
             if due > world.clock.now:
-                world.clock.alarm(pod, due, partial(world.touch, pod))
+                world.clock.alarm(pod, due, world.touch)
                 return
             self._let_through(pod)
         if node := self._node(pod.node_name or pod.nominated):

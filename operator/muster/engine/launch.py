@@ -1,9 +1,11 @@
 """From a grant to a lifted gate: nominate, delete placeholders, check the plan, lift."""
 
 import itertools
+import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
-from functools import partial
+
+from msgspec import Struct
 
 from muster.api.duration import format_duration
 from muster.engine.clock import wake
@@ -21,24 +23,22 @@ _UNSETTLED_FOR = 5.0
 BINDINGS_PER_SECOND = 20
 
 
-class Launch:
+class Launch(Struct, eq=False):
     """Pods that are lifted together or not at all."""
 
-    __slots__ = ("number", "pods", "spent", "undeleted", "unnominated")
-
-    def __init__(self, pods: Sequence[Pod], spent: Sequence[Placeholder]) -> None:
-        self.pods = pods
-        self.number: int | None = None  # it waits for what was unsettled before this
-        self.unnominated = list(pods)
-        self.undeleted = list(spent)
-        self.spent = list(spent)
+    pods: Sequence[Pod]
+    spent: Sequence[Placeholder]
+    unnominated: int  # the pods from this index on have their nominations
+    lingering: int  # the placeholders from this index on are gone
+    undeleted: Sequence[Placeholder]
+    number: float = math.inf  # it waits for what was unsettled before this
 
 
 class Launcher:
     def __init__(self, world: World) -> None:
         self._world = world
         self._numbers = itertools.count()
-        self.launches: dict[Launch, None] = {}
+        self.launches: dict[Launch, None] = {}  # by rising number
         self._drafts: dict[Placeholder, int | None] = {}
         self._loose: OrderedDict[Pod, tuple[int, Shape]] = OrderedDict()
         self._loose_shapes: Counter[Shape] = Counter()
@@ -85,17 +85,15 @@ class Launcher:
     def start(
         self, pods: Sequence[Pod], spent: Sequence[Placeholder] = (), pressing: bool = True
     ) -> None:
-        for pod in pods:
-            self.steer_to_plan(pod)
-        launch = Launch(pods, spent)
+        spent = tuple(spent)
+        launch = Launch(pods, spent, len(pods), len(spent), spent)
         self.launches[launch] = None
         for pod in pods:
+            self.steer_to_plan(pod)
             pod.launch = launch
         if spent:
             wait = self._world.settings.bind_timeout + len(spent) / BINDINGS_PER_SECOND
-            self._world.clock.alarm(
-                launch, self._world.clock.now + wait, partial(self._abandon, launch)
-            )
+            self._world.clock.alarm(launch, self._world.clock.now + wait, self._abandon)
         if pressing:
             self.pressing.update(pods)
 
@@ -165,7 +163,7 @@ class Launcher:
 
     def expect_binding(self, pod: Pod, beside: int = 0) -> None:
         due = pod.admitted_at + self._world.settings.bind_timeout + beside / BINDINGS_PER_SECOND
-        self._world.clock.alarm(pod, due, partial(self._give_back_room, pod))
+        self._world.clock.alarm(pod, due, self._give_back_room)
 
     def advance(self) -> None:
         if not self.launches and not self._drafts:
@@ -181,10 +179,14 @@ class Launcher:
             if since < moving or place.released:
                 self._create(place)
         unsettled = min(moving, next(iter(self._loose.values()), (moving,))[0])
+        for launch in reversed(self.launches):
+            if launch.number < math.inf:
+                break
+            launch.number = number
         for launch in list(self.launches):
-            if launch.number is None:
-                launch.number = number
-            if launch.number < unsettled and self._is_clear(launch):
+            if launch.number >= unsettled:
+                break
+            if self._is_clear(launch):
                 self._finish(launch)
 
     def _has_lapsed(self, name: str, since: float) -> bool:
@@ -205,23 +207,28 @@ class Launcher:
         return bool(node and node.accepts(pod.shape.rules) and not self._world.ledger.overfull(pod))
 
     def _is_clear(self, launch: Launch) -> bool:
-        while launch.unnominated and not launch.unnominated[-1].unconfirmed:
-            launch.unnominated.pop()
-        if launch.unnominated:
-            return False
-        self._delete_spent(launch)
-        while launch.spent and (launch.spent[-1].gone or launch.spent[-1].deleted):
-            launch.spent.pop()
-        return not launch.spent
+        while launch.unnominated:
+            if launch.pods[launch.unnominated - 1].unconfirmed:
+                return False
+            launch.unnominated -= 1
+        if launch.undeleted:
+            self._delete_spent(launch)
+        while launch.lingering:
+            place = launch.spent[launch.lingering - 1]
+            if not (place.gone or place.deleted):
+                return False
+            launch.lingering -= 1
+        return True
 
     def _delete_spent(self, launch: Launch) -> None:
         self._world.decisions += [Release(place) for place in launch.undeleted if not place.gone]
-        launch.undeleted.clear()
+        launch.undeleted = ()
 
     def _finish(self, launch: Launch) -> None:
-        if not all(map(self.plan_holds, launch.pods)):
-            self.revoke(launch.pods[0])
-            return
+        for pod in launch.pods:
+            if not self.plan_holds(pod):
+                self.revoke(launch.pods[0])
+                return
         self._close(launch)
         for pod in launch.pods:
             pod.launch = None
@@ -235,11 +242,12 @@ class Launcher:
 
     def _close(self, launch: Launch) -> None:
         del self.launches[launch]
-        self._world.clock.cancel(launch)
+        if launch.spent:
+            self._world.clock.cancel(launch)
 
     def _abandon(self, launch: Launch) -> None:
         """A placeholder does not go, perhaps for a finalizer, so its room is still taken."""
-        for place in launch.spent:
+        for place in launch.spent[: launch.lingering]:
             if not place.gone:
                 place.spent = False
                 self._world.touch(place)

@@ -1,12 +1,13 @@
 """One account of quota and node room. A decision counts here from the moment it is made."""
 
 import math
-from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from muster.api.quantity import Resources
 from muster.engine.applications import Application, Applications
 from muster.engine.clock import Clock
+from muster.engine.counts import add_counts
 from muster.engine.namespaces import Namespaces
 from muster.engine.neighbours import Neighbours
 from muster.engine.nodes import Node, Nodes, Tally
@@ -15,7 +16,7 @@ from muster.engine.queues import Queue
 from muster.engine.timeline import Timeline
 
 
-class Charge(NamedTuple):
+class Charge(Struct, frozen=True):
     queue: Queue | None  # None for an unmanaged pod
     node: Node | None  # None while no node is planned or known
     requests: Resources
@@ -100,14 +101,14 @@ class Ledger:
         """Whether its node now lacks the room that was planned for it."""
         if pod.charge is None or pod.charge.node is None:
             return False
-        node, free = pod.charge.node, self.nodes.free
+        node, free = pod.charge.node, self.nodes.free.cells
         index = node.index
         for name in pod.requests:
-            if free[name].item(index) < 0:
+            if name in free and free[name][index] < 0:
                 break
         else:
             return False
-        room = {name: free[name].item(index) for name in pod.requests}
+        room = {name: self.nodes.free[name].item(index) for name in pod.requests}
         priority = pod.shape.priority if pod.shape.traits.may_preempt else None
         for tally in self.nodes.preemptible(priority):
             room = {name: amount + tally[name][node.index] for name, amount in room.items()}
@@ -144,13 +145,15 @@ class Ledger:
         if queue is None:
             return
         self.changes += 1
-        amounts = charge.requests.items()
-        running = ((application.key, 1),) if application else ()
         for level in queue.path:
-            _add(level.used, amounts, sign)
-            _add(level.applications, running, sign)
+            add_counts(level.used, charge.requests, sign)
         if application:
-            _add(application.used, amounts, sign)
+            add_counts(application.used, charge.requests, sign)
+            for level in queue.path:
+                if charges := level.applications.get(application.key, 0) + sign:
+                    level.applications[application.key] = charges
+                else:
+                    del level.applications[application.key]
         if sign > 0:
             queue.charged[pod] = None
         else:
@@ -180,13 +183,3 @@ class Ledger:
             self.freed_nodes.add(node.index)
             if charge.tallies and charge.tallies[0] is self.nodes.fixed:
                 self.fixed_version += 1
-
-
-def _add(counter: dict[str, int], amounts: Iterable[tuple[str, int]], sign: int) -> None:
-    for name, amount in amounts:
-        if name not in counter:
-            counter[name] = sign * amount
-        elif total := counter[name] + sign * amount:
-            counter[name] = total
-        else:
-            dict.__delitem__(counter, name)  # Counter's own is written in Python

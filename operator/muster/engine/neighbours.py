@@ -1,7 +1,9 @@
 """Finds the placed pods that an inter-pod term or a host port is about."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
+
+from msgspec import Struct
 
 from muster.api.selectors import matches
 from muster.engine.namespaces import Namespaces
@@ -14,10 +16,17 @@ Label = tuple[str, str]
 _NO_TERMS: frozenset[PodTerm] = frozenset()
 
 
+class _Indexed(Struct, gc=False):
+    """A pod as it was when it was placed."""
+
+    shape: Shape
+    labels: Mapping[str, str]
+
+
 class Neighbours:
     def __init__(self, namespaces: Namespaces) -> None:
         self._namespaces = namespaces
-        self._placed: dict[Pod, Seat] = {}  # as it was when indexed
+        self._placed: dict[Pod, _Indexed] = {}
         # Only label keys that some term has asked about are indexed.
         self._by_label: dict[str, dict[str, set[Pod]]] = {}
         self._anchored: dict[Label | None, set[PodTerm]] = {}
@@ -25,7 +34,7 @@ class Neighbours:
         self.ports: dict[tuple[str, int], set[Pod]] = {}
 
     def add(self, pod: Pod) -> None:
-        self._placed[pod] = Seat(pod.shape, pod.namespace, pod.labels)
+        self._placed[pod] = _Indexed(pod.shape, pod.labels)
         for key, by_value in self._by_label.items():
             if key in pod.labels:
                 by_value.setdefault(pod.labels[key], set()).add(pod)

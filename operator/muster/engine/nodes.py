@@ -72,15 +72,22 @@ class Tally(dict[str, Amounts]):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
+        # The same arrays as memoryviews, which are quicker for one node at a time.
+        self.cells: dict[str, memoryview] = {}
+
+    def __setitem__(self, resource: str, amounts: Amounts) -> None:
+        super().__setitem__(resource, amounts)
+        self.cells[resource] = amounts.data
 
     def __missing__(self, resource: str) -> Amounts:
         return np.zeros(self.size, np.int64)
 
     def add(self, index: int, resources: Resources, sign: int = 1) -> None:
+        cells = self.cells
         for name, amount in resources.items():
-            if name not in self:
+            if name not in cells:
                 self[name] = self[name]
-            self[name].data[index] += sign * amount  # a memoryview is faster for one element
+            cells[name][index] += sign * amount
 
     def add_plan(self, seats: Sequence["Seat"], plan: Sequence[int]) -> None:
         by_shape: dict[Shape, Sequence[int]] = {}

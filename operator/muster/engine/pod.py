@@ -72,6 +72,7 @@ class Pod(Seat):
         "followed",
         "gated",
         "gone",
+        "group",
         "heir_to",
         "key",
         "launch",
@@ -87,9 +88,11 @@ class Pod(Seat):
         "preferred_queue",
         "reported",
         "requests",
+        "reservation",
         "service",
         "stage",
         "started_at",
+        "state_aware",
         "stranded",
         "uid",
         "unconfirmed",
@@ -108,6 +111,8 @@ class Pod(Seat):
         self.owner: objects.OwnerReference | None = None
         self.requests: Resources = BLANK.requests
         self.application = ""
+        self.group = self.reservation = ""
+        self.state_aware = True
         self.claims: tuple[str, ...] = ()
         self.declared_group = ""  # a PodGroup spec, as JSON
         self.preferred_queue = ""
@@ -199,7 +204,8 @@ class Pod(Seat):
                 self.claims += (f"{self.name}-{volume.name}",)
 
     def _observe_shape(self, view: objects.Pod) -> None:
-        labels = self.labels = view.metadata.labels
+        labels = view.metadata.labels
+        self._set_labels(labels)
         self.role = labels.get(names.ROLE_LABEL, "")
         daemon = view.metadata.annotations.get(names.DAEMON_ANNOTATION) == "true"
         self.shape = pod_shape(view, daemon).with_volumes(self.shape.rules.volumes)
@@ -212,17 +218,11 @@ class Pod(Seat):
             application = f"podgroup/{self.group}"
         self.application = f"{self.namespace}/{application or self.uid}"
 
-    @property
-    def group(self) -> str:
-        return self.labels.get(names.POD_GROUP_LABEL, "")
-
-    @property
-    def reservation(self) -> str:
-        return self.labels.get(names.RESERVATION_LABEL, "")
-
-    @property
-    def state_aware(self) -> bool:
-        return self.labels.get(names.STATE_AWARE_LABEL) != "false"
+    def _set_labels(self, labels: Mapping[str, str]) -> None:
+        self.labels = labels
+        self.group = labels.get(names.POD_GROUP_LABEL, "")
+        self.reservation = labels.get(names.RESERVATION_LABEL, "")
+        self.state_aware = labels.get(names.STATE_AWARE_LABEL) != "false"
 
     @property
     def finished(self) -> bool:
@@ -277,7 +277,7 @@ class Placeholder(Pod):
 
     def stand_for(self, seat: Seat) -> None:
         self.shape = seat.shape.as_placeholder()
-        self.labels = seat.labels
+        self._set_labels(seat.labels)
         self.role = seat.role
 
     def _observe_shape(self, view: objects.Pod) -> None:

@@ -1,7 +1,6 @@
 """The queue tree, and what each level has in use."""
 
 import itertools
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,7 +9,9 @@ import msgspec
 
 from muster.api.crds import QueueSpec
 from muster.api.names import Reason
+from muster.api.quantity import Resources
 from muster.api.selectors import matches
+from muster.engine.counts import add_counts
 from muster.engine.namespaces import Namespace
 from muster.engine.pod import Why
 from muster.engine.settings import QueuePolicy
@@ -19,6 +20,22 @@ from muster.engine.settings import QueuePolicy
 class Queue:
     """It exists as soon as anything names it; `defined` says whether a Queue object does."""
 
+    __slots__ = (
+        "applications",
+        "charged",
+        "children",
+        "defined",
+        "dependents",
+        "invalid",
+        "name",
+        "number",
+        "own_turn",
+        "parent",
+        "path",
+        "policy",
+        "turn",
+        "used",
+    )
     _numbers = itertools.count()
 
     def __init__(self, name: str, policy: QueuePolicy) -> None:
@@ -30,8 +47,8 @@ class Queue:
         self.parent: Queue | None = None
         self.children: dict[str, Queue] = {}
         self.path: tuple[Queue, ...] = (self,)  # itself, then its ancestors; without the root
-        self.used: Counter[str] = Counter()  # by its own pods and all below it
-        self.applications: Counter[str] = Counter()  # charges of each running application
+        self.used: Resources = {}  # by its own pods and all below it
+        self.applications: dict[str, int] = {}  # charges of each running application
         self.turn = self.own_turn = 0  # when it, and its own pods, were last served
         self.charged: dict[Any, None] = {}  # its own pods and placeholders
         self.dependents: dict[Any, None] = {}  # pods and holders to look at again if it changes
@@ -136,9 +153,7 @@ class QueueTree:
             parent = self.root
         if parent is queue.parent:
             return
-        for level in queue.path[1:]:
-            level.used -= queue.used
-            level.applications -= queue.applications
+        _count_above(queue, -1)
         if queue.parent is not None:
             del queue.parent.children[queue.name]
         queue.parent = parent
@@ -146,6 +161,10 @@ class QueueTree:
         for below in queue.subtree():
             above = below.parent or self.root
             below.path = (below,) if above is self.root else (below, *above.path)
-        for level in queue.path[1:]:
-            level.used += queue.used
-            level.applications += queue.applications
+        _count_above(queue, 1)
+
+
+def _count_above(queue: Queue, sign: int) -> None:
+    for level in queue.path[1:]:
+        add_counts(level.used, queue.used, sign)
+        add_counts(level.applications, queue.applications, sign)

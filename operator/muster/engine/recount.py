@@ -21,9 +21,9 @@ def recount(world: World) -> list[str]:
             if charge.node:
                 taken.add(charge.node.index, charge.requests)
     for queue, amounts in used.items():
-        if queue.used != amounts:
-            drift.append(f"queue {queue.name} counts {dict(queue.used)}, not {dict(amounts)}")
-            queue.used = amounts
+        if Counter(queue.used) != amounts:
+            drift.append(f"queue {queue.name} counts {queue.used}, not {dict(amounts)}")
+            queue.used = dict(amounts)
             world.ledger.freed_queues.add(queue)
     for name in nodes.free.keys() | taken.keys():
         free = nodes.capacity[name] - taken[name]

@@ -24,7 +24,7 @@ class Settings:
     isolate_faults: bool = False  # tests want the exception
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class QueuePolicy:
     parent: str = ""
     guaranteed: Resources = field(default_factory=dict)

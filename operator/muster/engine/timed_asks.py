@@ -37,11 +37,12 @@ class TimedAsks:
 
     def remove(self, ask: Ask, kind: Kind) -> None:
         kinds = self._own[ask.queue]
-        index = bisect.bisect_left(kinds[kind], _key(ask))
-        del kinds[kind][index]
-        if index == 0:
+        entries = kinds[kind]
+        index = bisect.bisect_left(entries, _key(ask)) if len(entries) > 1 else 0
+        del entries[index]
+        if index == 0 and self._shortest:
             self.reconsider((ask.queue,))
-        if not kinds[kind]:
+        if not entries:
             del kinds[kind]
         if not kinds:
             del self._own[ask.queue]

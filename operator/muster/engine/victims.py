@@ -87,7 +87,8 @@ class Departures:
 
     def staying(self, level: Queue, name: str) -> int:
         """The usage that a queue is judged by."""
-        return level.used[name] - (self._dying[level][name] if level in self._dying else 0)
+        dying = self._dying[level][name] if level in self._dying else 0
+        return level.used.get(name, 0) - dying
 
 
 def _is_unreachable(node: Node) -> bool:

@@ -1,7 +1,6 @@
 """Files asks in the backlog under their kind, and files them again when that changes."""
 
 import math
-from functools import partial
 from operator import attrgetter
 
 from muster.engine.asks import PARTIAL, Ask, Kind, Rank, Terms
@@ -52,7 +51,7 @@ class Waitlist:
         ask.overdue |= due <= clock.now or any(map(_NOMINATED, pods))
         self._displace_lower_priority(ask)
         if not ask.overdue:
-            clock.alarm(ask, due, partial(self._make_overdue, ask))
+            clock.alarm(ask, due, self._make_overdue)
         if ask.application and (_counts_applications(ask.queue) or pods[0].state_aware):
             self._by_application.setdefault(ask.application, {})[ask] = None
         if ask.rank is None:
