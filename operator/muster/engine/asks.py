@@ -141,6 +141,7 @@ class Ask:
         "rank",
         "seats",
         "since",
+        "ticket",
     )
     kind: Kind  # set when it joins the backlog
 
@@ -169,6 +170,7 @@ class Ask:
         self.overdue = False  # it may no longer be overtaken
         self.rank: Rank | None = None  # set if it has its turn already
         self.line: Line | None = None
+        self.ticket: int | None = None  # of its entry in that line
 
     @property
     def pods(self) -> list[Pod]:

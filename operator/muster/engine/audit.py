@@ -113,7 +113,7 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
 def _not_backfilled(engine: Engine) -> Iterator[str]:
     backlog, now = engine.waitlist.backlog, engine.world.clock.now
     for line in [line for queue in list(backlog.levels) for line in backlog.lines(queue)]:
-        ask = min(line.asks, key=lambda ask: ask.duration)
+        ask = min(line, key=lambda ask: ask.duration)
         span = ask.kind.span._replace(end=now + ask.duration)
         if ask.duration < math.inf and _fits(engine, ask, LAST, span):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it would end in time"

@@ -16,45 +16,55 @@ from muster.engine.shut_index import ShutIndex
 from muster.engine.timed_asks import TimedAsks
 
 Position = tuple[float, ...]
+_Entry = tuple[Position, int, Ask]  # outdated once the ask has another ticket, or none
 
 
 class Line:
     """The asks of one kind in one queue; in a Fair queue, of one running application too."""
 
-    __slots__ = ("_heap", "asks", "earliest", "kind", "lane", "level", "mixed")
+    __slots__ = ("_heap", "earliest", "kind", "lane", "level", "mixed", "size")
     _tickets = itertools.count()
 
     def __init__(self, level: "Level", kind: Kind, lane: str) -> None:
         self.level = level
         self.kind = kind
         self.lane = lane
+        self.size = 0
         self.mixed = False  # it has had asks other than lone pods
         self.earliest: Position = (math.inf,)  # its head is no earlier, and `head` makes it exact
-        self._heap: list[tuple[Position, int, Ask]] = []
-        self.asks: dict[Ask, int] = {}  # each with the ticket of its entry in the heap
+        self._heap: list[_Entry] = []
+
+    def __iter__(self) -> Iterator[Ask]:
+        """In no particular order."""
+        return (ask for _, _, ask in _current(self._heap))
 
     def push(self, ask: Ask, position: Position) -> None:
         self.mixed |= ask.owner is not None
-        ticket = self.asks[ask] = next(self._tickets)
-        heapq.heappush(self._heap, (position, ticket, ask))
+        self.size += 1
+        ask.ticket = next(self._tickets)
+        heapq.heappush(self._heap, (position, ask.ticket, ask))
         self.earliest = self._heap[0][0]
 
     def discard(self, ask: Ask) -> None:
-        del self.asks[ask]
-        if len(self._heap) > 2 * len(self.asks) + 16:
-            self._heap = [e for e in self._heap if self.asks.get(e[2]) == e[1]]
+        ask.ticket = None
+        self.size -= 1
+        if len(self._heap) > 2 * self.size + 16:
+            self._heap = _current(self._heap)
             heapq.heapify(self._heap)
 
     def first(self, count: int) -> list[Ask]:
-        top = (e for e in self._heap[: 2**count] if self.asks.get(e[2]) == e[1])
-        return [ask for _, _, ask in heapq.nsmallest(count, top)]
+        return [ask for _, _, ask in heapq.nsmallest(count, _current(self._heap[: 2**count]))]
 
     def head(self) -> tuple[Position, Ask]:
-        heap = self._heap
-        while self.asks.get(heap[0][2]) != heap[0][1]:
-            heapq.heappop(heap)
-        self.earliest, _, ask = heap[0]
-        return self.earliest, ask
+        while True:
+            self.earliest, ticket, ask = self._heap[0]
+            if ask.ticket == ticket:
+                return self.earliest, ask
+            heapq.heappop(self._heap)
+
+
+def _current(entries: list[_Entry]) -> list[_Entry]:
+    return [entry for entry in entries if entry[2].ticket == entry[1]]
 
 
 class Level:
@@ -101,8 +111,9 @@ class Level:
     def _hide(self, kind: Kind) -> None:
         self.open.remove(kind)
         if parent := self.parent:
-            parent.below[kind].remove(self)
-            if not parent.below[kind]:
+            offering = parent.below[kind]
+            offering.remove(self)
+            if not offering:
                 del parent.below[kind]
                 parent.retract_if_empty(kind)
 
@@ -133,10 +144,11 @@ class Backlog:
         line.discard(ask)
         if ask.duration < math.inf:
             self.timed.remove(ask, line.kind)
-        if not line.asks:
+        if not line.size:
             level = line.level
-            del level.lines[line.kind][line.lane]
-            if not level.lines[line.kind]:
+            if len(lanes := level.lines[line.kind]) > 1:
+                del lanes[line.lane]
+            else:
                 del level.lines[line.kind]
                 level.retract_if_empty(line.kind)
 

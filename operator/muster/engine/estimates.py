@@ -113,7 +113,7 @@ class Estimates:
         for line in heads:
             head = line.head()[1]
             if not infeasibility(self._world, head.seats, queue, head.noun):
-                asks += line.asks if whole else line.first(_FIRST)
+                asks += line if whole else line.first(_FIRST)
         return sorted(asks, key=self._key)
 
     def _key(self, ask: Ask) -> tuple[object, ...]:

@@ -70,11 +70,11 @@ class Granter:
         demand = ask.demand
         if ask.owner or demand.social or ask.kind.terms.repelled_by or self._gatherings.keep_nodes:
             return None
-        if demand not in self._shortlists:
-            self._shortlists[demand] = None  # ranking pays only from the second pod of a shape
-            return None
-        shortlist = self._shortlists[demand]
+        shortlist = self._shortlists.get(demand)
         if shortlist is None:
+            if demand not in self._shortlists:
+                self._shortlists[demand] = None  # ranking pays only from the second pod of a shape
+                return None
             planner = self.planners(demand, None)[0]
             shortlist = Shortlist(planner, ask.seats[0].shape, self._seats_granted)
             self._shortlists[demand] = shortlist

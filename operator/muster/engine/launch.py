@@ -71,9 +71,10 @@ class Launcher:
             self.steer(pod, "")
             self._lift(pod)
             return
-        fewest = min(options, self._fewest_options) if self._loose else options
-        mixed = len(self._loose) > self._loose_shapes[pod.shape]
-        tight = pod.shape.social or (mixed and fewest <= len(self._loose) + 1)
+        loose = len(self._loose)
+        fewest = self._fewest_options if loose and self._fewest_options < options else options
+        mixed = loose > self._loose_shapes.get(pod.shape, 0)
+        tight = pod.shape.social or (mixed and fewest <= loose + 1)
         if tight or contested or self.pressing or self._world.ledger.undersized or pod.nominated:
             self.start([pod], pressing=tight)
             return

@@ -99,7 +99,7 @@ class Walk:
             self._additions = self._backlog.additions
             self._children.clear()
             self._lines.clear()
-        elif self._served and not self._served[0][1].asks:
+        elif self._served and not self._served[0][1].size:
             del self._served[0]  # now, while its memory is still in the processor's cache
         root = self._backlog.root
         return self._first(root, (root.open,)) if root.open else None
@@ -162,7 +162,7 @@ class Walk:
                 if kind not in kinds:
                     break
             else:
-                if line.asks:
+                if line.size:
                     place, ask = line.head()
                     # Only in a Fair queue does a line move while its head stays.
                     if len(turns) == 1 or (not line.lane and place == position[2:]):

@@ -187,7 +187,7 @@ class Preemptor:
                 line = ask.line
                 if self._is_ready(ask) and not self._would_overtake(ask, gathering.get(queue, [])):
                     yield ask
-                if line and line.asks and ask.line is not line:  # served, so the next is up
+                if line and line.size and ask.line is not line:  # served, so the next is up
                     pending.appendleft(line.head()[1])
 
     def _would_overtake(self, ask: Ask, gathering: list[Ask]) -> bool:

@@ -1,5 +1,7 @@
 """Nodes for lone pods, ranked once for each shape while an admission pass only takes room."""
 
+from array import array
+
 import numpy as np
 
 from muster.engine.planner import Planner
@@ -11,7 +13,7 @@ class Shortlist:
 
     def __init__(self, planner: Planner, shape: Shape, taken: int) -> None:
         ranked = planner.ranked(shape, np.flatnonzero(planner.fitting(shape)))
-        self._ranked: list[int] = ranked[::-1].tolist()
+        self._ranked = array("q", ranked[::-1].astype(np.int64).tobytes())  # a list is larger
         self._needs = [(planner.room[name].data, n) for name, n in shape.requests.items()]
         self._total = len(self._ranked)
         self._taken_before = taken
@@ -22,7 +24,9 @@ class Shortlist:
             index = ranked[-1]
             for free, amount in self._needs:
                 if free[index] < amount:
-                    ranked.pop()
+                    # Other shapes have filled a run of nodes, mostly in the same resource.
+                    while ranked and free[ranked[-1]] < amount:
+                        ranked.pop()
                     break
             else:
                 return index

@@ -186,7 +186,7 @@ class Census:
         reasons: Counter[str] = Counter()
         examples: dict[str, str] = {}
         lines = [line for line in self._engine.waitlist.backlog.lines(queue) if not line.mixed]
-        whole_lines = [(line.head()[1].pods[0], len(line.asks)) for line in lines]
+        whole_lines = [(line.head()[1].pods[0], line.size) for line in lines]
         counted = set(lines)
         others = (pod for pod in _named_pods(queue) if not (pod.ask and pod.ask.line in counted))
         for pod, count in (*whole_lines, *((pod, 1) for pod in others)):

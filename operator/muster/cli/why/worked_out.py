@@ -170,7 +170,7 @@ def _ahead(engine: Engine, ask: Ask) -> list[Ask]:
     for line in engine.waitlist.backlog.lines(ask.queue):
         head = line.head()[1]
         if not infeasibility(engine.world, head.seats, ask.queue, head.noun):
-            asks += line.asks
+            asks += line
     own = turn(ask)
     return sorted((other for other in asks if turn(other) < own), key=turn)
 
