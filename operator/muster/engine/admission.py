@@ -140,6 +140,7 @@ class Admission:
         respected = respected_rank(kind, rank)
         lacking = self._gatherings.lacking_quota(ask.queue, ask.demand.total, respected, kind.span)
         for level in ask.queue.path:
+            # A shortcut for speed: it must cover every reason that `closed` can give.
             doubtful = lacking or level.policy.paused or kind.terms.new_application
             if doubtful and self._prospects.closed(kind, level, ask):
                 return level

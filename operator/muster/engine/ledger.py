@@ -149,7 +149,7 @@ class Ledger:
             add_counts(level.used, charge.requests, sign)
         if application:
             add_counts(application.used, charge.requests, sign)
-            for level in queue.path:
+            for level in queue.path:  # `add_counts` for one name, without a call for each level
                 if charges := level.applications.get(application.key, 0) + sign:
                     level.applications[application.key] = charges
                 else:
