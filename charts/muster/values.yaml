@@ -51,7 +51,7 @@ operator:
   replacementTimeout: 1m
   statusDelay: 1s
   statusWritesPerSecond: 20
-  # The leader keeps a connection to the API server open for each.
+  # The most writes that the API server is sent at once.
   concurrentWrites: 128
   # How often the ledger is compared with the cluster, and repaired.
   recountInterval: 10m

@@ -102,29 +102,21 @@ class Cluster:
         await self.client.patch(path, {"spec": alias | {"selector": None}})
 
     async def operator_writes(self) -> float:
-        return (await self._operator_metrics()).get(_WRITES, 0)
+        url = f"http://{await self._address('operator')}:8080/metrics"
+        async with aiohttp.ClientSession(raise_for_status=True) as http, http.get(url) as answer:
+            families = text_string_to_metric_families(await answer.text())
+        return sum(s.value for family in families if family.name == _WRITES for s in family.samples)
 
     async def until_operator_rests(self) -> None:
-        """Wait out the statuses that it has left to write, and the connections that it opens."""
-
-        async def activity() -> tuple[float, float]:
-            totals = await self._operator_metrics()
-            return totals.get(_WRITES, 0), totals["process_open_fds"]
-
-        before, now = None, await activity()
+        """Wait out the statuses that it has left to write."""
+        before, now = None, await self.operator_writes()
         while now != before:
             await asyncio.sleep(AT_REST_AFTER)
-            before, now = now, await activity()
+            before, now = now, await self.operator_writes()
 
     async def collect_garbage(self) -> None:
         """With a large heap, one of the API server's collections costs as much as a whole list."""
         await self.client.request("GET", "/debug/pprof/heap", params={"gc": "1"}, accept="*/*")
-
-    async def _operator_metrics(self) -> dict[str, float]:
-        url = f"http://{await self._address('operator')}:8080/metrics"
-        async with aiohttp.ClientSession(raise_for_status=True) as http, http.get(url) as answer:
-            families = text_string_to_metric_families(await answer.text())
-        return {family.name: sum(s.value for s in family.samples) for family in families}
 
     async def _scale(self, component: str, replicas: int) -> None:
         path = api_path("apps/v1", "deployments", SYSTEM_NAMESPACE, f"muster-{component}", "scale")

@@ -1,13 +1,11 @@
 """The watch and the write queue, on the real API server behind a proxy that misbehaves."""
 
 import asyncio
-from collections import Counter
 from functools import partial
 
 import pytest
 
 from muster.api.objects import Object
-from muster.kube import connections
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials
 from muster.kube.watch import Watch
@@ -61,9 +59,6 @@ class Link:
             await queue.run()
 
         self._beside(send, lambda: eventually(lambda: len(self.outcomes) == len(patches)))
-
-    def keep_open(self, count, scenario):
-        self._beside(lambda client: connections.keep_open(client, count), scenario)
 
     def wait_told(self, *changes):
         eventually(lambda: self.told == list(changes), explain=lambda: str(self.told))
@@ -181,17 +176,3 @@ def test_a_conflict_is_retried_only_if_the_writer_asks(link):
     link.write([("one", {"step": "2"})], should_retry=lambda error: error.status != 404)
     assert link.outcomes == [None]
     assert [call.status for call in link.proxy.calls] == [409, 409, 409, 503, 200]
-
-
-def test_connections_are_opened_ahead_and_reused_even_after_refusals(link):
-    link.proxy.rule = refusing(503, 429)
-    link.keep_open(40, lambda: eventually(lambda: len(link.proxy.calls) == 16 + 32 + 40))
-    assert len({call.port for call in link.proxy.calls}) == 40
-
-
-def test_open_connections_are_used_again_before_they_lapse(link, monkeypatch):
-    monkeypatch.setattr(connections, "_RENEW_EVERY", 0.1)
-    link.keep_open(4, lambda: eventually(lambda: len(link.proxy.calls) >= 3 * 4))
-    uses = Counter(call.port for call in link.proxy.calls)
-    assert len(uses) == 4
-    assert min(uses.values()) >= 2

@@ -26,7 +26,6 @@ class Call:
     is_watch: bool
     body: str
     at: float
-    port: int  # the client's, which tells its connections apart
     status: int | None = None
     muted: bool = False  # set it on an open watch to drop all that follows, its end too
 
@@ -74,9 +73,8 @@ class Proxy:
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         is_watch = request.query.get("watch") == "true"
-        _, port = request.transport.get_extra_info("peername")
         body = await request.text()
-        call = Call(request.method, request.path, is_watch, body, time.monotonic(), port)
+        call = Call(request.method, request.path, is_watch, body, time.monotonic())
         self.calls.append(call)
         call.status = self.rule(call)
         if call.status == SILENCE:

@@ -16,13 +16,12 @@ from muster.controller import metrics
 from muster.controller.actions import Actions
 from muster.controller.dialects.mirrors import Mirrors
 from muster.controller.options import Options
-from muster.controller.pacing import Pacer
+from muster.controller.pacing import rest_after
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
 from muster.engine.engine import Engine
 from muster.engine.recount import recount
 from muster.kube.client import Client, api_path
-from muster.kube.connections import keep_open
 from muster.kube.lease import Lease
 from muster.kube.watch import Watch
 from muster.kube.writes import WriteQueue
@@ -128,12 +127,11 @@ class Leader:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.reports.run(self._catch_up))
             group.create_task(self._recount())
-            group.create_task(keep_open(self._client, self.writes.concurrency))
             await self._step_when_woken()
 
     async def _step_when_woken(self) -> None:
         loop = asyncio.get_running_loop()
-        alarm_at, alarm, pacer = math.inf, None, Pacer(self.writes)
+        alarm_at, alarm = math.inf, None
         while True:
             if self.engine.next_alarm < alarm_at or alarm_at <= time.time():
                 if alarm:
@@ -142,7 +140,7 @@ class Leader:
                 alarm = loop.call_later(alarm_at - time.time() + 0.002, self._wake)
             await self._woken.wait()
             spent = self._step()
-            await pacer.rest(spent, bool(self.engine.launcher.launches))
+            await asyncio.sleep(rest_after(spent))
 
     async def _recount(self) -> None:
         """Check what the watches know against the cluster, and the totals against the pods."""

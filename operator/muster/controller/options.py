@@ -55,7 +55,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
     add("--replacement-timeout", type=duration, default="1m", help="to keep a member's place")
     add("--status-delay", type=duration, default="1s", help="before a wait is reported")
     add("--status-writes-per-second", type=int, default=20, help="budget for status and Events")
-    add("--concurrent-writes", type=int, default=128, help="each keeps a connection open")
+    add("--concurrent-writes", type=int, default=128, help="the most writes in flight")
     add(
         "--dialect",
         action="append",

@@ -24,7 +24,7 @@ METADATA_ONLY = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
 
 Body = dict[str, Any]
 Params = Mapping[str, str]
-KEEP_ALIVE = 55  # the API server closes an idle connection after 90 s, and load balancers after 60
+_KEEP_ALIVE = 55  # the API server closes an idle connection after 90 s, and load balancers after 60
 _TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 
 
@@ -63,7 +63,7 @@ class Client:
         self.writes: Counter[tuple[str, int]] = Counter()  # by method and status
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
-                ssl=credentials.ssl_context(), limit=0, keepalive_timeout=KEEP_ALIVE
+                ssl=credentials.ssl_context(), limit=0, keepalive_timeout=_KEEP_ALIVE
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},

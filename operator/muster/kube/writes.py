@@ -5,7 +5,6 @@ import heapq
 import itertools
 import logging
 import random
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -43,7 +42,7 @@ class Write:
 class WriteQueue:
     def __init__(self, may_write: Callable[[], bool], concurrency: int) -> None:
         self._may_write = may_write
-        self.concurrency = concurrency
+        self._concurrency = concurrency
         self._pending: dict[str, deque[Write]] = {}
         self._busy: set[str] = set()
         self._ready: list[tuple[int, int, int, str]] = []
@@ -52,9 +51,7 @@ class WriteQueue:
         self._round = 0
         self._rounds: dict[tuple[str, Urgency], int] = {}
         self.counts = dict.fromkeys(Urgency, 0)  # not yet done
-        self.in_flight = dict.fromkeys(Urgency, 0)  # sent, and not yet answered
         self.admission_writes = 0  # ever submitted
-        self.answer_time = 0.0  # how long the latest write that succeeded took
 
     def submit(self, write: Write) -> None:
         self.counts[write.urgency] += 1
@@ -64,7 +61,7 @@ class WriteQueue:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as workers:
-            for _ in range(self.concurrency):
+            for _ in range(self._concurrency):
                 workers.create_task(self._work())
 
     def _offer(self, key: str) -> None:
@@ -88,14 +85,11 @@ class WriteQueue:
 
     async def _send(self, write: Write) -> None:
         refusal = None
-        self.in_flight[write.urgency] += 1
         try:
             if not self._may_write():
                 self._free_later(write.key, _LONGEST_PAUSE)
                 return
-            sent_at = time.monotonic()
             await write.send()
-            self.answer_time = time.monotonic() - sent_at
         except ApiError as error:
             if write.should_retry(error):
                 pause = min(_FIRST_PAUSE * 2 ** min(write.failures, 10), _LONGEST_PAUSE)
@@ -107,8 +101,6 @@ class WriteQueue:
         except Exception as error:  # one bad object must not stop the rest
             log.exception("cannot write %s", write.key)
             refusal = ApiError(400, f"internal error: {error!r}")
-        finally:
-            self.in_flight[write.urgency] -= 1
         self.counts[write.urgency] -= 1
         self._pending[write.key].popleft()
         if not self._pending[write.key]:
