@@ -50,6 +50,11 @@ def pod_template(
     }
 
 
+def lasting(seconds: int, **annotations: str) -> Manifest:
+    """Keywords for `pod_template` that declare a duration."""
+    return {"annotations": {"muster.dev/duration": f"{seconds}s", **annotations}}
+
+
 def pod(name: str, *, namespace: str | None = None, **template: Any) -> Manifest:
     """A bare pod. Keywords are those of `pod_template`."""
     built = pod_template(**template)

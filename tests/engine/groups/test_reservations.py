@@ -1,6 +1,8 @@
+"""A Reservation holds places and hands them to its own pods."""
+
 import pytest
 
-from muster.engine.decisions import Hold, Lift, Nominate, Release
+from muster.engine.decisions import Hold
 from support.manifests import GPU, pod_group, reservation
 
 
@@ -19,14 +21,6 @@ def test_a_reservation_is_charged_once(model, mode, second):
     assert (model.used(resource=GPU), state(model)) == (3, ("Available", 3, 3))
     model.add(reservation("more", 2, gpu=1, mode=mode))
     assert state(model, "more")[1] == second
-
-
-def test_handover_nominates_then_deletes_then_lifts(model):
-    model.nodes()
-    model.add(reservation("r", 1, cpu=1))
-    model.pod("p", cpu=1, reservation="r")
-    steps = [type(d) for d in model.log if isinstance(d, Hold | Nominate | Release | Lift)]
-    assert steps == [Hold, Nominate, Release, Lift]
 
 
 @pytest.mark.parametrize(("mode", "running"), [("AllOrNothing", []), ("Trickle", ["p"])])

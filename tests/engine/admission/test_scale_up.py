@@ -1,3 +1,5 @@
+"""whenFull: ScaleUp shows an autoscaler the work that has quota and no nodes."""
+
 import pytest
 
 from support.manifests import GPU, reservation
