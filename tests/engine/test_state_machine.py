@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from model.cluster import Model, is_gated, requests
+from model.cluster import Model
+from model.pods import is_gated, requests
 from muster.api import names
 from muster.api.duration import format_time
 from support.manifests import pod_group, reservation

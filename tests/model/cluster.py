@@ -1,19 +1,20 @@
 """Drives the pure engine with facts and virtual time, and audits it after every step.
 
-Decisions take effect on plain manifests, and a simple scheduler binds what is lifted. Writes and
+Decisions take effect on plain manifests, and `scheduler.py` binds what is lifted. Writes and
 watch events queue up, so a test can deliver them late.
 """
 
 import copy
 import itertools
-from collections import Counter, deque
+from collections import deque
+from typing import NamedTuple
 
 import msgspec
 
+from model import scheduler
+from model.pods import is_gated, is_live, is_pending, is_place, key_of, priority
 from muster.api import crds, names, objects
 from muster.api.duration import format_time
-from muster.api.quantity import parse_resources
-from muster.api.requests import effective_requests
 from muster.controller.placeholders import placeholder_manifest
 from muster.controller.statuses import holder_status
 from muster.engine import decisions as d
@@ -36,11 +37,32 @@ KINDS = {
     "PersistentVolume": (objects.PersistentVolume, "set_volume"),
     "StorageClass": (objects.StorageClass, "set_storage_class"),
     "PriorityClass": (objects.PriorityClass, "set_priority_class"),
+    "RuntimeClass": (objects.RuntimeClass, "set_runtime_class"),
+    "LimitRange": (objects.LimitRange, "set_limit_range"),
     "ResourceQuota": (objects.ResourceQuota, "set_resource_quota"),
     "PodDisruptionBudget": (objects.DisruptionBudget, "set_disruption_budget"),
 }
-CLUSTER_SCOPED = {"Node", "Namespace", "Queue", "PersistentVolume", "StorageClass", "PriorityClass"}
+CLUSTER_SCOPED = {
+    "Node",
+    "Namespace",
+    "Queue",
+    "PersistentVolume",
+    "StorageClass",
+    "PriorityClass",
+    "RuntimeClass",
+}
 JOB = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job", "controller": True}
+
+
+class Summary(NamedTuple):
+    """A decision in plain words."""
+
+    action: str
+    subject: str
+    node: str = ""
+    queue: str = ""
+    reason: str = ""
+    message: str = ""
 
 
 class Model:
@@ -52,7 +74,10 @@ class Model:
         self.events, self.writes, self.log = deque(), deque(), []
         self.eager = True  # settle after every change
         self.scheduling = True
+        self.preempting = False  # whether the scheduler removes pods of lower priority
+        self.auditing = True
         self.refuse = lambda decision: None
+        self.on_step = lambda decisions: None
         self._numbers = itertools.count(1)
         self.engine, self._snapshot = Engine(self.settings), None
         self.namespace(NAMESPACE)
@@ -147,7 +172,7 @@ class Model:
         self.writes.clear()
         self.events.clear()
         for kind, items in self.objects.items():
-            for key in sorted(items):
+            for key in sorted(items, key=_listing_order):
                 self._changed(kind, key)
         # As in the operator, pods are filed while they are still being listed.
         listed = sorted(self.events, key=lambda event: event[0] == "Pod")
@@ -158,6 +183,9 @@ class Model:
                 self.engine.file_early(self.now)
         self.step()
         self._settle_if_eager()
+
+    def prune(self):
+        self.engine.prune()
 
     def wait(self, seconds):
         end = self.now + seconds
@@ -174,8 +202,7 @@ class Model:
         return self._key("Pod", name) in self.objects["Pod"]
 
     def live(self):
-        pods = self.objects["Pod"].values()
-        return [pod for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
+        return [pod for pod in self.objects["Pod"].values() if is_live(pod)]
 
     def running(self, prefix=""):
         bound = (pod for pod in self.live() if pod["spec"].get("nodeName") and not is_place(pod))
@@ -195,6 +222,16 @@ class Model:
     def why(self, name):
         return self.engine.explain(self.engine.world.pods[self._key("Pod", name)])
 
+    def describe(self, name):
+        """A gated pod's reason and message, with its position and estimate; else None."""
+        why = self.engine.describe(self.engine.world.pods[self._key("Pod", name)])
+        return why and (str(why.reason), why.message)
+
+    def charges(self):
+        """The queue that the ledger charges for each pod, by the pod's key."""
+        charged = (pod for pod in self.engine.world.pods.values() if pod.charge)
+        return {pod.key: pod.charge.queue.name for pod in charged if pod.charge.queue}
+
     def used(self, queue=NAMESPACE, resource="cpu"):
         amount = self.engine.world.queues.named(queue).used.get(resource, 0)
         return amount / 1000 if resource == "cpu" else amount
@@ -206,11 +243,38 @@ class Model:
         table = holders.gangs if kind == "PodGroup" else holders.reservations
         return holder_status(table[self._key(kind, name)])
 
+    def queue_statuses(self, *queues):
+        census, tree = Census(self.engine), self.engine.world.queues
+        return {name: census.status(tree.named(name)) for name in queues}
+
     def notices(self, reason):
         return [n.message for n in self.log if isinstance(n, d.Notice) and n.reason == reason]
 
     def evicted(self):
         return sorted(e.pod.name for e in self.log if isinstance(e, d.Evict))
+
+    def summarize(self, decision):
+        """Call it in `on_step` or `refuse`: later, a placeholder may have changed."""
+        action = type(decision).__name__
+        match decision:
+            case d.Nominate(pod, node):
+                return Summary(action, pod.key, node)
+            case d.Lift(pod, queue, node):
+                return Summary(action, pod.key, node, queue, "backfilled" * pod.backfilled)
+            case d.Hold(place):
+                return Summary(action, place.key, place.pinned_to, place.admitted_queue, place.role)
+            case d.Evict(pod, message, reason):
+                return Summary(action, pod.key, reason=reason, message=message)
+            case d.Fail(pod, message):
+                return Summary(action, pod.key, message=message)
+            case d.Notice(subject, reason, message):
+                key = f"{subject.namespace}/{subject.name}"
+                return Summary(action, key, reason=reason, message=message)
+            case d.Release(subject) | d.MarkRunning(subject):
+                return Summary(action, subject.key)
+            case d.Record(ref) | d.DeclareGroup(ref) | d.RetireGroup(ref):
+                return Summary(action, f"{ref.namespace}/{ref.name}")
+        raise TypeError(decision)
 
     # The machinery
 
@@ -231,7 +295,8 @@ class Model:
 
     def step(self):
         decisions = self.engine.step(self.now)
-        self._snapshot = audit(self.engine, self._snapshot)
+        self.on_step(decisions)
+        self._snapshot = audit(self.engine, self._snapshot) if self.auditing else None
         self.writes += decisions
         self.log += decisions
 
@@ -250,54 +315,25 @@ class Model:
             self._store_status(holder.ref)
 
     def schedule(self):
-        """Like kube-scheduler: the nominated node if it fits, else the emptiest."""
         changed = False
-        pending = [p for p in self.live() if not p["spec"].get("nodeName") and not has_gates(p)]
-        for pod in sorted(pending, key=lambda pod: -priority(pod)) if self.scheduling else ():
-            room = {name: self._room(name, pod) for name in self.objects["Node"]}
-            fitting = [name for name in room if self._suits(name, pod, room[name])]
+        pending = filter(is_pending, self.live() if self.scheduling else ())
+        for pod in sorted(pending, key=priority, reverse=True):
+            node = scheduler.choose_node(self.objects, pod)
+            if not node and self.preempting:
+                for victim in scheduler.choose_victims(self.objects, pod):
+                    node = victim["spec"]["nodeName"]
+                    self._remove("Pod", key_of(victim))
             status = pod["status"]
-            if fitting:
-                nominated = status.get("nominatedNodeName")
-                emptiest = max(fitting, key=lambda name: room[name]["cpu"])
-                pod["spec"]["nodeName"] = nominated if nominated in fitting else emptiest
+            if node:
+                pod["spec"]["nodeName"] = node
                 status |= {"phase": "Running", "conditions": []}
             elif not status.get("conditions"):
                 status["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
             else:
                 continue
             changed = True
-            self._changed(
-                "Pod", self._key("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
-            )
+            self._changed("Pod", key_of(pod))
         return changed
-
-    def _room(self, node, asker):
-        room = Counter(parse_resources(self.objects["Node"][node]["status"]["allocatable"]))
-        for pod in self.live():
-            where = pod["spec"].get("nodeName")
-            if not where and pod is not asker and priority(pod) >= priority(asker):
-                where = pod["status"].get("nominatedNodeName")
-            if where == node:
-                room.subtract(requests(pod))
-        return room
-
-    def _suits(self, name, pod, room):
-        node, spec = self.objects["Node"][name], pod["spec"]
-        required = spec.get("affinity", {}).get("nodeAffinity", {})
-        terms = required.get("requiredDuringSchedulingIgnoredDuringExecution", {})
-        pins = [
-            f["values"][0]
-            for t in terms.get("nodeSelectorTerms", ())
-            for f in t.get("matchFields", ())
-        ]
-        return (
-            all(amount <= room[resource] for resource, amount in requests(pod).items())
-            and spec.get("nodeSelector", {}).items() <= node["metadata"]["labels"].items()
-            and (not pins or name in pins)
-            and not node["spec"].get("unschedulable")
-            and (not node["spec"]["taints"] or spec.get("tolerations"))
-        )
 
     def _apply(self, decision):
         match decision:
@@ -389,23 +425,6 @@ class Model:
             self.settle()
 
 
-def is_place(pod):
-    return names.PLACEHOLDER_LABEL in pod["metadata"]["labels"]
-
-
-def has_gates(pod):
-    return bool(pod["spec"].get("schedulingGates"))
-
-
-def is_gated(pod):
-    return {"name": names.GATE} in pod["spec"].get("schedulingGates", ())
-
-
-def priority(pod):
-    return pod["spec"].get("priority", 0)
-
-
-def requests(pod):
-    if "requests" not in pod:  # a cache; views ignore fields that they do not know
-        pod["requests"] = effective_requests(msgspec.convert(pod["spec"], objects.PodSpec))
-    return pod["requests"]
+def _listing_order(key):
+    """A placeholder's name ends at random, so an owner's stay in the order of their creation."""
+    return key.partition("-place-")[:2]

@@ -1,0 +1,61 @@
+"""What can be read off a pod's manifest."""
+
+import msgspec
+
+from muster.api import names, objects
+from muster.api.requests import effective_requests
+
+
+def name_of(item):
+    return item["metadata"]["name"]
+
+
+def key_of(item):
+    return f"{item['metadata']['namespace']}/{name_of(item)}"
+
+
+def is_place(pod):
+    return names.PLACEHOLDER_LABEL in pod["metadata"]["labels"]
+
+
+def is_live(pod):
+    return pod["status"].get("phase") not in ("Succeeded", "Failed")
+
+
+def is_terminating(pod):
+    return "deletionTimestamp" in pod["metadata"]
+
+
+def has_gates(pod):
+    return bool(pod["spec"].get("schedulingGates"))
+
+
+def is_gated(pod):
+    return {"name": names.GATE} in pod["spec"].get("schedulingGates", ())
+
+
+def is_pending(pod):
+    """Whether kube-scheduler is looking for a node for it."""
+    return not (bound_to(pod) or has_gates(pod) or is_terminating(pod))
+
+
+def bound_to(pod):
+    return pod["spec"].get("nodeName")
+
+
+def nominated_to(pod):
+    return pod["status"].get("nominatedNodeName")
+
+
+def admitted_queue(pod):
+    return pod["metadata"]["annotations"].get(names.ADMITTED_QUEUE_ANNOTATION)
+
+
+def priority(pod):
+    return pod["spec"].get("priority", 0)
+
+
+def requests(pod):
+    if "requests" not in pod:  # a cache; views ignore fields that they do not know
+        pod["requests"] = effective_requests(msgspec.convert(pod["spec"], objects.PodSpec))
+    return pod["requests"]
