@@ -75,24 +75,3 @@ def test_a_partial_set_is_released_at_the_scale_up_timeout(cluster):
     wait_held(cluster, 0)
     cluster.start("other", gpu=1)
     assert cluster.gated() == set(members)
-
-
-def test_work_without_quota_causes_no_scale_up(cluster):
-    cluster.add_nodes(1, gpu=1)
-    cluster.create(queue("elastic", whenFull="ScaleUp", max={GPU: 2}))
-    cluster.start("busy", gpu=1, queue="elastic")
-    members = submit_gang(cluster, "train", 2)
-    cluster.create(reservation("room", 2, gpu=1, queue="elastic"))
-    cluster.wait_reason("train", "WaitingForQuota", kind="PodGroup")
-    cluster.wait_phase("room", "Pending", kind="Reservation")
-    assert cluster.gated() == set(members) and not placeholders(cluster)
-
-
-def test_with_wait_nothing_is_shown_and_the_reason_names_the_setting(cluster):
-    cluster.add_nodes(1, cpu=2)
-    cluster.start("busy", cpu=2)
-    cluster.create(pod("no-room", cpu=2))
-    cluster.create(pod("no-pool", gpu=1))
-    cluster.wait_reason("no-room", "WaitingForNodes", saying="whenFull: ScaleUp")
-    cluster.wait_reason("no-pool", "ExceedsCluster", saying="whenFull: ScaleUp")
-    assert not unschedulable(cluster)

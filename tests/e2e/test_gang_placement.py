@@ -1,4 +1,4 @@
-"""Gangs whose members have rules about each other start whole or not at all."""
+"""kube-scheduler binds a gang where it was planned, also when its members have rules."""
 
 from collections import Counter
 
@@ -26,6 +26,18 @@ def started_by(cluster, members, key):
 def assert_all_gated(cluster, members):
     cluster.settle()
     assert cluster.gated() == set(members)
+
+
+def test_a_gang_that_fits_in_only_one_way_binds_whole(cluster):
+    cluster.add_nodes(4, cpu=8)
+    # Left to itself, kube-scheduler spreads the small pods and leaves no node for a large one.
+    sizes = {f"small-{index}": 2 for index in range(4)} | {f"large-{n}": 8 for n in range(3)}
+    cluster.create(pod_group("train", len(sizes)))
+    for name, cpu in sizes.items():
+        cluster.create(pod(name, cpu=cpu, group="train"))
+
+    cluster.wait_running(sizes)
+    assert len({cluster.node_of(name) for name in sizes if sizes[name] == 2}) == 1
 
 
 def test_one_worker_per_node_waits_for_enough_nodes(cluster):

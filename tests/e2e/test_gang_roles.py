@@ -22,19 +22,6 @@ def start_gang(cluster, size, **spec):
     return members
 
 
-def test_spare_pods_of_one_role_do_not_make_up_for_another(cluster):
-    cluster.add_nodes(1)
-    cluster.create(pod_group("train", roles=[role("server", 1), role("worker", 2)]))
-    cluster.create(job("worker", 3, cpu=1, group="train", role="worker"))
-    workers = cluster.wait_pods("worker", 3)
-    cluster.settle()
-    cluster.wait_reason("train", "WaitingForMembers", kind="PodGroup", saying="1 of role server")
-    assert cluster.gated() == set(workers)
-
-    cluster.create(pod("server", cpu=1, group="train", role="server"))
-    cluster.wait_running(["server", *workers])
-
-
 def test_an_annotation_declares_a_gang_whose_spare_members_follow_one_by_one(cluster):
     cluster.add_nodes(1)
     cluster.create(queue("vision", max={"cpu": "3"}))

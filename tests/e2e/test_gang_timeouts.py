@@ -97,17 +97,6 @@ def test_pods_that_replace_those_of_a_failed_gang_wait_under_a_visible_back_off(
     assert len(cluster.list("Pod")) == 4
 
 
-def test_workers_whose_launcher_is_not_described_say_what_is_missing_and_time_out(cluster):
-    cluster.add_nodes(1)
-    roles = [{"name": "worker", "minMember": 4}, {"name": "launcher", "minMember": 1}]
-    cluster.create(job("worker", 4, cpu=1, group="mpi", role="worker"))
-    workers = cluster.wait_pods("worker", 4)
-    cluster.create(pod_group("mpi", roles=roles, timeout="1s"))
-    assert "4 of 5 pods exist" in cluster.wait_event("PodGroup", "mpi", "TimedOut")["message"]
-    cluster.wait_reason(workers[0], "WaitingForMembers", saying="4 of 5 pods exist")
-    assert cluster.gated() == set(workers)
-
-
 def test_room_that_nobody_claims_is_released_at_the_timeout(cluster):
     cluster.add_nodes(1, cpu=4)
     roles = [{"name": "driver"}, {"name": "executor", "minMember": 3, "resources": {"cpu": 1}}]
@@ -116,20 +105,3 @@ def test_room_that_nobody_claims_is_released_at_the_timeout(cluster):
     cluster.start("other", cpu=3)
     assert "3 places" in cluster.wait_event("PodGroup", "spark", "RoomReleased")["message"]
     assert cluster.phase("driver") == "Running" and not placeholders(cluster)
-
-
-def test_waiting_for_its_turn_is_not_a_timeout(cluster):
-    cluster.add_nodes(1, cpu=2)
-    cluster.start("busy", cpu=2)
-    for name in ("a", "b"):
-        cluster.create(pod(name, cpu=1, group="patient"))
-    cluster.settle()
-    cluster.create(pod_group("patient", 2, timeout="1s", onTimeout="Fail"))
-    # A later gang with a longer timeout is the clock.
-    cluster.create(pod_group("clock", 2, timeout="2s"))
-    cluster.create(pod("clock", group="clock"))
-    cluster.wait_event("PodGroup", "clock", "TimedOut")
-    assert cluster.phase("patient", kind="PodGroup") == "Pending"
-
-    cluster.finish("busy")
-    cluster.wait_running(["a", "b"])

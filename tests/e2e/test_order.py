@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from support.manifests import GPU, job, pod, pod_group, queue
+from support.manifests import job, pod, queue
 from support.placement import HOST
 
 STATE = "muster.dev/application-state"
@@ -53,18 +53,6 @@ def test_weights_1_and_3_settle_at_a_quarter_and_three_quarters(cluster):
         for ending in running(cluster):
             cluster.finish(ending["metadata"]["name"])
         wait_split(cluster, "job-name", {"light": 2, "heavy": 6})
-
-
-def test_a_guarantee_comes_before_weight_and_fair_splits_it_between_applications(cluster):
-    cluster.create(queue("heavy", weight=100))
-    cluster.create(queue("owed", guaranteed={"cpu": "4"}, ordering="Fair"))
-    for name, where in (("early", "heavy"), ("a", "owed"), ("b", "owed")):
-        cluster.create(job(name, 4, cpu=1, queue=where, labels={"applicationId": name}))
-        cluster.wait_pods(name, 4)
-    cluster.settle()
-
-    cluster.add_nodes(1, cpu=6)
-    wait_split(cluster, "applicationId", {"a": 2, "b": 2, "early": 2})
 
 
 def test_a_parents_limit_on_applications_lets_a_running_one_grow(cluster):
@@ -125,31 +113,6 @@ def test_a_pod_with_a_generated_id_delays_nobody_and_shows_the_tag(cluster):
     listed = wait_applications(cluster, "spark", a="Starting", **{generated: "Running"})
     assert listed[generated]["tags"] == {"application.stateaware.disable": "true"}
     assert not listed["a"].get("tags")
-
-
-def test_after_overtake_for_freed_quota_gathers_for_the_gang_and_other_queues_go_on(cluster):
-    cluster.add_nodes(3, gpu=8)
-    cluster.create(queue("vision", max={GPU: 8}, overtakeFor="3s"))
-    cluster.create(queue("speech"))
-    cluster.start("early", gpu=1, queue="vision")
-    cluster.create(pod_group("train", 4, queue="vision"))
-    cluster.create(job("train", 4, gpu=2, group="train"))
-    members = cluster.wait_pods("train", 4)
-    cluster.start("passes", gpu=1, queue="vision")
-
-    def is_held_back():
-        cluster.create(pod("late", gpu=1, queue="vision"))
-        cluster.settle()
-        return cluster.is_gated("late") or cluster.delete("Pod", "late", grace=0)
-
-    cluster.eventually(is_held_back, what="later work to stop passing the gang")
-    cluster.wait_reason("late", "WaitingForTurn", saying="kept for an earlier gang")
-    cluster.start("elsewhere", gpu=8, queue="speech")
-
-    cluster.finish("early")
-    cluster.finish("passes")
-    cluster.wait_running(members)
-    assert cluster.gated() == {"late"}
 
 
 def test_small_pods_stay_off_the_node_that_is_being_drained_across_a_restart_too(cluster):

@@ -4,7 +4,6 @@ import pytest
 
 from support.cluster import condition
 from support.manifests import GPU, job, pod, pod_group, pod_template, queue
-from support.placement import HOST
 from support.rest import ApiError
 
 WEB = {"app": "web"}
@@ -75,30 +74,6 @@ def test_the_room_goes_to_the_asker_and_not_to_the_victims_replacement(cluster):
     (replacement,) = cluster.eventually(cluster.gated)
     cluster.wait_reason(replacement, "WaitingForNodes")
     assert untouched(cluster) == replicas - {victim} | {"asker"}
-
-
-def test_a_small_ask_evicts_a_large_borrower_and_is_charged_for_itself(cluster):
-    cluster.add_nodes(1, cpu=2)
-    cluster.start("own", cpu=2, queue="owner")
-    cluster.add_nodes(1, cpu=8)
-    node = borrow(cluster, "large", 8)
-    assert cluster.start("asker", cpu=2, queue="owner") == node
-    cluster.wait_used("owner", 4)
-    assert untouched(cluster) == {"own", "asker"}
-
-
-def test_nothing_is_evicted_when_fragmentation_would_still_keep_the_asker_out(cluster):
-    cluster.create(queue("settled", guaranteed={GPU: 24}))
-    pods = set()
-    for node in cluster.add_nodes(4, gpu=8):
-        for where, gpu in (("settled", 6), ("borrower", 2)):
-            cluster.create(pod(f"{where}-{node}", gpu=gpu, queue=where, nodeSelector={HOST: node}))
-            pods.add(f"{where}-{node}")
-    cluster.wait_running(pods)
-
-    cluster.create(pod("asker", gpu=8, queue="owner"))
-    wait_message(cluster, "asker", "fragmented")
-    assert untouched(cluster) == pods
 
 
 def test_a_spare_executor_goes_first_and_then_the_gangs_minimum_goes_whole(cluster):

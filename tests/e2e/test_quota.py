@@ -1,7 +1,5 @@
 """Queues: who is charged, how much, and who goes first."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from support.cluster import GATE, condition
@@ -35,73 +33,12 @@ def test_a_pod_waits_for_quota_until_another_ends(cluster, failed):
     cluster.wait_running("second")
 
 
-def test_max_holds_for_any_resource(cluster):
-    limits = {"memory": ("memory", "1Gi"), "gpu": (GPU, "1"), "pods": ("pods", "1")}
-    for name, (resource, amount) in limits.items():
-        cluster.create(queue(name, max={resource: amount}))
-        cluster.start(f"{name}-1", memory="1Gi", gpu=1, queue=name)
-        cluster.create(pod(f"{name}-2", memory="1Gi", gpu=1, queue=name))
-    for name, (resource, amount) in limits.items():
-        numbers = f"0 of {amount} {resource} free"
-        cluster.wait_reason(f"{name}-2", "WaitingForQuota", saying=numbers)
-
-
-def test_a_max_of_zero_allows_none_and_an_unlisted_resource_is_unlimited(cluster):
-    cluster.create(queue("vision", max={GPU: "0"}))
-    cluster.create(pod("gpu", gpu=1, queue="vision"))
-    cluster.start("cpu", cpu=15, queue="vision")
-    cluster.wait_reason("gpu", "ExceedsQuota", saying="the max of queue vision is 0")
-
-
-def test_children_that_submit_together_stay_within_their_parents_max(cluster):
-    cluster.create(queue("research", max={"cpu": "2"}))
-    children = ["vision", "speech"]
-    for name in children:
-        cluster.create(queue(name, parent="research", max={"cpu": "2"}))
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(cluster.create, [pod(name, cpu=2, queue=name) for name in children]))
-
-    cluster.wait_used("research", 2)
-    cluster.settle()
-    (loser,) = cluster.gated()
-    cluster.wait_reason(loser, "WaitingForQuota", saying="queue research")
-
-
-def test_a_grandparents_max_holds_until_it_is_raised(cluster):
-    cluster.create(queue("company", max={"cpu": "3"}))
-    cluster.create(queue("research", parent="company"))
-    cluster.create(queue("vision", parent="research", max={"cpu": "10"}))
-    cluster.start("own", cpu=2, queue="company")
-    cluster.create(pod("below", cpu=2, queue="vision"))
-    cluster.wait_reason("below", "WaitingForQuota", saying="queue company")
-
-    cluster.patch("Queue", "company", {"spec": {"max": {"cpu": "4"}}})
-    cluster.wait_running("below")
-
-
-def test_a_queue_borrows_a_siblings_idle_guarantee(cluster):
-    cluster.create(queue("research", max={"cpu": "8"}))
-    for name in ("vision", "speech"):
-        cluster.create(queue(name, parent="research", guaranteed={"cpu": "4"}))
-    cluster.start("large", cpu=7, queue="vision")
-    cluster.wait_used("vision", 7)
-    assert cluster.used("vision", field="borrowed") == 3
-
-
 def test_only_selected_namespaces_may_use_a_queue(cluster):
     cluster.create(queue("vision", namespaceSelector={"matchLabels": {"team": "vision"}}))
     cluster.create(pod("p", queue="vision"))
     cluster.wait_reason("p", "QueueNotAllowed", saying=cluster.namespace)
 
     cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": {"team": "vision"}}})
-    cluster.wait_running("p")
-
-
-def test_a_pod_waits_for_its_queue_to_exist(cluster):
-    cluster.create(pod("p", queue="vision"))
-    cluster.wait_reason("p", "QueueNotFound", saying="vision")
-
-    cluster.create(queue("vision"))
     cluster.wait_running("p")
 
 

@@ -40,35 +40,6 @@ def test_claims_add_no_usage_and_what_is_left_goes_only_to_a_trickle(cluster):
     cluster.start("early", gpu=1, reservation="part")
 
 
-def test_of_two_trickles_the_earlier_completes_first(cluster):
-    cluster.add_nodes(1, cpu=3)
-    for name in "abc":
-        cluster.start(name, cpu=1)
-    for name in ("earlier", "later"):
-        cluster.create(reservation(name, 2, cpu=1, mode="Trickle"))
-        cluster.wait_phase(name, "Pending", kind="Reservation")
-
-    for count, name in enumerate("ab", 1):
-        cluster.finish(name)
-        wait_held(cluster, count, "earlier")
-        assert not placeholders(cluster, "later")
-    cluster.finish("c")
-    wait_held(cluster, 1, "later")
-
-
-def test_a_pod_may_come_first_and_waits_until_every_place_is_held(cluster):
-    cluster.add_nodes(1, cpu=2)
-    cluster.start("busy", cpu=1)
-    cluster.create(pod("early", cpu=1, reservation="room"))
-    cluster.wait_reason("early", "WaitingForReservation", saying="does not exist")
-
-    cluster.create(reservation("room", 2, cpu=1))
-    cluster.wait_reason("room", "WaitingForNodes", kind="Reservation")
-    assert cluster.is_gated("early")
-    cluster.finish("busy")
-    cluster.wait_running("early")
-
-
 def test_a_pod_too_large_or_too_many_waits_and_a_place_returns_when_its_pod_ends(cluster):
     cluster.add_nodes(1)
     reserve(cluster, 1, cpu="500m")

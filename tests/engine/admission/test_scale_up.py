@@ -49,3 +49,14 @@ def test_a_trickling_reservation_scales_up_as_far_as_its_quota_goes(model):
     model.nodes()
     model.finish("busy")
     assert model.status("r", "Reservation").phase == "Available"
+
+
+def test_a_gang_or_a_reservation_without_quota_causes_no_scale_up(model):
+    model.nodes(gpu=1)
+    model.queue("team", max={GPU: 2})
+    model.pod("busy", gpu=1)
+    members = model.gang("g", 2, gpu=1)
+    model.add(reservation("r", 2, gpu=1))
+    assert (model.gated(), model.placeholders()) == (members, [])
+    assert model.why("g0").reason == "WaitingForQuota"
+    assert model.status("r", "Reservation").phase == "Pending"

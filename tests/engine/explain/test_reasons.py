@@ -67,3 +67,32 @@ def test_the_reason_counts_the_nodes_that_each_cause_rules_out(model):
         "2 cpu free in all are fragmented across nodes. If the cluster has an autoscaler, set "
         "whenFull: ScaleUp on queue team"
     )
+
+
+@pytest.mark.parametrize(("resource", "amount"), [("memory", "1Gi"), (GPU, "1"), ("pods", "1")])
+def test_the_reason_gives_the_numbers_of_whichever_resource_is_used_up(model, resource, amount):
+    model.nodes(gpu=8)
+    model.queue("team", max={resource: amount})
+    model.pods("p", 2, memory="1Gi", gpu=1)
+    assert (model.running(), model.why("p1").reason) == (["p0"], "WaitingForQuota")
+    assert f"0 of {amount} {resource} free" in model.why("p1").message
+
+
+def test_a_max_of_zero_is_a_verdict_and_only_on_pods_that_ask_for_that_resource(model):
+    model.nodes(gpu=8)
+    model.queue("team", max={GPU: 0})
+    model.pod("gpu", gpu=1)
+    model.pod("cpu", cpu=8)
+    assert (model.running(), model.why("gpu").reason) == (["cpu"], "ExceedsQuota")
+    assert "the max of queue team is 0" in model.why("gpu").message
+
+
+@pytest.mark.parametrize(
+    ("size", "reason"), [({"cpu": 2}, "WaitingForNodes"), ({"gpu": 1}, "ExceedsCluster")]
+)
+def test_a_pod_that_an_autoscaler_could_help_is_told_of_the_setting(model, size, reason):
+    model.nodes(cpu=2)
+    model.pod("busy", cpu=2)
+    model.pod("p", **size)
+    assert (model.gated(), model.placeholders(), model.why("p").reason) == (["p"], [], reason)
+    assert "whenFull: ScaleUp" in model.why("p").message

@@ -5,6 +5,29 @@ import pytest
 from support.manifests import pod_group
 
 
+def test_an_incomplete_gang_costs_nothing_and_starts_with_its_last_member(model):
+    model.nodes()
+    model.queue("team", max={"cpu": 2})
+    model.add(pod_group("g", 2))
+    model.pod("first", cpu=1, group="g")
+    assert model.why("first") == ("WaitingForMembers", "1 of 2 pods exist")
+    model.pod("lone", cpu=2)
+    assert model.running() == ["lone"]
+    model.finish("lone")
+    model.pod("second", cpu=1, group="g")
+    assert model.running() == ["first", "second"]
+
+
+def test_no_member_starts_until_there_is_quota_for_all(model):
+    model.nodes()
+    model.queue("team", max={"cpu": 3})
+    model.pod("lone", cpu=1)
+    members = model.gang("g", 3, cpu=1)
+    assert (model.gated(), model.why("g0").reason) == (members, "WaitingForQuota")
+    model.finish("lone")
+    assert (model.running(), model.used()) == (members, 3)
+
+
 def test_members_above_the_minimum_follow_one_by_one(model):
     model.nodes(cpu=3)
     model.add(pod_group("g", 2))

@@ -32,7 +32,7 @@ def test_only_trickle_offers_a_place_before_it_has_them_all(model, mode, running
     model.add(reservation("r", 2, cpu=1, mode=mode))
     assert model.running("p") == running
     model.finish("busy")
-    assert state(model) == ("Available", 2, 1)
+    assert (state(model), model.running()) == (("Available", 2, 1), ["p"])
 
 
 @pytest.mark.parametrize("restart", [False, True])

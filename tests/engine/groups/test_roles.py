@@ -47,7 +47,9 @@ def test_a_role_without_resources_is_waited_for(model):
     model.pods("w", 4, cpu=1, group="g", role="worker")
     assert model.why("w0").message.startswith("4 of 5 pods exist; it lacks 1 of role launcher")
     model.wait(901)
-    assert len(model.notices("TimedOut")) == 1
+    (notice,) = model.notices("TimedOut")
+    assert "4 of 5 pods exist" in notice
+    assert (len(model.gated()), model.why("w0").reason) == (4, "WaitingForMembers")
     assert "backing off until" in model.why("w0").message
     model.pod("launcher", group="g", role="launcher")
     assert len(model.running()) == 5
@@ -130,3 +132,13 @@ def test_a_driver_waits_until_the_total_fits_and_unclaimed_room_is_released(mode
     assert (model.running(), len(model.placeholders())) == (["driver"], 4)
     model.wait(61)
     assert (model.running(), model.placeholders()) == (["driver"], [])
+
+
+def test_spare_pods_of_one_role_do_not_make_up_for_another(model):
+    model.nodes()
+    model.add(pod_group("g", roles=[{"name": "server"}, {"name": "worker", "minMember": 2}]))
+    workers = model.pods("worker", 3, cpu=1, group="g", role="worker")
+    assert (model.gated(), model.why("worker0").reason) == (workers, "WaitingForMembers")
+    assert "1 of role server" in model.status("g").message
+    model.pod("server", cpu=1, group="g", role="server")
+    assert model.running() == ["server", *workers]

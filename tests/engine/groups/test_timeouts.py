@@ -20,6 +20,7 @@ def test_waiting_for_ones_turn_is_not_a_timeout(model):
     model.pod("first", cpu=2)
     model.gang("g", 2, {"timeout": "1s", "onTimeout": "Fail"}, cpu=1)
     model.wait(3600)
+    assert model.status("g").phase == "Pending"
     model.finish("first")
     assert model.running() == ["g0", "g1"]
 

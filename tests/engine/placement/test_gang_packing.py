@@ -15,8 +15,10 @@ def test_a_gang_that_fits_only_in_sum_waits_for_another_node(model):
     model.nodes(2, cpu=5)
     model.gang("g", 3, cpu=3)
     assert (len(model.gated()), model.used()) == (3, 0)
+    assert model.why("g0").reason == "ExceedsCluster"
+    assert "room for 2 of its 3 pods" in model.why("g0").message
     model.nodes(cpu=5)
-    assert len(model.running()) == 3
+    assert (len(model.running()), model.status("g").phase) == (3, "Running")
 
 
 @pytest.mark.parametrize(

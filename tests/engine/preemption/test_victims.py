@@ -3,7 +3,7 @@
 import pytest
 
 from support.borrowing import PROTECTED, borrow, reclaim
-from support.manifests import pod_group
+from support.manifests import GPU, pod_group
 
 
 def budget(name, allowed, labels):
@@ -22,6 +22,7 @@ def test_the_asker_is_charged_for_what_it_asks_and_not_for_its_victim(model):
     borrow(model, "large", 8)
     reclaim(model, 2)
     assert (model.evicted(), model.running()) == (["large"], ["asker", "own"])
+    assert (model.node_of("asker"), model.used()) == (model.node_of("large"), 4)
 
 
 def test_room_that_is_already_free_counts(model):
@@ -103,10 +104,12 @@ def test_a_gang_preempts_whole_or_not_at_all(model):
     assert (model.evicted(), len(model.running("g"))) == (["b1", "b2", "b3"], 4)
 
 
-def test_nothing_is_evicted_when_fragmentation_would_still_keep_the_asker_out(model):
+@pytest.mark.parametrize("shield", [{"queue": "borrower", "priority": 9}, {"queue": "settled"}])
+def test_nothing_is_evicted_when_fragmentation_would_still_keep_the_asker_out(model, shield):
+    model.queue("settled", guaranteed={GPU: 24})
     for index, node in enumerate(model.nodes(4, gpu=8)):
         here = {"kubernetes.io/hostname": node}
-        borrow(model, f"kept{index}", 0, gpu=6, priority=9, nodeSelector=here)
+        model.pod(f"kept{index}", gpu=6, nodeSelector=here, **shield)
         borrow(model, f"loose{index}", 0, gpu=2, nodeSelector=here)
     reclaim(model, 0, gpu=8)
     assert model.evicted() == []

@@ -80,3 +80,12 @@ def test_an_idle_guarantee_of_one_resource_gives_no_head_start_in_another(model)
         model.pods(f"{queue}-", 8, cpu=1, queue=queue)
     model.nodes(gpu=1)
     assert shares(model) == {"a": 2, "b": 6}
+
+
+def test_a_guarantee_comes_before_weight_and_fair_splits_it_between_applications(model):
+    model.queue("heavy", weight=100)
+    model.queue("owed", guaranteed={"cpu": 4}, ordering="Fair")
+    for app, queue in (("early", "heavy"), ("a", "owed"), ("b", "owed")):
+        model.pods(f"{app}-", 4, cpu=1, queue=queue, app=app)
+    model.nodes(cpu=6)
+    assert shares(model) == {"a": 2, "b": 2, "early": 2}

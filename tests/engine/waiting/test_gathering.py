@@ -85,3 +85,20 @@ def test_nothing_gathers_for_an_ask_that_unmanaged_pods_keep_out(model, owner, r
     model.pod("whole-node", cpu=8)
     model.pod("small", cpu=1)
     assert (model.gated(), model.why("whole-node").reason) == (["whole-node"], reason)
+
+
+def test_later_work_is_told_that_quota_is_kept_for_a_gang_and_other_queues_go_on(model):
+    model.nodes(3, gpu=8)
+    model.queue("team", max={GPU: 8}, overtakeFor="3s")
+    model.queue("other")
+    model.pod("early", gpu=1)
+    members = model.gang("g", 4, gpu=2)
+    model.pod("passes", gpu=1)
+    model.wait(4)
+    model.pod("late", gpu=1)
+    model.pod("elsewhere", gpu=8, queue="other")
+    assert model.running() == ["early", "elsewhere", "passes"]
+    assert model.why("late").reason == "WaitingForTurn"
+    assert "kept for an earlier gang" in model.why("late").message
+    model.finish("early", "passes")
+    assert (model.running("g"), model.gated()) == (members, ["late"])
