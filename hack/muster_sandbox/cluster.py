@@ -20,6 +20,7 @@ from muster_sandbox.errors import SandboxError
 from muster_sandbox.kubelet.agent import Kubelet
 from muster_sandbox.network import claim_network
 from muster_sandbox.nodes import create_nodes
+from muster_sandbox.previous import Previous
 from muster_sandbox.processes import process_group
 from muster_sandbox.supervisor import Supervisor, Switch
 
@@ -30,6 +31,7 @@ class Options:
     kubernetes_version: str
     settings: Sequence[str]
     scheduler: bool
+    previous: Previous | None
 
 
 async def run(directory: Directory, options: Options) -> None:
@@ -84,9 +86,9 @@ async def _serve(directory: Directory, options: Options) -> None:
                 await event.wait()
 
         print("installing the chart", flush=True)
-        kubelet = Kubelet(client, directory, credentials, network, group)
+        kubelet = Kubelet(client, directory, credentials, network, group, options.previous)
         tasks.create_task(kubelet.run())
-        await release.install(directory, group, options.settings)
+        await release.install(directory, group, options.settings, options.previous)
         nodes = await create_nodes(client, options.nodes)
         await release.manage_default_namespace(client)
         while not all(kubelet.machines[name].schedulable for name in nodes):

@@ -12,6 +12,7 @@ from muster_sandbox.binaries import DEFAULT_VERSION
 from muster_sandbox.components import Name
 from muster_sandbox.directory import Directory
 from muster_sandbox.errors import SandboxError
+from muster_sandbox.previous import Previous
 from muster_sandbox.supervisor import Switch
 
 app = typer.Typer(
@@ -39,12 +40,17 @@ def up(
     scheduler: Annotated[
         bool, typer.Option(help="Whether kube-scheduler stays up once Muster is running.")
     ] = True,
+    tree: Annotated[
+        Path | None,
+        typer.Option("--previous", help="Install the Muster in this source tree, to upgrade from."),
+    ] = None,
 ) -> None:
     """Start a new cluster, and keep it up until Ctrl-C."""
     for setting in settings or ():
         if "=" not in setting:
             raise SandboxError(f"--set needs KEY=VALUE: {setting!r}")
-    options = cluster.Options(nodes, kubernetes_version, settings or (), scheduler)
+    previous = Previous(tree) if tree else None
+    options = cluster.Options(nodes, kubernetes_version, settings or (), scheduler, previous)
     asyncio.run(cluster.run(Directory(path), options))
 
 

@@ -12,6 +12,7 @@ from muster_sandbox import names
 from muster_sandbox.directory import Directory
 from muster_sandbox.errors import SandboxError
 from muster_sandbox.kubelet.agent import Kubelet
+from muster_sandbox.previous import IMAGE_TAG, Previous
 from muster_sandbox.processes import ProcessGroup
 
 _PATIENCE = 120
@@ -24,7 +25,10 @@ def chart_path() -> Path:
     return packaged if packaged.is_dir() else package.parents[1] / "charts" / "muster"
 
 
-async def install(directory: Directory, group: ProcessGroup, settings: Sequence[str]) -> None:
+async def install(
+    directory: Directory, group: ProcessGroup, settings: Sequence[str], previous: Previous | None
+) -> None:
+    chart = previous.chart if previous else chart_path()
     overrides = {
         # Every replica is a process on this machine. `--set` wins over these.
         "operator": {"replicas": 1},
@@ -32,10 +36,12 @@ async def install(directory: Directory, group: ProcessGroup, settings: Sequence[
         "nodeSelector": {names.SYSTEM_KEY: "true"},
         "tolerations": [{"key": names.SYSTEM_KEY, "operator": "Exists"}],
     }
+    if previous:
+        overrides["image"] = {"tag": IMAGE_TAG}
     values = directory.state / "values.yaml"
     values.write_text(yaml.safe_dump(overrides))
     command = [
-        *(str(directory.bin / "helm"), "install", names.RELEASE, str(chart_path())),
+        *(str(directory.bin / "helm"), "install", names.RELEASE, str(chart)),
         *(f"--namespace={names.SYSTEM_NAMESPACE}", "--create-namespace", f"--values={values}"),
         *(f"--set={setting}" for setting in settings),
     ]

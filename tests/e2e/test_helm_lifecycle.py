@@ -15,13 +15,13 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support.cluster import GATE, OPERATOR, SYSTEM_NAMESPACE, Cluster, condition, has_gate
+from support.cluster import GATE, OPERATOR, SYSTEM_NAMESPACE, WEBHOOK, Cluster, condition, has_gate
 from support.manifests import Manifest, pod, pod_group, priority_class, queue, reservation
 from support.placeholders import PLACEHOLDER, wait_held
 from support.rest import ApiError
 
 CHART = Path(__file__).parents[2] / "charts" / "muster"
-WEBHOOK, SECRET = "muster-webhook", "muster-webhook-tls"
+SECRET = "muster-webhook-tls"
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 OTHER_GATE = {"name": "example.com/other"}
 
@@ -33,7 +33,7 @@ def values(cluster: Cluster, tmp_path: Path) -> Iterator[str]:
     path.write_text(cluster.helm("get", "values", "muster", "--output=yaml").stdout)
     yield f"--values={path}"
     cluster.helm("upgrade", "--install", "muster", str(CHART), f"--values={path}")
-    wait_rolled_out(cluster)
+    cluster.wait_rolled_out()
 
     def gates_pods() -> bool:
         with contextlib.suppress(ApiError):
@@ -42,19 +42,6 @@ def values(cluster: Cluster, tmp_path: Path) -> Iterator[str]:
 
     cluster.eventually(gates_pods)
     cluster.settle()
-
-
-def wait_rolled_out(cluster: Cluster) -> None:
-    def is_done(name: str) -> bool:
-        deployment = cluster.get("Deployment", name, SYSTEM_NAMESPACE)
-        status, wanted = deployment["status"], deployment["spec"]["replicas"]
-        return (
-            status["observedGeneration"] == deployment["metadata"]["generation"]
-            and status["updatedReplicas"] == status["readyReplicas"] == wanted
-            and len(cluster.system_pods(name)) == wanted
-        )
-
-    cluster.eventually(lambda: is_done(WEBHOOK) and is_done(OPERATOR), 120)
 
 
 @contextlib.contextmanager
@@ -122,14 +109,14 @@ def test_upgrade_then_ca_rotation_under_a_stream_of_pods_loses_none(
     cluster.add_nodes(1, pods=3000)
     two_webhooks = "--set=webhook.replicas=2"  # the sandbox runs one
     cluster.helm("upgrade", "muster", str(CHART), values, two_webhooks)
-    wait_rolled_out(cluster)
+    cluster.wait_rolled_out()
     [bundle], old_pods = bundles(cluster), system_pod_names(cluster)
     assert bundle
 
     with creating_pods(cluster) as created:
         wait_for_more(cluster, created)
         cluster.helm("upgrade", "muster", str(next_version(tmp_path)), values, two_webhooks)
-        wait_rolled_out(cluster)
+        cluster.wait_rolled_out()
         assert not old_pods & system_pod_names(cluster)
         assert bundles(cluster) == {bundle}
         definition = cluster.get("CustomResourceDefinition", "queues.muster.dev")

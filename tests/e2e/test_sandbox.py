@@ -191,6 +191,7 @@ def test_a_process_that_exits_is_restarted(cluster: Cluster) -> None:
     [
         (["up", "--set", "replicas"], "--set needs KEY=VALUE"),
         (["up", "--kubernetes-version", "latest"], "must look like"),
+        (["up", "--previous", "no-such-tree"], "needs a source tree of Muster"),
         (["stop", "etcd"], "no sandbox is running"),
     ],
 )

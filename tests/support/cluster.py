@@ -25,6 +25,7 @@ SYSTEM_NAMESPACE = "muster-system"
 SYSTEM_NODE = "sandbox-system"
 SYSTEM_KEY = "sandbox.muster.dev/system"
 OPERATOR = "muster-operator"
+WEBHOOK = "muster-webhook"
 
 # Names are never reused, so a late event from one test cannot reach the next.
 _serial = itertools.count(1)
@@ -311,6 +312,18 @@ class Cluster(Rest):
         selector = self.get("Deployment", deployment, SYSTEM_NAMESPACE)["spec"]["selector"]
         labels = ",".join(f"{key}={value}" for key, value in selector["matchLabels"].items())
         return self.list("Pod", SYSTEM_NAMESPACE, labels=labels)
+
+    def wait_rolled_out(self) -> None:
+        def is_done(name: str) -> bool:
+            deployment = self.get("Deployment", name, SYSTEM_NAMESPACE)
+            status, wanted = deployment["status"], deployment["spec"]["replicas"]
+            return (
+                status["observedGeneration"] == deployment["metadata"]["generation"]
+                and status["updatedReplicas"] == status["readyReplicas"] == wanted
+                and len(self.system_pods(name)) == wanted
+            )
+
+        self.eventually(lambda: is_done(WEBHOOK) and is_done(OPERATOR), 120)
 
     def restart(self, deployment: str, *, kill: bool = False) -> None:
         """Replace a Deployment's pods, by SIGTERM or SIGKILL, and wait for the new ones."""

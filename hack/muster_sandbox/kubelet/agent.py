@@ -18,6 +18,7 @@ from muster_sandbox.kubelet.simulated import simulate
 from muster_sandbox.kubelet.views import Node, Pod, Service
 from muster_sandbox.kubelet.writes import Writer
 from muster_sandbox.network import Network
+from muster_sandbox.previous import Previous
 from muster_sandbox.processes import ProcessGroup
 
 
@@ -29,6 +30,7 @@ class Kubelet:
         credentials: Credentials,
         network: Network,
         group: ProcessGroup,
+        previous: Previous | None,
     ) -> None:
         # A pod can arrive before its node, and then waits on a machine that is not alive yet.
         self.machines: defaultdict[str, Machine] = defaultdict(Machine)
@@ -37,7 +39,7 @@ class Kubelet:
         self._client = client
         self._network = network
         self._writer = Writer(client)
-        self._runtime = LocalRuntime(directory, credentials, group, self._writer)
+        self._runtime = LocalRuntime(directory, credentials, group, self._writer, previous)
         self._tasks = asyncio.TaskGroup()
         self._background = Background(self._tasks)
 

@@ -19,6 +19,7 @@ from muster_sandbox.kubelet.environment import UnsupportedError, expand, variabl
 from muster_sandbox.kubelet.pod import TERMINATED, BoundPod, Outcome
 from muster_sandbox.kubelet.views import Pod
 from muster_sandbox.kubelet.writes import Writer
+from muster_sandbox.previous import Previous
 from muster_sandbox.processes import ProcessGroup
 
 _COMMANDS = ("muster", "muster-operator", "muster-webhook")
@@ -40,12 +41,18 @@ def is_local(pod: Pod) -> bool:
 
 class LocalRuntime:
     def __init__(
-        self, directory: Directory, credentials: Credentials, group: ProcessGroup, writer: Writer
+        self,
+        directory: Directory,
+        credentials: Credentials,
+        group: ProcessGroup,
+        writer: Writer,
+        previous: Previous | None,
     ) -> None:
         self._directory = directory
         self._credentials = credentials
         self._group = group
         self._writer = writer
+        self._previous = previous
 
     async def run(self, pod: BoundPod) -> Outcome:
         metadata = pod.latest.metadata
@@ -70,6 +77,7 @@ class LocalRuntime:
         command = [_script(program), *(expand(argument, declared) for argument in arguments)]
         environment = {
             **{key: os.environ[key] for key in _INHERITED if key in os.environ},
+            **(self._previous.environment(container.image) if self._previous else {}),
             "HOSTNAME": name,
             "TMPDIR": str(home),
             "PYTHONUNBUFFERED": "1",
