@@ -1,141 +1,21 @@
-"""The chart: what it renders, whom it lets do what, and which requests reach the webhook."""
+"""The installed chart: whom it lets do what, and which requests reach the webhook."""
 
 import json
 import re
-import shutil
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import pytest
-import yaml
 
 from muster.api import names
 from support import manifests
 from support.cluster import SYSTEM_NAMESPACE, Cluster
+from support.helm import render
 from support.manifests import Manifest
 from support.rest import ApiError, Rest
-from support.sandbox import Sandbox
 
-ROOT = Path(__file__).parents[2]
-CHART = ROOT / "charts" / "muster"
 MUTATING, VALIDATING = "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"
 GATED = [{"name": names.GATE}]
 TRIPS = {"test.muster.dev/tripwire": "true"}
-
-Rendered = dict[tuple[str, str], Manifest]
-
-
-def render(
-    sandbox: Sandbox, *settings: str, namespace: str = SYSTEM_NAMESPACE, chart: Path = CHART
-) -> Rendered:
-    options = [f"--namespace={namespace}", *(f"--set={setting}" for setting in settings)]
-    output = sandbox.tool("helm", "template", "muster", str(chart), *options).stdout
-    return {
-        (item["kind"], item["metadata"]["name"]): item
-        for item in yaml.safe_load_all(output)
-        if item
-    }
-
-
-def container(rendered: Rendered, deployment: str) -> Manifest:
-    return rendered["Deployment", deployment]["spec"]["template"]["spec"]["containers"][0]
-
-
-def test_lint(sandbox: Sandbox) -> None:
-    assert "0 chart(s) failed" in sandbox.tool("helm", "lint", "--strict", str(CHART)).stdout
-
-
-def test_crds_are_the_only_copy_and_outlive_the_release(sandbox: Sandbox) -> None:
-    rendered = render(sandbox)
-    sources = [yaml.safe_load(path.read_text()) for path in (ROOT / "crds").glob("*.yaml")]
-    assert len(sources) == 3
-    for source in sources:
-        definition = rendered[source["kind"], source["metadata"]["name"]]
-        assert definition["spec"] == source["spec"]
-        assert definition["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
-
-
-def test_packaged_chart_is_complete(sandbox: Sandbox, tmp_path: Path) -> None:
-    sandbox.tool("helm", "package", str(CHART), f"--destination={tmp_path}")
-    assert render(sandbox, chart=next(tmp_path.glob("*.tgz"))) == render(sandbox)
-
-
-def test_chart_without_its_crds_says_so(sandbox: Sandbox, tmp_path: Path) -> None:
-    copy = shutil.copytree(CHART, tmp_path / "muster", ignore=shutil.ignore_patterns("definitions"))
-    result = sandbox.tool("helm", "template", str(copy), check=False)
-    assert "the chart has no CRDs" in result.stderr
-
-
-def test_upgrades_leave_the_ca_bundle_to_the_webhook(sandbox: Sandbox) -> None:
-    rendered = render(sandbox)
-    assert "caBundle" not in json.dumps(
-        [rendered[MUTATING, "muster"], rendered[VALIDATING, "muster"]]
-    )
-
-
-def test_values_become_flags(sandbox: Sandbox) -> None:
-    rendered = render(
-        sandbox,
-        "manageAllNamespaces=true",
-        "excludedNamespaces={monitoring,kube-system}",
-        "daemonSetNamespaces={logging}",
-        "adminGroups={sre,oidc:on call}",
-        "queueDefaults.whenFull=ScaleUp",
-        "queueDefaults.max.cpu=4",
-        "operator.nominate=false",
-        "image.tag=v9",
-    )
-    operator = container(rendered, "muster-operator")
-    assert operator["image"] == "kube-muster:v9"
-    assert {
-        "--manage-all-namespaces",
-        "--no-nominate",
-        '--queue-defaults={"max":{"cpu":4},"whenFull":"ScaleUp"}',
-    } < set(operator["args"])
-    excluded = [flag.split("=")[1] for flag in operator["args"] if "--excluded-namespace" in flag]
-    assert excluded == ["kube-system", SYSTEM_NAMESPACE, "monitoring"]
-    assert {
-        "--admin-group=sre",
-        "--admin-group=oidc:on call",
-        "--daemonset-namespace=logging",
-    } < set(container(rendered, "muster-webhook")["args"])
-    assert "--manage-all-namespaces" not in container(render(sandbox), "muster-operator")["args"]
-
-
-@pytest.mark.parametrize(
-    ("setting", "named"),
-    [
-        ("manageAllNamespace=true", "manageAllNamespace"),
-        ("webhook.failurePolicy=Open", "failurePolicy"),
-        ("webhook.timeoutSeconds=31", "timeoutSeconds"),
-        ("operator.bindTimeout=2", "bindTimeout"),
-        ("queueDefaults.ordering=FIFO", "ordering"),
-        ("queueDefaults.max.memory=16GB", "memory"),
-        ("queueDefaults.parent=root", "parent"),
-        ("excludedNamespaces={Not_A_Name}", "excludedNamespaces"),
-    ],
-)
-def test_bad_value_is_refused_by_name(sandbox: Sandbox, setting: str, named: str) -> None:
-    result = sandbox.tool("helm", "template", str(CHART), f"--set={setting}", check=False)
-    assert result.returncode != 0
-    assert "schema" in result.stderr
-    assert named in result.stderr
-
-
-def test_queue_defaults_take_every_queue_field_but_parent() -> None:
-    values = json.loads((CHART / "values.schema.json").read_text())["properties"]
-    [version] = yaml.safe_load((ROOT / "crds" / "queues.yaml").read_text())["spec"]["versions"]
-    fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
-    assert set(values["queueDefaults"]["properties"]) == set(fields) - {"parent"}
-
-
-def test_every_value_is_documented() -> None:
-    page = (ROOT / "docs" / "chart.md").read_text()
-    paths = []
-    for key, value in yaml.safe_load((CHART / "values.yaml").read_text()).items():
-        nested = key in ("image", "operator", "webhook")
-        paths += [f"{key}.{inner}" for inner in value] if nested else [key]
-    assert [path for path in paths if f"`{path}`" not in page] == []
 
 
 def test_notes_say_what_to_set_for_an_autoscaler(cluster: Cluster) -> None:
@@ -147,7 +27,7 @@ def test_pods_meet_the_restricted_standard(cluster: Cluster) -> None:
     namespace = cluster.new_namespace(managed=False, labels=enforce)
     with pytest.raises(ApiError, match="violates PodSecurity"):
         cluster.create(manifests.pod("lax"), namespace, dry_run=True)
-    rendered = render(cluster.sandbox)
+    rendered = render()
     for name in ("muster-operator", "muster-webhook"):
         spec = rendered["Deployment", name]["spec"]["template"]["spec"]
         pod = manifests.pod(name) | {"spec": spec | {"serviceAccountName": "default"}}
@@ -235,7 +115,7 @@ class Tripwire:
         self.operator = cluster.as_user(account, ["system:masters"])
 
     def set(self, kind: str, *settings: str) -> None:
-        rendered = render(self.cluster.sandbox, *settings, namespace=self.release_namespace)
+        rendered = render(*settings, namespace=self.release_namespace)
         webhooks = rendered[kind, "muster"]["webhooks"]
         for webhook in webhooks:
             webhook.setdefault("objectSelector", {})["matchLabels"] = TRIPS
@@ -298,7 +178,7 @@ def test_which_namespaces_reach_the_webhook(
     finally:
         cluster.kubectl("label", "namespace/kube-system", f"{names.MANAGED_LABEL}-")
 
-    rendered = render(cluster.sandbox, *settings)
+    rendered = render(*settings)
     mutator, *others = rendered[MUTATING, "muster"]["webhooks"]
     for other in (*others, *rendered[VALIDATING, "muster"]["webhooks"]):
         assert other["namespaceSelector"] == mutator["namespaceSelector"]

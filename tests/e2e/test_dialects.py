@@ -1,14 +1,12 @@
 """Pods and Jobs that were written for other batch systems run unchanged."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from support.manifests import job, pod, queue
 from support.rest import ApiError
 
-ROOT = Path(__file__).parents[2]
 Y = "yunikorn.apache.org/"
 KUEUE = "kueue.x-k8s.io/"
 
@@ -126,10 +124,3 @@ def test_an_ordinary_job_does_not_call_the_webhook(cluster):
     assert cluster.webhook_calls("prepare.jobs") == before
     cluster.create(job("gang", annotations={"muster.dev/gang": "true"}), dry_run=True)
     assert cluster.webhook_calls("prepare.jobs") > before
-
-
-def test_a_dialect_that_is_off_leaves_the_chart(sandbox):
-    chart = str(ROOT / "charts" / "muster")
-    output = sandbox.tool("helm", "template", chart, "--set=dialects.kueue=false").stdout
-    assert "--dialect=volcano" in output
-    assert "--dialect=kueue" not in output and f"{KUEUE}queue-name" not in output

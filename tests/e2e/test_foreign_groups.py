@@ -2,19 +2,15 @@
 
 import json
 from collections.abc import Iterator
-from pathlib import Path
 
 import pytest
-import yaml
 
 from support.cluster import Cluster
 from support.foreign import COSCHEDULING, OLD_COSCHEDULING, VOLCANO
 from support.manifests import Manifest, job, pod, pod_group, queue
 from support.placeholders import placeholders, wait_held
 from support.rest import Rest
-from support.sandbox import Sandbox
 
-CHART = Path(__file__).parents[2] / "charts" / "muster"
 QUOTA = "yunikorn.apache.org/namespace.quota"
 
 
@@ -199,24 +195,3 @@ def test_task_group_beyond_the_namespace_quota_is_infeasible(cluster: Cluster) -
     [group] = cluster.eventually(lambda: cluster.list("PodGroup"))
     cluster.wait_phase(group["metadata"]["name"], "Infeasible", kind="PodGroup")
     assert placeholders(cluster) == []
-
-
-@pytest.mark.parametrize(
-    ("on", "groups"),
-    [
-        ("kueue", set()),
-        ("volcano", {VOLCANO.group}),
-        ("koordinator", {OLD_COSCHEDULING.group}),
-        ("coscheduling", {COSCHEDULING.group, OLD_COSCHEDULING.group}),
-    ],
-)
-def test_only_dialects_that_are_on_get_rights(sandbox: Sandbox, on: str, groups: set[str]) -> None:
-    dialects = yaml.safe_load((CHART / "values.yaml").read_text())["dialects"]
-    settings = [f"--set=dialects.{name}={str(name == on).lower()}" for name in dialects]
-    output = sandbox.tool("helm", "template", str(CHART), *settings).stdout
-    rendered = {(o["kind"], o["metadata"]["name"]): o for o in yaml.safe_load_all(output) if o}
-    rules = rendered["ClusterRole", "muster-operator"]["rules"]
-    granted = {g for rule in rules if "podgroups" in rule["resources"] for g in rule["apiGroups"]}
-    assert granted == groups | {"muster.dev"}
-    [operator] = rendered["Deployment", "muster-operator"]["spec"]["template"]["spec"]["containers"]
-    assert [flag for flag in operator["args"] if "dialect" in flag] == [f"--dialect={on}"]

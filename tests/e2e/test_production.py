@@ -14,28 +14,17 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import pytest
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from muster_sandbox.network import LOCALHOST, free_ports
 from muster_webhook.certificates import LIFETIME, Keyring, issue
 from support import manifests
 from support.cluster import OPERATOR, SYSTEM_NAMESPACE, Cluster, has_gate
-from support.manifests import Manifest
-from support.sandbox import Sandbox
+from support.helm import CHART, render
 
-CHART = Path(__file__).parents[2] / "charts" / "muster"
 WEBHOOK = "muster-webhook"
 EXPIRY = "muster_webhook_certificate_expiry_timestamp_seconds"
 MONITORING = [f"monitoring.{name}=true" for name in ("serviceMonitor", "alerts", "dashboard")]
-
-
-def render(sandbox: Sandbox, *settings: str) -> dict[tuple[str, str], Manifest]:
-    options = [f"--namespace={SYSTEM_NAMESPACE}", *(f"--set={setting}" for setting in settings)]
-    output = sandbox.tool("helm", "template", "muster", str(CHART), *options).stdout
-    items = filter(None, yaml.safe_load_all(output))
-    return {(item["kind"], item["metadata"]["name"]): item for item in items}
 
 
 @contextlib.contextmanager
@@ -155,7 +144,7 @@ def test_both_processes_export_every_metric_that_is_named(cluster: Cluster) -> N
     for name, kind in re.findall(r"^# TYPE (\S+) (\S+)$", text, re.MULTILINE):
         suffixes = ("", "_bucket", "_count", "_sum") if kind == "histogram" else ("",)
         exported |= {name + suffix for suffix in suffixes}
-    rendered = render(cluster.sandbox, *MONITORING)
+    rendered = render(*MONITORING)
     for source in (
         json.dumps(rendered["PrometheusRule", "muster"]["spec"]),
         json.dumps(json.loads(rendered["ConfigMap", "muster-dashboard"]["data"]["muster.json"])),
@@ -166,7 +155,7 @@ def test_both_processes_export_every_metric_that_is_named(cluster: Cluster) -> N
 
 
 def test_the_defaults_are_two_replicas_apart_with_a_budget(cluster: Cluster) -> None:
-    rendered = render(cluster.sandbox, *MONITORING)
+    rendered = render(*MONITORING)
     monitored = rendered["ServiceMonitor", "muster"]["spec"]["selector"]["matchLabels"]
     for name in (OPERATOR, WEBHOOK):
         spec = rendered["Deployment", name]["spec"]
@@ -179,23 +168,6 @@ def test_the_defaults_are_two_replicas_apart_with_a_budget(cluster: Cluster) -> 
         service = cluster.create(rendered["Service", f"{name}-metrics"], dry_run=True)
         assert service["spec"]["selector"] == spec["selector"]["matchLabels"]
         assert monitored.items() <= service["metadata"]["labels"].items()
-
-
-@pytest.mark.parametrize("issuer", [None, "company"])
-def test_cert_manager_issues_what_the_webhook_reads(sandbox: Sandbox, issuer: str | None) -> None:
-    chosen = [f"certManager.issuerRef.name={issuer}"] if issuer else []
-    rendered = render(sandbox, "certManager.enabled=true", *chosen)
-    spec = rendered["Certificate", WEBHOOK]["spec"]
-    assert spec["dnsNames"] == [f"{WEBHOOK}.{SYSTEM_NAMESPACE}.svc"]
-    assert (("Issuer", spec["issuerRef"]["name"]) in rendered) == (issuer is None)
-    [container] = rendered["Deployment", WEBHOOK]["spec"]["template"]["spec"]["containers"]
-    assert {"--external-certificate", f"--secret={spec['secretName']}"} < set(container["args"])
-    [rule] = rendered["Role", WEBHOOK]["rules"]
-    assert rule["resourceNames"] == [spec["secretName"]]
-    assert rule["verbs"] == ["get", "list", "watch"]
-    for kind in ("Mutating", "Validating"):
-        annotations = rendered[f"{kind}WebhookConfiguration", "muster"]["metadata"]["annotations"]
-        assert annotations == {"cert-manager.io/inject-ca-from": f"{SYSTEM_NAMESPACE}/{WEBHOOK}"}
 
 
 def test_an_external_certificate_is_followed_and_a_stop_drains(cluster: Cluster) -> None:
