@@ -11,6 +11,15 @@ from support.rest import Rest
 from support.sandbox import Sandbox
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_sandbox_when_fast(pytestconfig: pytest.Config) -> Iterator[None]:
+    """A test that starts a sandbox of its own cannot be told in advance, so it is stopped there."""
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("--fast"):
+            patch.setattr(Sandbox, "running", lambda *_, **__: pytest.skip("it needs a cluster"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox]:
     """It has no worker nodes: each test adds the ones it needs."""
@@ -33,6 +42,7 @@ def cluster(sandbox: Sandbox, admin: Rest) -> Iterator[Cluster]:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--fast", action="store_true", help="run only the tests that need no cluster")
     parser.addoption("--spark", action="store_true", help="also run the real Spark client")
     parser.addoption("--browser", action="store_true", help="also test the page in Chromium")
 
@@ -58,6 +68,13 @@ def pytest_runtest_makereport(
     return report
 
 
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Start the shared sandbox last, so that it never runs beside a test's own."""
-    items.sort(key=lambda item: "sandbox" in getattr(item, "fixturenames", ()))
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    # The shared sandbox starts last, so that it never runs beside a test's own.
+    items.sort(key=shares_the_sandbox)
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=list(filter(shares_the_sandbox, items)))
+        items[:] = [item for item in items if not shares_the_sandbox(item)]
+
+
+def shares_the_sandbox(item: pytest.Item) -> bool:
+    return "sandbox" in getattr(item, "fixturenames", ())
