@@ -22,7 +22,6 @@ T = TypeVar("T")
 GATE = "muster.dev/admission"
 ADMITTED = "muster.dev/Admitted"
 SYSTEM_NAMESPACE = "muster-system"
-SYSTEM_NODE = "sandbox-system"
 SYSTEM_KEY = "sandbox.muster.dev/system"
 OPERATOR = "muster-operator"
 WEBHOOK = "muster-webhook"

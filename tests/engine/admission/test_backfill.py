@@ -10,10 +10,6 @@ from muster.engine import timed_asks
 from support.manifests import lasting
 
 
-def estimate(model, name):
-    return model.engine.estimate(model.engine.world.pods[f"team/{name}"].ask)
-
-
 def test_later_work_starts_if_it_ends_in_time_or_uses_only_what_is_not_needed(gathering):
     model = gathering
     model.pods("endless", 2, cpu=1)
