@@ -18,6 +18,10 @@ def is_place(pod):
     return names.PLACEHOLDER_LABEL in pod["metadata"]["labels"]
 
 
+def is_daemon(pod):
+    return names.DAEMON_ANNOTATION in pod["metadata"]["annotations"]
+
+
 def is_live(pod):
     return pod["status"].get("phase") not in ("Succeeded", "Failed")
 
@@ -41,6 +45,11 @@ def is_pending(pod):
 
 def bound_to(pod):
     return pod["spec"].get("nodeName")
+
+
+def placements(pods):
+    """Those that are bound, as (pod, node name)."""
+    return [(pod, bound_to(pod)) for pod in pods if bound_to(pod)]
 
 
 def nominated_to(pod):

@@ -1,7 +1,7 @@
 """Chooses nodes as kube-scheduler does, on plain manifests."""
 
 from model.filters import fits, room
-from model.pods import bound_to, is_live, name_of, nominated_to, priority
+from model.pods import bound_to, is_live, name_of, nominated_to, placements, priority
 
 
 def choose_node(objects, pod):
@@ -43,7 +43,7 @@ def _others(objects, pod):
     live = [other for other in objects["Pod"].values() if other is not pod and is_live(other)]
     ahead = (other for other in live if not bound_to(other) and priority(other) >= priority(pod))
     return (
-        [(other, bound_to(other)) for other in live if bound_to(other)],
+        placements(live),
         [(other, nominated_to(other)) for other in ahead if nominated_to(other)],
     )
 

@@ -1,0 +1,109 @@
+"""What users must see in any history, judged from manifests."""
+
+from collections import Counter, defaultdict
+
+from model.draws import BETWEEN_PODS
+from model.judge import find_room
+from model.pods import (
+    admitted_queue,
+    bound_to,
+    is_daemon,
+    is_gated,
+    is_pending,
+    is_place,
+    is_terminating,
+    key_of,
+    nominated_to,
+    placements,
+    requests,
+)
+from muster.api import names
+
+_MOST_JUDGED = 5
+
+
+def no_max_is_exceeded(history):
+    """A max may be lowered below what runs, so this compares with the highest that it has been."""
+    used = defaultdict(Counter)
+    for pod in history.model.live():
+        queue = admitted_queue(pod)
+        while queue:
+            used[queue].update(requests(pod))
+            queue = history.lasting_parent.get(queue)
+    for queue, limits in history.highest_max.items():
+        for resource, limit in limits.items():
+            assert used[queue][resource] <= limit, f"queue {queue} is past its max of {resource}"
+
+
+def a_restart_rebuilds_the_same_ledger(model):
+    bound = {key_of(pod) for pod in model.live() if bound_to(pod)}
+    before = {key: queue for key, queue in model.charges().items() if key in bound}
+    model.restart()
+    lost = before.items() - model.charges().items()
+    assert not lost, f"a restart lost the charges {sorted(lost)}"
+
+
+def nothing_waits_for_room_that_is_there(history):
+    model, live = history.model, history.model.live()
+    # The engine counts what manifests do not show: the node that it has planned for a pending pod,
+    # and the labels and ports of the pod that a placeholder stands for.
+    hidden = any(is_pending(pod) and admitted_queue(pod) for pod in live) or (
+        any(map(is_place, live)) and not history.draw.features.isdisjoint(BETWEEN_PODS)
+    )
+    for pods in _waiting_units(model):
+        key = key_of(pods[0])
+        reason, message = model.describe(key)
+        if reason == "ExceedsCluster":
+            room = find_room(model.objects, pods, placements(filter(is_daemon, live)))
+        elif reason == "WaitingForNodes" and not hidden:
+            # A nominee takes room, but is no company for a pod with affinity.
+            bound = placements(live)
+            nominees = [
+                (pod, nominated_to(pod))
+                for pod in live
+                if nominated_to(pod) and not bound_to(pod) and pod not in pods
+            ]
+            room = find_room(model.objects, pods, bound) and find_room(
+                model.objects, pods, bound + nominees
+            )
+        else:
+            continue
+        assert not room, f"{key} would fit on {room}, but has {reason}: {message}"
+
+
+def what_was_lifted_fits(model):
+    """Known fault, not checked: a waiting gang's stale nomination may keep the pod off its room."""
+    live = model.live()
+    for pod in filter(is_pending, live):
+        if (queue := admitted_queue(pod)) and not scales_up(model, queue):
+            room = find_room(model.objects, [pod], placements(live))
+            assert room, f"{key_of(pod)} was let in, and has no room"
+
+
+def _waiting_units(model):
+    """The gated pods that start alone, and the small plain gangs that have never been admitted."""
+    members = defaultdict(list)
+    for pod in model.live():
+        labels = pod["metadata"]["labels"]
+        if names.POD_GROUP_LABEL in labels:
+            members[f"{pod['metadata']['namespace']}/{labels[names.POD_GROUP_LABEL]}"].append(pod)
+        elif _waits_plainly(pod):
+            yield [pod]
+    for key, pods in members.items():
+        group = model.objects["PodGroup"].get(key)
+        if not group or group["spec"].get("roles") or group["spec"].get("minResources"):
+            continue
+        status = group.get("status", {})
+        fresh = not any(map(status.get, ("admittedAt", "attempts", "startedAt", "released")))
+        whole = len(pods) == group["spec"]["minMember"] <= _MOST_JUDGED
+        if fresh and whole and all(map(_waits_plainly, pods)):
+            yield pods
+
+
+def scales_up(model, queue):
+    return model.objects["Queue"].get(queue, {}).get("spec", {}).get("whenFull") == "ScaleUp"
+
+
+def _waits_plainly(pod):
+    claims = names.RESERVATION_LABEL in pod["metadata"]["labels"]
+    return is_gated(pod) and not claims and not is_terminating(pod)
