@@ -34,6 +34,7 @@ def disagreement(seed, features, mixed):
     return f"seed {seed}: of {size}, {lifted} are lifted and {started} run; the judge found {room}"
 
 
+# Unequal members with rules between pods are placed greedily, which can miss a fit.
 @pytest.mark.parametrize(
     ("features", "mixed"),
     [(set(PLACEMENT), False), (set(PLACEMENT) - set(BETWEEN_PODS), True)],

@@ -5,6 +5,7 @@ from muster.api import names
 from support import manifests
 from support.manifests import GPU
 
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 HOST = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 ZONES = ("east", "west")
@@ -84,6 +85,9 @@ class Draws:
         elif self.chance(0.15, "selectors"):
             rule = manifests.requirement(ZONE, self.one("In", "NotIn"), self.one(*ZONES))
             spec["affinity"] = manifests.node_affinity({"matchExpressions": [rule]})
+        elif self.chance(0.15, "selectors"):
+            term = {"matchExpressions": [manifests.requirement(ZONE, "In", self.one(*ZONES))]}
+            spec["affinity"] = {"nodeAffinity": {PREFERRED: [{"weight": 1, "preference": term}]}}
         if self.chance(0.4, "taints"):
             spec["tolerations"] = [TOLERATION]
         return spec

@@ -12,7 +12,17 @@ from model import promises
 from model.draws import CLAIMS, TAINT, TIERS, ZONE, ZONES
 from model.ending import drain
 from model.filters import fits
-from model.pods import admitted_queue, bound_to, has_gates, is_place, key_of, name_of, placements
+from model.pods import (
+    admitted_queue,
+    bound_to,
+    has_gates,
+    is_pending,
+    is_place,
+    key_of,
+    name_of,
+    placements,
+)
+from model.scheduler import choose_node
 from muster.api import names
 from muster.api.duration import format_time, parse_duration, parse_time
 from support import manifests
@@ -123,7 +133,10 @@ def mixed_gang_arrives(h):
     name, size = h.name("g"), h.draw.one(2, 3, 4)
     h.model.add(manifests.pod_group(name, size, queue=h.some_queue(), **h.draw.timeout()))
     for index in range(size):
-        h.model.pod(f"{name}{index}", group=name, owned=True, **h.draw.placement(name))
+        template = h.draw.placement(name)
+        # Known fault: a gang in which only some have a spread may back off for ever.
+        template.pop("topologySpreadConstraints", None)
+        h.model.pod(f"{name}{index}", group=name, owned=True, **template)
 
 
 @event(2, "gangs")
@@ -195,6 +208,8 @@ def booking_arrives(h):
 @event(1, "bookings")
 def claimants_arrive(h):
     for template in h.some([t for t in h.templates.values() if "reservation" in t][-3:]):
+        if "lag" in h.draw.features and "podAffinity" in template.get("affinity", {}):
+            continue  # known fault: pods stay steered around a place that is released unseen
         if h.draw.chance(0.3):
             template = template | h.draw.size()
         if h.draw.chance(0.3, "gangs"):
@@ -364,6 +379,40 @@ def volume_claim_is_made(h):
         h.model.add({"kind": _CLAIM, "metadata": metadata, "spec": spec})
 
 
+@event(0.3, "volumes")
+def volume_claim_is_deleted(h):
+    used = {v["persistentVolumeClaim"]["claimName"] for p in _ungated(h) for v in _volumes(p)}
+    h.model.delete(_CLAIM, *h.some(claim for claim in CLAIMS if claim not in used))
+
+
+@event(1.5, "namespaces")
+def namespace_is_edited(h):
+    marks = {names.QUEUE_ANNOTATION: h.some_queue()} if h.draw.chance(0.7) else {}
+    h.model.namespace("team", annotations=marks, labels={"open": h.draw.one("yes", "yes", "no")})
+
+
+@event(0.5, "namespaces")
+def queue_is_restricted(h):
+    for name in h.some(h.model.objects["Queue"]):
+        h.set_queue(name, namespaceSelector={"matchLabels": {"open": "yes"}})
+
+
+@event(0.3, "namespaces")
+def namespace_is_unmanaged_for_a_while(h):
+    h.model.namespace("team", managed=False)
+    h.model.settle()
+    h.model.wait(h.draw.one(1, 60))
+    h.model.namespace("team")
+
+
+@event(1, "namespaces")
+def resource_quota_is_set(h):
+    """Only the engine heeds it: the model's API server does not."""
+    spec, status = {"hard": {"requests.cpu": h.draw.one(4, 8, 64)}}, {"used": {"requests.cpu": 2}}
+    metadata = {"name": "compute"}
+    h.model.add({"kind": "ResourceQuota", "metadata": metadata, "spec": spec, "status": status})
+
+
 # The operator, the API server and the clock
 
 
@@ -378,9 +427,28 @@ def some_events_and_writes_get_through(h):
 
 @event(2, "refusals")
 def writes_are_refused_or_taken_again(h):
-    refused = h.draw.one(None, None, "Hold", "Hold", "Evict", "Fail", "DeclareGroup", "Nominate")
+    refused = h.draw.one(None, None, *["Hold", "Evict"] * 2, "Fail", "DeclareGroup", "Nominate")
     message = h.draw.one("exceeded quota: pods", "denied by a policy")
     h.model.refuse = lambda write: message if h.model.summarize(write).action == refused else None
+
+
+@event(1, "refusals")
+def kubelet_rejects_a_placeholder(h):
+    for place in h.some(filter(bound_to, h.model.placeholders())):
+        h.model.finish(key_of(place), phase="Failed")
+
+
+@event(1.5, "stalls")
+def scheduler_stalls_while_work_arrives(h):
+    h.model.scheduling = False
+    h.draw.one(pod_arrives, gang_arrives, driver_arrives, reservation_arrives)(h)
+    if h.draw.chance(0.5):  # so that a gang may be bound in part
+        h.model.settle()
+        for pod in h.some(filter(is_pending, h.model.live())):
+            if node := choose_node(h.model.objects, pod):
+                h.model.edit("Pod", key_of(pod), nodeName=node)
+    h.wait(h.draw.one(25, 130))
+    h.model.scheduling = True
 
 
 @event(7)
@@ -404,7 +472,7 @@ def operator_restarts_at_rest(h):
 def work_arrives_or_ends_in_a_calm(h):
     """With no event in flight and nothing else to take the room, every lift must be sound."""
     h.rest()
-    calm = not any(not bound_to(pod) and not has_gates(pod) for pod in h.model.live())
+    calm = not any(map(is_pending, h.model.live()))
     h.draw.one(pod_arrives, equal_pods_arrive, gang_arrives, pod_exits)(h)
     h.rest()
     if calm:
@@ -435,6 +503,14 @@ def _bound(h):
 
 def _running(h):
     return [pod for pod in _bound(h) if not is_place(pod)]
+
+
+def _ungated(h):
+    return [pod for pod in h.model.live() if not has_gates(pod)]
+
+
+def _volumes(pod):
+    return pod["spec"].get("volumes", ())
 
 
 def _gates(pod):

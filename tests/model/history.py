@@ -17,7 +17,9 @@ FEATURES = {
     **dict.fromkeys(("limits", "guarantees", "gangs"), 0.75),
     **dict.fromkeys(("priorities", "durations", "reservations", "grace", "edits"), 0.5),
     **dict.fromkeys(("applications", "bookings", "outsiders", "restarts", "nodes", "lag"), 0.4),
-    **dict.fromkeys(("slots", "scale-up", "volumes", "budgets", "refusals"), 0.25),
+    **dict.fromkeys(
+        ("slots", "scale-up", "volumes", "budgets", "refusals", "namespaces", "stalls"), 0.25
+    ),
 }
 
 

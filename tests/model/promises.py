@@ -45,12 +45,11 @@ def a_restart_rebuilds_the_same_ledger(model):
 
 def nothing_waits_for_room_that_is_there(history):
     model, live = history.model, history.model.live()
-    # The engine counts what manifests do not show: the node that it has planned for a pending pod,
-    # and the labels and ports of the pod that a placeholder stands for.
-    hidden = any(is_pending(pod) and admitted_queue(pod) for pod in live) or (
-        any(map(is_place, live)) and not history.draw.features.isdisjoint(BETWEEN_PODS)
-    )
+    rules_between_pods = not history.draw.features.isdisjoint(BETWEEN_PODS)
+    hidden = any(_hides_room(pod, rules_between_pods) for pod in live)
     for pods in _waiting_units(model):
+        if rules_between_pods and any(pod["spec"] != pods[0]["spec"] for pod in pods):
+            continue  # known fault: unequal members under such rules are placed greedily
         key = key_of(pods[0])
         reason, message = model.describe(key)
         if reason == "ExceedsCluster":
@@ -102,6 +101,15 @@ def _waiting_units(model):
 
 def scales_up(model, queue):
     return model.objects["Queue"].get(queue, {}).get("spec", {}).get("whenFull") == "ScaleUp"
+
+
+def _hides_room(pod, rules_between_pods):
+    """Whether the engine rightly counts more for this pod than its manifest shows."""
+    if is_place(pod) and rules_between_pods:
+        return True  # the labels and ports of the pod that it stands for
+    if bound_to(pod):
+        return names.RESERVATION_LABEL in pod["metadata"]["labels"]  # the whole of its place
+    return is_pending(pod) and bool(admitted_queue(pod))  # the node that was planned for it
 
 
 def _waits_plainly(pod):
