@@ -233,9 +233,12 @@ spec:
                 description: Its place among the waiting work of its queue, from 1.
                 type: integer
               estimatedStart:
-                description: When it should start, by declared durations. If unset, message says why.
+                description: When it should start, by declared durations. If unset, startUnknown says why.
                 type: string
                 format: date-time
+              startUnknown:
+                description: Why there is no estimatedStart, as one word such as NoDuration.
+                type: string
               conditions:
                 description: The latest observations, one for each type.
                 type: array

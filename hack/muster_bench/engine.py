@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from muster.api import crds, names, objects
+from muster.api import crds, kinds, names, objects
 from muster.api.duration import format_time
-from muster.engine.decisions import Evict, Lift
 from muster.engine.engine import Engine
-from muster.engine.settings import Settings
+from muster.engine.model.decisions import Evict, Lift
+from muster.engine.model.settings import Settings
 
 NODES, QUEUES, PODS, SHAPES = 5000, 1000, 100_000, 200
 _START = 1_800_000_000.0
@@ -36,7 +36,7 @@ class Rig:
         self._node_cpu = node_cpu
         self._timed = timed
         metadata = objects.Metadata(_NAMESPACE, labels={names.MANAGED_LABEL: "true"})
-        self.engine.set_namespace(_NAMESPACE, objects.Object(metadata))
+        self.engine.tell(kinds.NAMESPACE, _NAMESPACE, objects.Object(metadata))
         for index in range(QUEUES):
             parent = f"q{index - index % 25}" if index % 25 else None
             limit = {"cpu": 6 if parent else 100} if limited else {"cpu": 1_000_000}
@@ -44,14 +44,14 @@ class Rig:
             self.leaves += [f"q{index}"] if parent else []
 
     def queue(self, name: str, spec: crds.QueueSpec) -> None:
-        self.engine.set_queue(name, crds.Queue(objects.Metadata(name), spec))
+        self.engine.tell(kinds.QUEUE, name, crds.Queue(objects.Metadata(name), spec))
 
     def add_nodes(self) -> None:
         amounts = {"cpu": str(self._node_cpu), "memory": "512Gi", "pods": "110"}
         for index in range(NODES):
             metadata = objects.Metadata(f"n{index}", labels={"pool": f"p{index % 4}"})
             view = objects.Node(metadata, status=objects.NodeStatus(dict(amounts)))
-            self.engine.set_node(metadata.name, view)
+            self.engine.tell(kinds.NODE, metadata.name, view)
 
     def add_pod(self, shape: int, queue: str = "", group: str = "", cpu: str = "") -> None:
         name = f"p{len(self.views)}"
@@ -73,7 +73,7 @@ class Rig:
             name, namespace=_NAMESPACE, uid=name, creation_timestamp=created, labels=labels
         )
         self.views[metadata.key] = objects.Pod(metadata, spec)
-        self.engine.set_pod(metadata.key, self.views[metadata.key])
+        self.engine.tell(kinds.POD, metadata.key, self.views[metadata.key])
 
     def add_backlog(self, pods: int, shapes: int) -> None:
         self.shapes = shapes
@@ -82,8 +82,8 @@ class Rig:
 
     def add_gang(self, name: str, size: int, queue: str, cpu: str) -> None:
         metadata = objects.Metadata(name, namespace=_NAMESPACE, uid=name)
-        self.engine.set_pod_group(
-            metadata.key, crds.PodGroup(metadata, crds.PodGroupSpec(queue, size))
+        self.engine.tell(
+            kinds.POD_GROUP, metadata.key, crds.PodGroup(metadata, crds.PodGroupSpec(queue, size))
         )
         for _ in range(size):
             self.add_pod(0, queue, name, cpu)
@@ -103,7 +103,7 @@ class Rig:
         for lift in lifts:
             view = self.views[lift.pod.key]
             spec = replace(view.spec, node_name=lift.node, scheduling_gates=())
-            self.engine.set_pod(lift.pod.key, objects.Pod(view.metadata, spec))
+            self.engine.tell(kinds.POD, lift.pod.key, objects.Pod(view.metadata, spec))
             self.running.append(lift.pod.key)
 
     def settle(self) -> int:
@@ -196,7 +196,7 @@ def behind_a_gang(backlog: int) -> Rig:
     rig.add_backlog(backlog, SHAPES)
     rig.settle()
     event_microseconds(rig)  # room comes free, and so backfill begins
-    assert any(pod.backfilled for pod in rig.engine.world.pods.values())
+    assert any(pod.backfilled for pod in rig.engine.pods.values())
     return rig
 
 
@@ -205,7 +205,9 @@ def event_microseconds(rig: Rig) -> float:
 
     def events() -> None:
         for _ in range(_EVENTS // 2):
-            rig.engine.set_pod(rig.running.pop(rig.random.randrange(len(rig.running))), None)
+            rig.engine.tell(
+                kinds.POD, rig.running.pop(rig.random.randrange(len(rig.running))), None
+            )
             rig.settle()
             rig.add_pod(rig.random.randrange(rig.shapes))
             rig.settle()

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from model.cluster import KINDS, NAMESPACE, START, Model
-from muster.api import names
+from muster.api import kinds, names
 from muster.api.duration import format_time
 from muster.cli.apps import view as apps_view
 from muster.cli.apps.summary import applications
@@ -25,7 +25,7 @@ from muster.cli.why import view as why_view
 from muster.cli.why.advice import advise
 from muster.cli.why.answer import Answer
 from muster.cli.why.job import Job, about_job
-from muster.cli.why.reported import about_holder, about_pod
+from muster.cli.why.reported import about_group, about_pod
 from muster.cli.why.worked_out import work_out
 from muster_webhook.certificates import LIFETIME, Keyring, issue
 from support import manifests
@@ -35,31 +35,32 @@ HOSTILE = "[red]x[/red] :smile: \x1b[2J\x9b\nnext"
 
 
 def listed(model, kind):
-    return {k: msgspec.convert(item, KINDS[kind][0]) for k, item in model.objects[kind].items()}
+    return {k: msgspec.convert(item, KINDS[kind].view) for k, item in model.objects[kind].items()}
 
 
 def snapshot_of(model):
     installation = Installation(known=True, settings=model.settings)
-    kinds = ("Pod", "Namespace", "Queue", "PodGroup", "Reservation")
-    return Snapshot(installation, "", set(), *(listed(model, kind) for kind in kinds))
+    listing = ("Pod", "Namespace", "Queue", "PodGroup", "Reservation")
+    return Snapshot(installation, "", set(), *(listed(model, kind) for kind in listing))
 
 
 def why(model, name, kind="Pod", replayed=True):
     snapshot = snapshot_of(model)
     view = listed(model, kind)[f"{NAMESPACE}/{name}"]
-    answer = about_pod(view, snapshot) if kind == "Pod" else about_holder(view, snapshot)
+    answer = about_pod(view, snapshot) if kind == "Pod" else about_group(view, snapshot)
     if replayed:
-        work_out(answer, replay(snapshot, {"nodes": listed(model, "Node")}, model.now))
+        work_out(answer, replay(snapshot, {kinds.NODE: listed(model, "Node")}, model.now))
     answer.advice = advise(answer)
     return answer
 
 
 def report(model, name):
     """Write the condition that the operator would."""
-    reason, message = model.engine.describe(model.engine.world.pods[f"{NAMESPACE}/{name}"])
-    condition = {"type": names.ADMITTED_CONDITION, "status": "False"}
+    reason, message = model.describe(name)
+    standing = msgspec.json.encode(model.standing(name)).decode()
     model.get(name)["status"]["conditions"] = [
-        condition | {"reason": reason.value, "message": message}
+        {"type": names.ADMITTED_CONDITION, "status": "False", "reason": reason, "message": message},
+        {"type": names.IN_LINE_CONDITION, "status": "True", "message": standing},
     ]
 
 
@@ -92,7 +93,7 @@ def test_usage_agrees_with_the_operators_ledger(busy):
     rows = {row.name: row for row in queue_usage(snapshot_of(busy))}
     for name in ("lab", "vision", NAMESPACE):
         status = busy.status(name, "Queue")
-        assert rows[name].used == busy.engine.world.queues.named(name).used
+        assert rows[name].used == busy.engine.queues.named(name).used
         assert rows[name].running == status.running_pods
         assert rows[name].waiting.total() == status.waiting_pods
     sources = {name: row.source for name, row in rows.items()}

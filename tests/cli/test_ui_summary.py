@@ -5,6 +5,7 @@ import asyncio
 import msgspec
 
 from muster.api.duration import parse_time
+from muster.api.standing import Standing
 from muster.cli.ui.summary import Choices, summarise
 from support import manifests
 from support.busy_cluster import busy_store, empty_store, put, put_waiting, refused
@@ -24,10 +25,9 @@ def test_a_long_backlog_is_counted_in_full_and_sent_in_part():
 
 def test_the_operators_numbers_come_before_age():
     store, start = empty_store(), "2027-01-04T09:00:00Z"
-    number = "no room. It is number {} in queue etl; its start is {}".format
     put_waiting(store, "unnumbered", "etl", 300)
-    put_waiting(store, "second", "etl", 200, number(2, "unknown, since it is"))
-    put_waiting(store, "first", "etl", 100, number(1, f"estimated for {start}"))
+    put_waiting(store, "second", "etl", 200, "no room", Standing("etl", 2, None, "WorkAhead"))
+    put_waiting(store, "first", "etl", 100, "no room", Standing("etl", 1, start))
     put_waiting(store, "member", "etl", 50, group="late")
     conditions = refused("Admitted", "WaitingForTurn", "wait")
     put(store, manifests.pod_group("late", 1, namespace="etl"), position=40, conditions=conditions)

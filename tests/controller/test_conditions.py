@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from model.cluster import Model
+from muster.api import objects
 from muster.controller import conditions
 from support.manifests import pod_group
 
@@ -17,7 +18,7 @@ class Rig:
 
     def arrive(self, name, **template):
         self.model.pod(name, **template)
-        self.conditions.note(self.model.engine.world.pods[f"team/{name}"])
+        self.conditions.note(self.model.engine.pods[f"team/{name}"], objects.Pod())
 
     def due_after(self, seconds):
         self.model.wait(seconds)

@@ -7,8 +7,7 @@ import pytest
 
 from model.cluster import Model
 from muster.controller.reports import Reports
-from muster.engine.decisions import Notice
-from muster.engine.pod import HolderRef
+from muster.engine.model.decisions import Notice, Ref
 
 
 class Rig:
@@ -18,7 +17,7 @@ class Rig:
         self.reports = Reports(Model().engine, None, writes, 1.0, per_second)
 
     def tell(self, count):
-        subject = HolderRef("PodGroup", "team", "g", "u1")
+        subject = Ref("PodGroup", "team", "g", "u1")
         self.reports.events.extend([Notice(subject, "Admitted", "")] * count)
 
     def batches(self, ticks):

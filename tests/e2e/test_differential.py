@@ -7,10 +7,10 @@ import msgspec
 import pytest
 import yaml
 
-from muster.api import objects
-from muster.engine.decisions import Lift
+from muster.api import kinds
 from muster.engine.engine import Engine
-from muster.engine.settings import Settings
+from muster.engine.model.decisions import Lift
+from muster.engine.model.settings import Settings
 from support.cluster import condition
 from support.generator import PRIORITY_CLASS, RUNTIME_CLASS, ZONES, Generator, NeighbourGenerator
 
@@ -19,23 +19,17 @@ PODS = 50
 # Few enough that the cluster never fills up and refuses everything.
 MOST_RUNNING = 8
 
-FACTS = {
-    "Namespace": (Engine.set_namespace, objects.Object),
-    "Node": (Engine.set_node, objects.Node),
-    "PersistentVolume": (Engine.set_volume, objects.PersistentVolume),
-    "PersistentVolumeClaim": (Engine.set_volume_claim, objects.VolumeClaim),
-    "Pod": (Engine.set_pod, objects.Pod),
-}
+FACTS = ("Namespace", "Node", "PersistentVolume", "PersistentVolumeClaim", "Pod")
 
 
 def engine_lifts(stored):
     """Whether a new engine that is told these objects lifts the one gated pod among them."""
     engine = Engine(Settings(manage_all_namespaces=True))
-    for kind, (tell, view) in FACTS.items():
-        for manifest in stored[kind]:
+    for kind in map(kinds.BY_NAME.get, FACTS):
+        for manifest in stored[kind.name]:
             metadata = manifest["metadata"]
             key = f"{metadata.get('namespace', '')}/{metadata['name']}".lstrip("/")
-            tell(engine, key, msgspec.convert(manifest, view))
+            engine.tell(kind, key, msgspec.convert(manifest, kind.view))
     while decisions := engine.step(time.time()):
         if any(isinstance(decision, Lift) for decision in decisions):
             return True

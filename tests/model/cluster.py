@@ -13,44 +13,20 @@ import msgspec
 
 from model import scheduler
 from model.pods import is_gated, is_live, is_pending, is_place, key_of, priority
-from muster.api import crds, names, objects
+from muster.api import crds, names
 from muster.api.duration import format_time
+from muster.api.kinds import BY_NAME as KINDS
+from muster.controller.actions import admission_marks
 from muster.controller.placeholders import placeholder_manifest
-from muster.controller.statuses import holder_status
-from muster.engine import decisions as d
 from muster.engine.audit import audit
 from muster.engine.engine import Engine
-from muster.engine.settings import Settings
-from muster.engine.summary import Census
+from muster.engine.model import decisions as d
+from muster.engine.model.settings import Settings
 from support import manifests
 
 NAMESPACE = "team"
 START = 1_800_000_000.0
-KINDS = {
-    "Pod": (objects.Pod, "set_pod"),
-    "Node": (objects.Node, "set_node"),
-    "Namespace": (objects.Object, "set_namespace"),
-    "Queue": (crds.Queue, "set_queue"),
-    "PodGroup": (crds.PodGroup, "set_pod_group"),
-    "Reservation": (crds.Reservation, "set_reservation"),
-    "PersistentVolumeClaim": (objects.VolumeClaim, "set_volume_claim"),
-    "PersistentVolume": (objects.PersistentVolume, "set_volume"),
-    "StorageClass": (objects.StorageClass, "set_storage_class"),
-    "PriorityClass": (objects.PriorityClass, "set_priority_class"),
-    "RuntimeClass": (objects.RuntimeClass, "set_runtime_class"),
-    "LimitRange": (objects.LimitRange, "set_limit_range"),
-    "ResourceQuota": (objects.ResourceQuota, "set_resource_quota"),
-    "PodDisruptionBudget": (objects.DisruptionBudget, "set_disruption_budget"),
-}
-CLUSTER_SCOPED = {
-    "Node",
-    "Namespace",
-    "Queue",
-    "PersistentVolume",
-    "StorageClass",
-    "PriorityClass",
-    "RuntimeClass",
-}
+CLUSTER_SCOPED = {name for name, kind in KINDS.items() if not kind.namespaced}
 JOB = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "job", "controller": True}
 
 
@@ -178,7 +154,7 @@ class Model:
         listed = sorted(self.events, key=lambda event: event[0] == "Pod")
         self.events.clear()
         for index, (kind, key, view) in enumerate(listed):
-            getattr(self.engine, KINDS[kind][1])(key, view)
+            self.engine.tell(KINDS[kind], key, view)
             if kind == "Pod" and index % 3 == 0:
                 self.engine.file_early(self.now)
         self.step()
@@ -220,32 +196,33 @@ class Model:
         return self.get(name)["spec"].get("nodeName")
 
     def why(self, name):
-        return self.engine.explain(self.engine.world.pods[self._key("Pod", name)])
+        return self.engine.queries.why(self._key("Pod", name))
 
     def describe(self, name):
         """A gated pod's reason and message, with its position and estimate; else None."""
-        why = self.engine.describe(self.engine.world.pods[self._key("Pod", name)])
-        return why and (str(why.reason), why.message)
+        why = self.why(name)
+        return why and (str(why.reason), why.message + self.standing(name).sentence)
+
+    def standing(self, name):
+        return self.engine.queries.standing(self._key("Pod", name))
 
     def charges(self):
         """The queue that the ledger charges for each pod, by the pod's key."""
-        charged = (pod for pod in self.engine.world.pods.values() if pod.charge)
+        charged = (pod for pod in self.engine.pods.values() if pod.charge)
         return {pod.key: pod.charge.queue.name for pod in charged if pod.charge.queue}
 
     def used(self, queue=NAMESPACE, resource="cpu"):
-        amount = self.engine.world.queues.named(queue).used.get(resource, 0)
+        amount = self.engine.queues.named(queue).used.get(resource, 0)
         return amount / 1000 if resource == "cpu" else amount
 
     def status(self, name, kind="PodGroup"):
         if kind == "Queue":
-            return Census(self.engine).status(self.engine.world.queues.named(name))
-        holders = self.engine.holders
-        table = holders.gangs if kind == "PodGroup" else holders.reservations
-        return holder_status(table[self._key(kind, name)])
+            return self.engine.census().status(name)
+        return self.engine.status_of(self.engine.groups.named(kind, self._key(kind, name)).ref)
 
     def queue_statuses(self, *queues):
-        census, tree = Census(self.engine), self.engine.world.queues
-        return {name: census.status(tree.named(name)) for name in queues}
+        census = self.engine.census()
+        return {name: census.status(name) for name in queues}
 
     def notices(self, reason):
         return [n.message for n in self.log if isinstance(n, d.Notice) and n.reason == reason]
@@ -254,16 +231,15 @@ class Model:
         return sorted(e.pod.name for e in self.log if isinstance(e, d.Evict))
 
     def summarize(self, decision):
-        """Call it in `on_step` or `refuse`: later, a placeholder may have changed."""
         action = type(decision).__name__
         match decision:
             case d.Nominate(pod, node):
                 return Summary(action, pod.key, node)
             case d.Lift(pod, queue, node):
-                return Summary(action, pod.key, node, queue, "backfilled" * pod.backfilled)
+                return Summary(action, pod.key, node, queue, "backfilled" * decision.backfilled)
             case d.Hold(place):
-                return Summary(action, place.key, place.pinned_to, place.admitted_queue, place.role)
-            case d.Evict(pod, message, reason):
+                return Summary(action, place.key, decision.node, decision.queue, decision.role)
+            case d.Evict(pod, _, message, reason):
                 return Summary(action, pod.key, reason=reason, message=message)
             case d.Fail(pod, message):
                 return Summary(action, pod.key, message=message)
@@ -290,7 +266,7 @@ class Model:
     def deliver(self, most=None):
         for _ in range(min(len(self.events), most or len(self.events))):
             kind, key, view = self.events.popleft()
-            getattr(self.engine, KINDS[kind][1])(key, view)
+            self.engine.tell(KINDS[kind], key, view)
         self.step()
 
     def step(self):
@@ -304,15 +280,15 @@ class Model:
         count = min(len(self.writes), most or len(self.writes))
         for decision in [self.writes.popleft() for _ in range(count)]:
             if message := self.refuse(decision):
-                self.engine.refuse(decision, message)
+                self.engine.refuse(decision, message, over_quota="quota" in message)
             else:
                 self._apply(decision)
                 self.engine.confirm(decision)
         return count > 0
 
     def report(self):
-        for holder in self.engine.holders:
-            self._store_status(holder.ref)
+        for group in self.engine.groups:
+            self._store_status(group.ref)
 
     def schedule(self):
         changed = False
@@ -337,10 +313,10 @@ class Model:
 
     def _apply(self, decision):
         match decision:
-            case d.Hold(place) if not place.released:
-                pod = placeholder_manifest(place, "pause") | {"kind": "Pod", "status": {}}
+            case d.Hold(place) if self.engine.is_wanted(decision):
+                pod = placeholder_manifest(decision, "pause") | {"kind": "Pod", "status": {}}
                 pod["metadata"]["namespace"] = place.namespace
-                pod["spec"] |= {"priority": place.shape.priority, "preemptionPolicy": "Never"}
+                pod["spec"] |= {"priority": decision.shape.priority, "preemptionPolicy": "Never"}
                 self._add_quietly(pod)
             case d.Release(place):
                 self._remove("Pod", place.key)
@@ -373,18 +349,11 @@ class Model:
         match decision:
             case d.Nominate(_, node):
                 status["nominatedNodeName"] = node
-            case d.Lift(record, queue):
+            case d.Lift():
                 spec["schedulingGates"] = [
                     g for g in spec["schedulingGates"] if g["name"] != names.GATE
                 ]
-                metadata["annotations"] |= {
-                    names.ADMITTED_QUEUE_ANNOTATION: queue,
-                    names.ADMITTED_AT_ANNOTATION: format_time(record.admitted_at, "milliseconds"),
-                }
-                if record.backfilled:
-                    metadata["annotations"][names.BACKFILLED_ANNOTATION] = "true"
-                if record.followed:
-                    metadata["annotations"][names.APPLICATION_STATE_ANNOTATION] = "Running"
+                metadata["annotations"] |= admission_marks(decision)
             case d.MarkRunning():
                 metadata["annotations"][names.APPLICATION_STATE_ANNOTATION] = "Running"
             case d.Evict():
@@ -399,10 +368,10 @@ class Model:
                 status["phase"] = "Failed"
 
     def _store_status(self, ref):
-        holder = self.engine.holders.find(ref)
+        status = self.engine.status_of(ref)
         stored = self.objects[ref.kind].get(f"{ref.namespace}/{ref.name}")
-        if holder and stored and stored["metadata"]["uid"] == ref.uid:
-            stored["status"] = msgspec.to_builtins(holder_status(holder))
+        if status and stored and stored["metadata"]["uid"] == ref.uid:
+            stored["status"] = msgspec.to_builtins(status)
 
     def _add_quietly(self, item):
         eager, self.eager = self.eager, False
@@ -415,7 +384,7 @@ class Model:
 
     def _changed(self, kind, key):
         item = self.objects[kind].get(key)
-        self.events.append((kind, key, item and msgspec.convert(item, KINDS[kind][0])))
+        self.events.append((kind, key, item and msgspec.convert(item, KINDS[kind].view)))
 
     def _key(self, kind, name, namespace=None):
         return name if kind in CLUSTER_SCOPED or "/" in name else f"{namespace or NAMESPACE}/{name}"

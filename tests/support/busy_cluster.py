@@ -5,32 +5,23 @@ import time
 
 import msgspec
 
-from muster.api import crds, names, objects
+from muster.api import kinds, names
 from muster.api.duration import format_time
+from muster.api.standing import NOT_IN_LINE, Standing
 from muster.cli.snapshot import Snapshot
 from muster.cli.ui.store import Store
 from support import manifests
 from support.manifests import Manifest
 
 TEAMS = ("vision", "speech", "ranking", "etl")
-_TABLES = {
-    "Pod": ("pods", objects.Pod),
-    "Namespace": ("namespaces", objects.Object),
-    "Queue": ("queues", crds.Queue),
-    "PodGroup": ("pod_groups", crds.PodGroup),
-    "Reservation": ("reservations", crds.Reservation),
-}
 
 
 def put(store: Store, manifest: Manifest, age: float = 0, **status: object) -> None:
     manifest["metadata"]["creationTimestamp"] = format_time(time.time() - age)
     manifest["status"] = manifest.get("status", {}) | status
-    if manifest["kind"] == "Node":
-        table, view = store.nodes, objects.Node
-    else:
-        name, view = _TABLES[manifest["kind"]]
-        table = getattr(store.snapshot, name)
-    found = msgspec.convert(manifest, view)
+    kind = kinds.BY_NAME[manifest["kind"]]
+    table = store.nodes if kind is kinds.NODE else store.snapshot.tables[kind]
+    found = msgspec.convert(manifest, kind.view)
     table[found.metadata.key] = found
     store.changed = True
 
@@ -40,12 +31,22 @@ def refused(kind: str, reason: str, message: str) -> list[Manifest]:
 
 
 def put_waiting(
-    store: Store, name: str, namespace: str, age: float = 0, message: str = "", **template: object
+    store: Store,
+    name: str,
+    namespace: str,
+    age: float = 0,
+    message: str = "",
+    standing: Standing = NOT_IN_LINE,
+    **template: object,
 ) -> None:
     pod = manifests.pod(
         name, namespace=namespace, schedulingGates=[{"name": names.GATE}], **template
     )
-    put(store, pod, age, conditions=refused(names.ADMITTED_CONDITION, "WaitingForQuota", message))
+    conditions = refused(names.ADMITTED_CONDITION, "WaitingForQuota", message + standing.sentence)
+    if standing.position:
+        encoded = msgspec.json.encode(standing).decode()
+        conditions.append({"type": names.IN_LINE_CONDITION, "status": "True", "message": encoded})
+    put(store, pod, age, conditions=conditions)
 
 
 def empty_store() -> Store:

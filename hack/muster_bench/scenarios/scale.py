@@ -10,7 +10,7 @@ import msgspec
 
 from muster.api import names
 from muster.api.objects import View
-from muster.engine.settings import QueuePolicy
+from muster.engine.model.settings import QueuePolicy
 from muster.kube.client import METADATA_ONLY, Body, Client, api_path
 from muster.kube.watch import PAGE
 from muster_bench import manifests

@@ -47,3 +47,11 @@ def parse_time(text: str) -> float:
 def format_time(moment: float, timespec: str = "seconds") -> str:
     moment = min(moment, _LAST_MOMENT)
     return datetime.fromtimestamp(moment, UTC).isoformat(timespec=timespec).replace("+00:00", "Z")
+
+
+def read_time(text: str | None, default: float) -> float:
+    """For a time that may be missing, or that a user may have spoilt."""
+    try:
+        return parse_time(text) if text else default
+    except ValueError:
+        return default

@@ -1,6 +1,8 @@
 """The names that users and their programs depend on."""
 
+from collections.abc import Mapping
 from enum import StrEnum
+from typing import NamedTuple
 
 GROUP = "muster.dev"
 VERSION = "v1alpha1"
@@ -9,6 +11,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 GATE = "muster.dev/admission"
 MANAGED_LABEL = "muster.dev/managed"
 ADMITTED_CONDITION = "muster.dev/Admitted"
+IN_LINE_CONDITION = "muster.dev/InLine"
 
 APPLICATION_LABEL = "applicationId"
 SPARK_APPLICATION_LABEL = "spark-app-selector"
@@ -73,6 +76,14 @@ MAX_MEMBERS = 10_000
 MAX_ROLES = 32
 
 
+def application_in(labels: Mapping[str, str]) -> str:
+    """A pod's application within its namespace; empty if the pod is one by itself."""
+    group = labels.get(POD_GROUP_LABEL)
+    if group and labels.get(STATE_AWARE_LABEL) == "false":
+        return f"podgroup/{group}"  # bare pods each get an id, but a gang is one application
+    return labels.get(APPLICATION_LABEL) or labels.get(SPARK_APPLICATION_LABEL, "")
+
+
 class Reason(StrEnum):
     """Why a pod, PodGroup or Reservation is not admitted."""
 
@@ -88,3 +99,15 @@ class Reason(StrEnum):
     WAITING_FOR_RESERVATION = "WaitingForReservation"
     EXCEEDS_QUOTA = "ExceedsQuota"
     EXCEEDS_CLUSTER = "ExceedsCluster"
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the work could not start even if nothing else ran."""
+        return self in (Reason.EXCEEDS_QUOTA, Reason.EXCEEDS_CLUSTER)
+
+
+class Why(NamedTuple):
+    """A wait as it is told to a person. Programs read the reason, never the message."""
+
+    reason: Reason
+    message: str

@@ -9,7 +9,7 @@ from muster.api.crds import QueueSpec
 from muster.api.duration import parse_duration
 from muster.api.objects import Object, View
 from muster.cli.listing import get_if_visible, list_if_allowed
-from muster.engine.settings import Settings
+from muster.engine.model.settings import Settings
 from muster.kube.client import ApiError, Client, api_path
 
 DEFAULT_NAMESPACE = "muster-system"

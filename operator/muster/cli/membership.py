@@ -6,8 +6,8 @@ from typing import Literal
 from muster.api import names, objects
 from muster.api.yunikorn import read_namespace_queue
 from muster.cli.snapshot import Snapshot
-from muster.engine.namespaces import Namespace, read_namespace
-from muster.engine.queues import QueueTree
+from muster.engine.model.namespaces import Namespace, read_namespace
+from muster.engine.model.queues import QueueMarks, QueueTree
 
 State = Literal["Waiting", "Admitted", "Running", "Succeeded", "Failed"]
 
@@ -40,12 +40,7 @@ def refusal_in(conditions: tuple[objects.Condition, ...], kind: str) -> objects.
 
 def application_of(pod: objects.Pod) -> str:
     """Its id, within the namespace."""
-    labels = pod.metadata.labels
-    group = labels.get(names.POD_GROUP_LABEL)
-    if group and labels.get(names.STATE_AWARE_LABEL) == "false":
-        return f"podgroup/{group}"
-    given = labels.get(names.APPLICATION_LABEL) or labels.get(names.SPARK_APPLICATION_LABEL)
-    return given or f"pod/{pod.metadata.name}"
+    return names.application_in(pod.metadata.labels) or f"pod/{pod.metadata.name}"
 
 
 class Membership:
@@ -58,16 +53,14 @@ class Membership:
             name: read_namespace(view.metadata, installation.settings)
             for name, view in snapshot.namespaces.items()
         }
-        tree = self.tree = QueueTree(installation.settings.queue_defaults)
+        tree = self.tree = QueueTree(installation.settings)
         tree.specs = {name: view.spec for name, view in snapshot.queues.items()}
         for name, view in snapshot.namespaces.items():
             translated = self.namespaces[name].managed and "yunikorn" in installation.dialects
             if translated and (spec := read_namespace_queue(view.metadata.annotations)):
                 tree.namespace_specs[name] = spec
         for name in (*tree.specs, *tree.namespace_specs):
-            queue = tree.named(name)
-            queue.policy, queue.defined, queue.invalid = tree.read(name)
-            tree.relink(queue)
+            tree.reread(tree.named(name))
 
     def namespace(self, name: str) -> Namespace:
         return self.namespaces.get(name) or Namespace(name, {}, False, name)
@@ -90,25 +83,14 @@ class Membership:
         if admitted := metadata.annotations.get(names.ADMITTED_QUEUE_ANNOTATION):
             return admitted
         labels, namespace = metadata.labels, self.namespace(metadata.namespace)
-        holder = snapshot.reservations.get(
+        group = snapshot.reservations.get(
             f"{namespace.name}/{labels.get(names.RESERVATION_LABEL, '')}"
         ) or snapshot.pod_groups.get(f"{namespace.name}/{labels.get(names.POD_GROUP_LABEL, '')}")
-        name = (
-            (holder and (holder.status.queue or holder.spec.queue))
-            or labels.get(names.QUEUE_LABEL)
-            or self._preferred(pod, namespace)
-            or namespace.queue
+        marks = QueueMarks(
+            (group.status.queue or group.spec.queue) if group else "",
+            labels.get(names.QUEUE_LABEL, ""),
+            metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION, ""),
         )
-        if pod.spec.scheduling_gates or "queues" in snapshot.denied:
-            return name
-        # One that was never gated pays in its namespace's queue if it may not use its own.
-        if name != namespace.name and name not in self.tree.specs:
-            return namespace.queue
-        return namespace.queue if self.tree.refusal(self.tree.named(name), namespace) else name
-
-    def _preferred(self, pod: objects.Pod, namespace: Namespace) -> str:
-        for name in pod.metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "").split(","):
-            queue = self.tree.by_name.get(name.strip())
-            if queue and not self.tree.refusal(queue, namespace):
-                return queue.name
-        return ""
+        name = self.tree.choose(marks, namespace)
+        waits = pod.spec.scheduling_gates or "queues" in snapshot.denied
+        return name if waits else self.tree.payer(name, namespace)

@@ -2,14 +2,12 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any
 
-from muster.api import crds, names, objects
+from muster.api import crds, kinds, objects
 from muster.cli.installation import Installation, read_installation, require_muster
 from muster.cli.listing import get_if_visible, list_all, list_if_allowed
 from muster.kube.client import Client, api_path
-
-T = TypeVar("T", bound=objects.Object)
 
 
 @dataclass
@@ -25,6 +23,22 @@ class Snapshot:
     pod_groups: dict[str, crds.PodGroup] = field(default_factory=dict)
     reservations: dict[str, crds.Reservation] = field(default_factory=dict)
 
+    @property
+    def tables(self) -> dict[kinds.Kind, dict[str, Any]]:
+        return {
+            kinds.NAMESPACE: self.namespaces,
+            kinds.QUEUE: self.queues,
+            kinds.RESERVATION: self.reservations,
+            kinds.POD_GROUP: self.pod_groups,
+            kinds.POD: self.pods,
+        }
+
+    def path_of(self, kind: kinds.Kind) -> str:
+        """Where the objects of this kind that it covers are listed."""
+        return api_path(
+            kind.api_version, kind.plural, self.only_namespace if kind.namespaced else ""
+        )
+
 
 async def take_snapshot(client: Client, namespace: str, *, everywhere: bool = True) -> Snapshot:
     """Read all namespaces if that is wanted and allowed, and else this one."""
@@ -38,20 +52,13 @@ async def take_snapshot(client: Client, namespace: str, *, everywhere: bool = Tr
         pods = await list_all(client, api_path("v1", "pods", namespace), objects.Pod)
     snapshot.pods = pods
 
-    async def listed(version: str, plural: str, view: type[T], within: str = "") -> dict[str, T]:
-        found = await list_if_allowed(client, api_path(version, plural, within), view)
+    async def fill(kind: kinds.Kind) -> None:
+        found = await list_if_allowed(client, snapshot.path_of(kind), kind.view)
         if found is None:
-            snapshot.denied.add(plural)
-        return found or {}
+            snapshot.denied.add(kind.plural)
+        snapshot.tables[kind].update(found or {})
 
-    ours, scope = names.API_VERSION, snapshot.only_namespace
-    tables = await asyncio.gather(
-        listed("v1", "namespaces", objects.Object),
-        listed(ours, "queues", crds.Queue),
-        listed(ours, "podgroups", crds.PodGroup, scope),
-        listed(ours, "reservations", crds.Reservation, scope),
-    )
-    snapshot.namespaces, snapshot.queues, snapshot.pod_groups, snapshot.reservations = tables
+    await asyncio.gather(*map(fill, (kinds.NAMESPACE, *kinds.OURS)))
     if "namespaces" in snapshot.denied:
         # A RoleBinding lets its subject get the namespace that it is in.
         path = api_path("v1", "namespaces", name=namespace)

@@ -9,7 +9,7 @@ from muster.api.quantity import Resources, parse_resources
 from muster.api.requests import effective_requests
 from muster.cli.membership import Membership, is_gated, is_placeholder, refusal_in, state_of
 from muster.cli.snapshot import Snapshot
-from muster.engine.queues import Queue
+from muster.engine.model.queues import Queue, borrowed
 
 UNREPORTED = "NotReported"  # the operator has written no reason on the pod yet
 
@@ -36,8 +36,7 @@ class QueueUsage:
 
     @property
     def borrowed(self) -> Resources:
-        above = self.used - Counter(self.guaranteed)
-        return {n: amount for n, amount in above.items() if n != "pods" or n in self.guaranteed}
+        return borrowed(self.used, self.guaranteed)
 
 
 def queue_usage(snapshot: Snapshot, membership: Membership | None = None) -> list[QueueUsage]:

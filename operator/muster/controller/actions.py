@@ -12,8 +12,9 @@ from muster.api.duration import format_time
 from muster.controller import metrics
 from muster.controller.placeholders import placeholder_manifest, priority_class
 from muster.controller.reports import Reports
-from muster.controller.statuses import Statuses, holder_status, resource_path
-from muster.engine.decisions import (
+from muster.controller.statuses import Statuses, resource_path
+from muster.engine.engine import Engine
+from muster.engine.model.decisions import (
     Decision,
     DeclareGroup,
     Evict,
@@ -24,13 +25,12 @@ from muster.engine.decisions import (
     Nominate,
     Notice,
     Record,
+    Ref,
     Release,
     RetireGroup,
 )
-from muster.engine.engine import Engine
-from muster.engine.pod import HolderRef, Placeholder, Pod
 from muster.kube import pods
-from muster.kube.client import METADATA_ONLY, ApiError, Client, Params, api_path
+from muster.kube.client import METADATA_ONLY, ApiError, Body, Client, Params, api_path
 from muster.kube.writes import Urgency, Write, WriteQueue
 
 log = logging.getLogger("muster.decisions")
@@ -61,18 +61,19 @@ class Actions:
         match decision:
             case Lift(pod, queue, node):
                 log.info("lift %s queue=%s node=%s", pod.key, queue or "-", node or "-")
-                urgency = Urgency.FINISH if pod.group else Urgency.ADMIT
-                submit(pod, partial(self._lift, pod, queue), _unless_gone, urgency)
+                urgency = Urgency.FINISH if decision.in_gang else Urgency.ADMIT
+                submit(pod, partial(self._lift, decision), _unless_gone, urgency)
             case Nominate(pod, node):
                 log.info("nominate %s node=%s", pod.key, node or "-")
-                submit(pod, partial(self._nominate, pod, node))
+                status: Body = {"nominatedNodeName": node or None}
+                submit(pod, partial(pods.patch_status, client, pod, status))
             case Hold(place):
-                log.info("hold %s node=%s", place.key, place.pinned_to or "-")
-                submit(place, partial(self._hold, place))
+                log.info("hold %s node=%s", place.key, decision.node or "-")
+                submit(place, partial(self._hold, decision))
             case Release(place):
                 log.info("release %s", place.key)
                 submit(place, partial(pods.delete_now, client, place), _unless_gone)
-            case Evict(pod, message):
+            case Evict(pod, _, message):
                 log.info("evict %s: %s", pod.key, message)
                 submit(pod, partial(self._evict, decision), _unless_budgeted)
             case Fail(pod, message):
@@ -82,31 +83,35 @@ class Actions:
             case MarkRunning(pod):
                 submit(pod, partial(pods.annotate, client, pod, _RUNNING))
             case Record(ref):
-                submit(ref, partial(self._record, ref))
+                submit(
+                    ref, partial(self._statuses.write, ref, partial(self._engine.status_of, ref))
+                )
             case DeclareGroup(ref):
-                log.info("declare PodGroup %s/%s", ref.namespace, ref.name)
+                log.info("declare PodGroup %s", ref.key)
                 submit(ref, partial(self._declare, decision))
             case RetireGroup(ref):
-                log.info("retire PodGroup %s/%s", ref.namespace, ref.name)
+                log.info("retire PodGroup %s", ref.key)
                 options = {"preconditions": {"uid": ref.uid}}
                 submit(ref, partial(client.delete, resource_path(ref), options))
             case Notice(subject, reason, message):
-                log.info("%s %s/%s: %s", reason, subject.namespace, subject.name, message)
+                log.info("%s %s: %s", reason, subject.key, message)
                 self._reports.events.append(decision)
 
     def _submit(
         self,
         decision: Decision,
-        subject: Pod | HolderRef,
+        subject: Ref,
         send: Callable[[], Awaitable[object]],
         should_retry: Callable[[ApiError], bool] | None = None,
         urgency: Urgency = Urgency.ADMIT,
     ) -> None:
-        key = subject.key if isinstance(subject, Pod) else resource_path(subject)
-        done = partial(self._done, decision, key)
-        self._writes.submit(
-            Write(key, subject.namespace, urgency, send, done, should_retry or _if_passing)
-        )
+        async def send_if_wanted() -> None:
+            if self._engine.is_wanted(decision):
+                await send()
+
+        key = subject.key if subject.kind == "Pod" else resource_path(subject)
+        done, retry = partial(self._done, decision, key), should_retry or _if_passing
+        self._writes.submit(Write(key, subject.namespace, urgency, send_if_wanted, done, retry))
 
     def _done(self, decision: Decision, key: str, error: ApiError | None) -> None:
         if isinstance(decision, Lift):
@@ -115,68 +120,44 @@ class Actions:
             self._engine.confirm(decision)
         else:
             log.warning("%s of %s was refused: %s", type(decision).__name__, key, error.message)
-            self._engine.refuse(decision, error.message)
+            self._engine.refuse(decision, error.message, error.over_quota)
         self._wake()
 
-    async def _lift(self, pod: Pod, queue: str) -> None:
-        marks = {
-            names.ADMITTED_QUEUE_ANNOTATION: queue,
-            names.ADMITTED_AT_ANNOTATION: format_time(pod.admitted_at, "milliseconds"),
-        } | (_RUNNING if pod.followed else {})
-        if pod.backfilled:
-            marks[names.BACKFILLED_ANNOTATION] = "true"
+    async def _lift(self, lift: Lift) -> None:
         try:
-            if pod.gated and not pod.gone:
-                await pods.lift_gate(self._client, pod, marks if queue else {})
-                if queue:
-                    metrics.LIFT_LAG.observe(time.time() - pod.admitted_at)
-                    metrics.WAIT.observe(max(time.time() - pod.created, 0))
+            await pods.lift_gate(self._client, lift.pod, admission_marks(lift))
         except ApiError as error:
             if not (_if_passing(error) or pods.is_gone(error)):
-                self._reports.events.append(Notice(pod, "LiftRefused", error.message, warning=True))
+                self._reports.events.append(Notice(lift.pod, "LiftRefused", error.message, True))
             raise
+        if lift.queue:
+            metrics.LIFT_LAG.observe(time.time() - lift.admitted_at)
+            metrics.WAIT.observe(max(time.time() - lift.created, 0))
 
-    async def _nominate(self, pod: Pod, node: str) -> None:
-        if not pod.gone and not pod.node_name:
-            await pods.patch_status(self._client, pod, {"nominatedNodeName": node or None})
-
-    async def _hold(self, place: Placeholder) -> None:
-        if place.released:
-            return
-        twin, known = priority_class(place), self._engine.world.priority_classes
-        fresh = twin["metadata"]["name"] not in known
-        if fresh:
+    async def _hold(self, hold: Hold) -> None:
+        twin = priority_class(hold)
+        if twin["metadata"]["name"] not in self._engine.priority_classes:
             await self._create(api_path("scheduling.k8s.io/v1", "priorityclasses"), twin)
         try:
-            manifest = placeholder_manifest(place, self._image)
-            path = api_path("v1", "pods", place.namespace)
-            if place.class_name:
+            manifest = placeholder_manifest(hold, self._image)
+            path = api_path("v1", "pods", hold.pod.namespace)
+            if hold.class_name:
                 # The twin class must not give a tenant a priority that its quotas deny it.
-                own = manifest | {
-                    "spec": manifest["spec"] | {"priorityClassName": place.class_name}
-                }
+                own = manifest | {"spec": manifest["spec"] | {"priorityClassName": hold.class_name}}
                 await self._create(path, own, {"dryRun": "All"})
             await self._create(path, manifest)
         except ApiError as error:
-            if "no PriorityClass with name" in error.message:  # the API server's cache lags
+            if error.unknown_priority_class:  # the API server's cache lags
                 raise ApiError(503, error.message) from error
             raise
 
-    async def _evict(self, decision: Evict) -> None:
-        pod = decision.pod
-        if pod.evicted and not pod.finished:
-            await pods.evict(self._client, pod)
-            metrics.EVICTIONS.labels(pod.admitted_queue, decision.reason).inc()
-            self._reports.events.append(
-                Notice(pod, decision.reason, decision.message, warning=True)
-            )
-
-    async def _record(self, ref: HolderRef) -> None:
-        holder = self._engine.holders.find(ref)
-        await self._statuses.write(ref, lambda: holder_status(holder) if holder else None)
+    async def _evict(self, evict: Evict) -> None:
+        await pods.evict(self._client, evict.pod)
+        metrics.EVICTIONS.labels(evict.queue, evict.reason).inc()
+        self._reports.events.append(Notice(evict.pod, evict.reason, evict.message, warning=True))
 
     async def _declare(self, decision: DeclareGroup) -> None:
-        ref = decision.holder
+        ref = decision.group
         owners = [msgspec.to_builtins(decision.owner)] if decision.owner else []
         group = {
             "apiVersion": names.API_VERSION,
@@ -194,8 +175,20 @@ class Actions:
         try:
             await self._client.request("POST", path, body, params=params, accept=METADATA_ONLY)
         except ApiError as error:
-            if "already exists" not in error.message:  # else an earlier attempt got through
+            if not error.already_exists:  # else an earlier attempt got through
                 raise
+
+
+def admission_marks(lift: Lift) -> dict[str, str]:
+    """The annotations from which a restart rebuilds the pod's charge."""
+    if not lift.queue:
+        return {}
+    marks = {
+        names.ADMITTED_QUEUE_ANNOTATION: lift.queue,
+        names.ADMITTED_AT_ANNOTATION: format_time(lift.admitted_at, "milliseconds"),
+    }
+    marks |= _RUNNING if lift.left_starting else {}
+    return marks | ({names.BACKFILLED_ANNOTATION: "true"} if lift.backfilled else {})
 
 
 def _if_passing(error: ApiError) -> bool:
@@ -208,5 +201,4 @@ def _unless_gone(error: ApiError) -> bool:
 
 
 def _unless_budgeted(error: ApiError) -> bool:
-    about_budget = "disruption budget" in error.message or "PodDisruptionBudget" in error.message
-    return _if_passing(error) and not about_budget
+    return _if_passing(error) and not error.about_budget

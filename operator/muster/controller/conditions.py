@@ -5,12 +5,16 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
-from muster.api import names
+import msgspec
+
+from muster.api import names, objects
 from muster.api.duration import format_time
 from muster.api.names import Reason
+from muster.api.standing import Standing, standing_of_pod
 from muster.engine.engine import Engine
-from muster.engine.pod import Pod, Stage, Why
+from muster.engine.model.pod import Pod, Stage
 from muster.kube import pods
 from muster.kube.client import Body, Client
 
@@ -21,6 +25,12 @@ _CHECKS_PER_TICK = 200
 _LONGEST_TURN = 0.02
 _SHARE = 0.2  # of a core
 _SAME_REASON_AT_MOST_EVERY = 2.0  # numbers in a message can change with every admission
+
+
+class _Wait(NamedTuple):
+    reason: str
+    message: str
+    standing: Standing
 
 
 class PodConditions:
@@ -34,12 +44,17 @@ class PodConditions:
         self._written_at: dict[Pod, float] = {}
         self._checks_left = 0
         self._rest_until = 0.0
-        self._awaited: dict[Pod, Why] = {}  # written, and not yet shown by the watch
+        self._awaited: dict[Pod, _Wait] = {}  # written, and not yet shown by the watch
+        self._shown: dict[str, _Wait] = {}  # what each pod's conditions say, by key
 
-    def note(self, pod: Pod) -> None:
+    def note(self, pod: Pod, view: objects.Pod) -> None:
         """Take in a pod that has just been observed."""
+        self.forget(pod.key)
+        for found in view.status.conditions:
+            if found.type == names.ADMITTED_CONDITION and found.status == "False":
+                self._shown[pod.key] = _Wait(found.reason, found.message, standing_of_pod(view))
         waits = pod.gated and not pod.finished
-        if (waits and pod not in self._written_at) or (pod.reported and not pod.gated):
+        if (waits and pod not in self._written_at) or (pod.key in self._shown and not pod.gated):
             due = self._due.get(pod.namespace)
             if due is None:
                 due = self._due[pod.namespace] = OrderedDict()
@@ -50,10 +65,13 @@ class PodConditions:
         elif not waits:
             self._due.get(pod.namespace, OrderedDict()).pop(pod, None)
 
+    def forget(self, key: str) -> None:
+        self._shown.pop(key, None)
+
     def is_echo(self, pod: Pod) -> bool:
         """Whether the event just observed is our own report, which changes no reason."""
         written = self._awaited.pop(pod, None)
-        return written is not None and written == pod.reported and pod.gated
+        return written is not None and written == self._shown.get(pod.key) and pod.gated
 
     def note_change(self) -> None:
         self._checks_left = len(self._rotation)
@@ -110,42 +128,55 @@ class PodConditions:
 
     def _newest_member_due(self, pod: Pod, due: Mapping[Pod, float]) -> float:
         """While a gang's pods are still being created, its delay counts from the newest."""
-        gang = self._engine.holders.gang_of(pod)
+        gang = self._engine.groups.gang_of(pod)
         if pod.gated and gang and gang.why and gang.why.reason is Reason.WAITING_FOR_MEMBERS:
             return due.get(next(reversed(gang.members)), 0.0)
         return 0.0
 
+    def _wait_of(self, pod: Pod) -> _Wait | None:
+        if (why := self._engine.queries.why(pod.key)) is None:
+            return None
+        standing = self._engine.queries.standing(pod.key)
+        return _Wait(why.reason.value, why.message + standing.sentence, standing)
+
     def _is_outdated(self, pod: Pod) -> bool:
-        if pod.gone or (pod.gated and pod.stage is not Stage.WAITING and not pod.reported):
+        shown = self._shown.get(pod.key)
+        if pod.gone or (pod.gated and pod.stage is not Stage.WAITING and not shown):
             return False
-        why = self._engine.describe(pod)
-        if why is None:
-            return pod.reported is not None and not pod.gated
-        if why == pod.reported:
+        wait = self._wait_of(pod)
+        if wait is None:
+            return shown is not None and not pod.gated
+        if wait == shown:
             return False
         recent = time.monotonic() < self._written_at.get(pod, 0) + _SAME_REASON_AT_MOST_EVERY
-        if recent and pod.reported and pod.reported[0] == why.reason:
+        if recent and shown and shown.reason == wait.reason:
             self.note_change()
             return False
         return True
 
     async def _write(self, pod: Pod) -> None:
-        why = self._engine.describe(pod)
-        if pod.gone or why == pod.reported:
+        shown = self._shown.get(pod.key)
+        if pod.gone or (wait := self._wait_of(pod)) == shown:
             return
-        reason, message = why or ("Admitted", "")
         condition: Body = {
             "type": names.ADMITTED_CONDITION,
-            "status": str(why is None),
-            "reason": str(reason),
-            "message": message or None,
+            "status": str(wait is None),
+            "reason": wait.reason if wait else "Admitted",
+            "message": wait.message if wait else None,
         }
-        if why is None or pod.reported is None:
+        if wait is None or shown is None:
             condition["lastTransitionTime"] = format_time(time.time())
-        status: Body = {"conditions": [condition]}
+        in_line: Body = {"type": names.IN_LINE_CONDITION}
+        if wait and wait.standing.position:
+            in_line |= {"status": "True", "message": msgspec.json.encode(wait.standing).decode()}
+        else:
+            in_line["$patch"] = "delete"
+        status: Body = {"conditions": [condition, in_line]}
         if pod.phase != "Failed":  # then the message is the kubelet's
-            status["message"] = message or None
-        if why and pod in self._written_at:
-            self._awaited[pod] = why
+            status["message"] = condition["message"]
+        if wait and pod in self._written_at:
+            self._awaited[pod] = wait
         await pods.patch_status(self._client, pod, status)
-        pod.reported = why
+        if not pod.gone:
+            self.forget(pod.key)
+            self._shown.update({pod.key: wait} if wait else {})

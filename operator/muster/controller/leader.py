@@ -6,11 +6,12 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 from prometheus_client import REGISTRY
 
-from muster.api import objects
+from muster.api import kinds, objects
 from muster.api.yunikorn import read_namespace_queue
 from muster.controller import metrics
 from muster.controller.actions import Actions
@@ -20,14 +21,12 @@ from muster.controller.pacing import rest_after
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
 from muster.engine.engine import Engine
-from muster.engine.recount import recount
 from muster.kube.client import Client, api_path
 from muster.kube.lease import Lease
 from muster.kube.watch import Watch
 from muster.kube.writes import WriteQueue
 
 log = logging.getLogger(__name__)
-T = TypeVar("T", bound=objects.Object)
 
 _FILE_EVERY = 0.01
 _LONGEST_SILENCE = 180.0
@@ -57,26 +56,9 @@ class Leader:
         self.watches: list[Watch[Any]] = [
             Watch(client, api_path("v1", "pods"), objects.Pod, self._set_pod, self._forget_pod)
         ]
-        self._follow("v1", "nodes", objects.Node, engine.set_node)
-        self._follow("v1", "namespaces", objects.Object, self._set_namespace)
-        self._follow("v1", "persistentvolumeclaims", objects.VolumeClaim, engine.set_volume_claim)
-        self._follow("v1", "persistentvolumes", objects.PersistentVolume, engine.set_volume)
-        self._follow("v1", "resourcequotas", objects.ResourceQuota, engine.set_resource_quota)
-        self._follow(
-            "policy/v1",
-            "poddisruptionbudgets",
-            objects.DisruptionBudget,
-            engine.set_disruption_budget,
-        )
-        self._follow("v1", "limitranges", objects.LimitRange, engine.set_limit_range)
-        storage, scheduling = "storage.k8s.io/v1", "scheduling.k8s.io/v1"
-        self._follow(storage, "storageclasses", objects.StorageClass, engine.set_storage_class)
-        self._follow(
-            scheduling, "priorityclasses", objects.PriorityClass, engine.set_priority_class
-        )
-        self._follow(
-            "node.k8s.io/v1", "runtimeclasses", objects.RuntimeClass, engine.set_runtime_class
-        )
+        self._follow(kinds.NAMESPACE, self._set_namespace)
+        for kind in kinds.SURROUNDINGS:
+            self._follow(kind, partial(engine.tell, kind))
 
     async def run(self, stop: asyncio.Event) -> None:
         """Return once `stop` is set, which kopf's own handling of signals also amounts to."""
@@ -123,7 +105,7 @@ class Leader:
         metrics.LEADER.set(1)
         REGISTRY.register(metrics.QueueCollector(self.engine, self.reports))
         REGISTRY.register(metrics.WriteCollector(self._client, self.writes))
-        log.info("listed %d pods; admitting", len(self.engine.world.pods))
+        log.info("listed %d pods; admitting", len(self.engine.pods))
         async with asyncio.TaskGroup() as group:
             group.create_task(self.reports.run(self._catch_up))
             group.create_task(self._recount())
@@ -158,7 +140,7 @@ class Leader:
                 if drift:
                     log.warning("recount: %d objects in %s were out of date", drift, watch.path)
             self._step()
-            totals = recount(self.engine.world)
+            totals = self.engine.recount()
             for line in totals:
                 log.warning("recount: %s", line)
             metrics.DRIFT.labels("ledger").inc(len(totals))
@@ -187,19 +169,20 @@ class Leader:
 
     def _set_pod(self, view: objects.Pod) -> None:
         key, conditions = view.metadata.key, self.reports.conditions
-        self.engine.set_pod(key, view)
-        pod = self.engine.world.pods[key]
-        conditions.note(pod)
+        self.engine.tell(kinds.POD, key, view)
+        pod = self.engine.pods[key]
+        conditions.note(pod, view)
         self._news |= not conditions.is_echo(pod)
         self._woken.set()
 
     def _forget_pod(self, key: str) -> None:
-        self.engine.set_pod(key, None)
+        self.engine.tell(kinds.POD, key, None)
+        self.reports.conditions.forget(key)
         self._wake()
 
     def _set_namespace(self, name: str, view: objects.Object | None) -> None:
         was_managed = self._is_managed(name)
-        self.engine.set_namespace(name, view)
+        self.engine.tell(kinds.NAMESPACE, name, view)
         managed, spec = self._is_managed(name), None
         if view and managed and "yunikorn" in self._dialects:
             spec = read_namespace_queue(view.metadata.annotations)
@@ -208,12 +191,10 @@ class Leader:
             self._mirrors.review(name)
 
     def _is_managed(self, namespace: str) -> bool:
-        return self.engine.world.namespaces[namespace].managed
+        return self.engine.namespaces[namespace].managed
 
-    def _follow(
-        self, api_version: str, plural: str, view: type[T], tell: Callable[[str, T | None], None]
-    ) -> None:
-        def changed(item: T) -> None:
+    def _follow(self, kind: kinds.Kind, tell: Callable[[str, objects.Object | None], None]) -> None:
+        def changed(item: objects.Object) -> None:
             tell(item.metadata.key, item)
             self._wake()
 
@@ -221,5 +202,5 @@ class Leader:
             tell(key, None)
             self._wake()
 
-        path = api_path(api_version, plural)
-        self.watches.append(Watch(self._client, path, view, changed, deleted))
+        path = api_path(kind.api_version, kind.plural)
+        self.watches.append(Watch(self._client, path, kind.view, changed, deleted))

@@ -65,7 +65,7 @@ class QueueCollector(Collector):
             "muster_waiting_pods", "Gated pods, without descendants", labels=["queue", "reason"]
         )
         census = self._reports.census
-        for queue in self._engine.world.queues.by_name.values():
+        for queue in self._engine.queues.by_name.values():
             policy = queue.policy
             usage = dict.fromkeys(policy.max | policy.guaranteed, 0) | queue.used
             for family, amounts in (

@@ -8,7 +8,7 @@ import msgspec
 
 from muster.api.crds import QueueSpec
 from muster.api.flags import add_log_flags, duration
-from muster.engine.settings import QueuePolicy, Settings
+from muster.engine.model.settings import QueuePolicy, Settings
 
 _DIALECTS = ("yunikorn", "volcano", "coscheduling", "koordinator", "kueue")
 # By default, API Priority and Fairness queues 300 requests of a ServiceAccount, and refuses more.

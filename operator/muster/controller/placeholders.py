@@ -10,8 +10,8 @@ from muster.api.duration import format_time
 from muster.api.objects import NodeSelectorTerm, Requirement
 from muster.api.quantity import format_resources
 from muster.api.selectors import matches
-from muster.engine.pod import Placeholder
-from muster.engine.shape import PodTerm, Spread
+from muster.engine.model.decisions import Hold
+from muster.engine.model.shape import PodTerm, Spread
 from muster.kube.client import Body
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -21,7 +21,7 @@ _HOLDER_LABEL = "muster.dev/place-of"
 _ROLE_LABEL = "muster.dev/place-role"
 
 
-def priority_class(place: Placeholder) -> Body:
+def priority_class(place: Hold) -> Body:
     """The API server takes preemptionPolicy from the class, so Never needs a class of its own."""
     value = min(place.shape.priority, _HIGHEST_USER_PRIORITY)
     name = f"{names.PLACEHOLDER_CLASS_PREFIX}{'minus-' if value < 0 else ''}{abs(value)}"
@@ -33,11 +33,11 @@ def priority_class(place: Placeholder) -> Body:
     }
 
 
-def placeholder_manifest(place: Placeholder, image: str) -> Body:
-    holder = place.holder
+def placeholder_manifest(place: Hold, image: str) -> Body:
+    group = place.group
     annotations = {
-        names.HOLDER_ANNOTATION: f"{holder.kind}/{holder.name}/{holder.uid}",
-        names.ADMITTED_QUEUE_ANNOTATION: place.admitted_queue,
+        names.HOLDER_ANNOTATION: f"{group.kind}/{group.name}/{group.uid}",
+        names.ADMITTED_QUEUE_ANNOTATION: place.queue,
         names.ADMITTED_AT_ANNOTATION: format_time(place.admitted_at, "milliseconds"),
         names.PLACE_ROLE_ANNOTATION: place.role,
     }
@@ -55,17 +55,17 @@ def placeholder_manifest(place: Placeholder, image: str) -> Body:
             "readOnlyRootFilesystem": True,
         },
     }
-    owner = {"apiVersion": names.API_VERSION, "kind": holder.kind, "name": holder.name}
+    owner = {"apiVersion": names.API_VERSION, "kind": group.kind, "name": group.name}
     return {
         "metadata": {
-            "name": place.name,
+            "name": place.pod.name,
             "labels": {
                 names.PLACEHOLDER_LABEL: "true",
-                _HOLDER_LABEL: holder.uid,
+                _HOLDER_LABEL: group.uid,
                 _ROLE_LABEL: place.role,
             },
             "annotations": annotations,
-            "ownerReferences": [owner | {"uid": holder.uid, "controller": True}],
+            "ownerReferences": [owner | {"uid": group.uid, "controller": True}],
         },
         "spec": {
             "containers": [container],
@@ -85,11 +85,11 @@ def placeholder_manifest(place: Placeholder, image: str) -> Body:
     }
 
 
-def _placement(place: Placeholder) -> Body:
+def _placement(place: Hold) -> Body:
     affinity: Body = {}
     if terms := _node_terms(place):
         affinity["nodeAffinity"] = {_REQUIRED: {"nodeSelectorTerms": msgspec.to_builtins(terms)}}
-    if place.pinned_to:
+    if place.node:
         return {"affinity": affinity}
     traits = place.shape.traits
     apart = [_pod_term(place, term) for term in traits.anti_affinity]
@@ -104,11 +104,11 @@ def _placement(place: Placeholder) -> Body:
     return {"affinity": affinity, "topologySpreadConstraints": spread}
 
 
-def _node_terms(place: Placeholder) -> list[NodeSelectorTerm]:
+def _node_terms(place: Hold) -> list[NodeSelectorTerm]:
     """Required affinity, the volumes' topology and the pin, all at once."""
     rules = place.shape.rules
-    if place.pinned_to:
-        pin = (Requirement("metadata.name", "In", (place.pinned_to,)),)
+    if place.node:
+        pin = (Requirement("metadata.name", "In", (place.node,)),)
         own = rules.affinity.node_selector_terms if rules.affinity else ()
         # The expressions stay so that a restarted operator knows which nodes would do.
         return [NodeSelectorTerm(term.match_expressions, pin) for term in own] or [
@@ -125,14 +125,14 @@ def _node_terms(place: Placeholder) -> list[NodeSelectorTerm]:
     ]
 
 
-def _pod_term(place: Placeholder, term: PodTerm) -> Body:
+def _pod_term(place: Hold, term: PodTerm) -> Body:
     body: Body = {"labelSelector": _rewritten(place, term), "topologyKey": term.topology_key}
     if term.namespace_selector is not None:
         body["namespaceSelector"] = _selector(term.namespace_selector)
     return body | {"namespaces": list(term.namespaces)}
 
 
-def _spread(place: Placeholder, spread: Spread) -> Body:
+def _spread(place: Hold, spread: Spread) -> Body:
     return {
         "labelSelector": _rewritten(place, spread.term),
         "topologyKey": spread.term.topology_key,
@@ -144,18 +144,18 @@ def _spread(place: Placeholder, spread: Spread) -> Body:
     }
 
 
-def _rewritten(place: Placeholder, term: PodTerm) -> Body | None:
+def _rewritten(place: Hold, term: PodTerm) -> Body | None:
     """A term that selects the members must select their placeholders instead."""
-    roles = {seat.role for seat in (place, *place.peers) if matches(term.selector, seat.labels)}
+    roles = {role for role, labels in place.peers if matches(term.selector, labels)}
     if roles:
         return _selector(_own_kind(place, roles))
     selects_nothing = any(r.operator == "In" and not r.values for r in term.selector)
     return None if selects_nothing else _selector(term.selector)
 
 
-def _own_kind(place: Placeholder, roles: set[str]) -> tuple[Requirement, ...]:
+def _own_kind(place: Hold, roles: set[str]) -> tuple[Requirement, ...]:
     return (
-        Requirement(_HOLDER_LABEL, "In", (place.holder.uid,)),
+        Requirement(_HOLDER_LABEL, "In", (place.group.uid,)),
         Requirement(_ROLE_LABEL, "In", tuple(sorted(roles))),
     )
 

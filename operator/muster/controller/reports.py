@@ -10,14 +10,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from muster.api import crds, names
+from muster.api import crds, kinds
 from muster.controller.conditions import PodConditions, Report
 from muster.controller.events import post_event
-from muster.controller.statuses import Status, Statuses, holder_status, resource_path
-from muster.engine.decisions import Notice
+from muster.controller.statuses import Status, Statuses, resource_path
 from muster.engine.engine import Engine
-from muster.engine.pod import HolderRef, Pod
-from muster.engine.summary import Census
+from muster.engine.explain.census import Census
+from muster.engine.model.decisions import Notice, Ref
 from muster.kube import pods
 from muster.kube.client import ApiError, Client
 from muster.kube.writes import Urgency, Write, WriteQueue
@@ -51,9 +50,9 @@ class Reports:
         self.statuses = Statuses(client)
         self.conditions = PodConditions(engine, client, delay)
         self.events: deque[Notice] = deque(maxlen=_MOST_EVENTS)
-        self.queues: dict[HolderRef, int] = {}  # each Queue object, and its generation
+        self.queues: dict[Ref, int] = {}  # each Queue object, and its generation
         self.census: Census | None = None
-        self._outdated: dict[HolderRef, Callable[[], Status | None]] = {}
+        self._outdated: dict[Ref, Callable[[], Status | None]] = {}
         self._changed = True
         self._survey_after = 0.0
         self._counted = (0.0, 0)  # when Queues last were, and the admission writes until then
@@ -93,9 +92,9 @@ class Reports:
     def _survey(self) -> None:
         started = time.monotonic()
         self._changed = self._queues_can_wait(started)
-        for holder in self._engine.holders:
-            if self.statuses.differs(holder.ref, holder_status(holder)):
-                self._outdated[holder.ref] = partial(holder_status, holder)
+        for ref in (group.ref for group in self._engine.groups):
+            if (status := self._engine.status_of(ref)) and self.statuses.differs(ref, status):
+                self._outdated[ref] = partial(self._engine.status_of, ref)
         if not self._changed:
             self._survey_queues()
         spent = time.monotonic() - started
@@ -108,13 +107,13 @@ class Reports:
 
     def _survey_queues(self) -> None:
         self._counted = (time.monotonic(), self._writes.admission_writes)
-        census = self.census = Census(self._engine)
+        census = self.census = self._engine.census()
         for ref in self.queues:
             if self.statuses.differs(ref, self._queue_status(ref, census)):
                 self._outdated[ref] = partial(self._queue_status, ref, census)
 
-    def _queue_status(self, ref: HolderRef, census: Census) -> crds.QueueStatus:
-        status = census.status(self._engine.world.queues.named(ref.name))
+    def _queue_status(self, ref: Ref, census: Census) -> crds.QueueStatus:
+        status = census.status(ref.name)
         generation = self.queues.get(ref, 0)
         conditions = tuple(replace(c, observed_generation=generation) for c in status.conditions)
         return replace(status, conditions=conditions)
@@ -125,7 +124,7 @@ class Reports:
             send = partial(self._write_status, ref, self._outdated.pop(ref))
             yield resource_path(ref), ref.namespace, send
 
-    async def _write_status(self, ref: HolderRef, current: Callable[[], Status | None]) -> None:
+    async def _write_status(self, ref: Ref, current: Callable[[], Status | None]) -> None:
         before = self.statuses.stored.get(ref)
         await self.statuses.write(ref, current)
         after = self.statuses.stored.get(ref)
@@ -143,13 +142,10 @@ class Reports:
 
     async def _write_event(self, notice: Notice) -> None:
         subject = notice.subject
-        api_version, kind = (
-            ("v1", "Pod") if isinstance(subject, Pod) else (names.API_VERSION, subject.kind)
-        )
         await post_event(
             self._client,
-            api_version,
-            kind,
+            kinds.BY_NAME[subject.kind].api_version,
+            subject.kind,
             subject,
             reason=notice.reason,
             message=notice.message,

@@ -12,23 +12,16 @@ from typing import Any, NamedTuple
 import kopf
 import msgspec
 
-from muster.api import crds, names
+from muster.api import kinds, names
 from muster.api.objects import Object
 from muster.controller.reports import Reports
-from muster.engine.decisions import Notice
 from muster.engine.engine import Engine
-from muster.engine.pod import HolderRef
+from muster.engine.model.decisions import Notice, Ref
 from muster.kube.client import ApiError, Client, api_path
 from muster.kube.watch import Watch
 
 log = logging.getLogger(__name__)
 
-Resource = crds.Queue | crds.PodGroup | crds.Reservation
-_VIEWS: dict[str, type[Resource]] = {
-    "Queue": crds.Queue,
-    "PodGroup": crds.PodGroup,
-    "Reservation": crds.Reservation,
-}
 # kopf reports no deletions that happen while it re-lists, nor the end of its first list.
 _SWEEP_EVERY = 30.0
 # Left to itself kopf looks up the user's name, which a container's uid does not have.
@@ -37,7 +30,7 @@ _REMEMBERED_DELETIONS = 10_000
 
 
 class _Known(NamedTuple):
-    ref: HolderRef
+    ref: Ref
     generation: int
     preferred_queue: str  # an annotation, so it changes without a new generation
     since: float
@@ -65,9 +58,8 @@ class Resources:
         registry = kopf.OperatorRegistry()
         kopf.on.cleanup(registry=registry)(clean_up)
         kopf.on.login(registry=registry)(self._login)
-        for kind in _VIEWS:
+        for kind, _, plural, _, _ in kinds.OURS:
             handler: Any = partial(self._on_event, kind)
-            plural = f"{kind.lower()}s"
             kopf.on.event(names.GROUP, names.VERSION, plural, id=plural, registry=registry)(handler)
         settings = kopf.OperatorSettings()
         settings.persistence.finalizer = "muster.dev/unused"  # else kopf strips other operators'
@@ -87,8 +79,8 @@ class Resources:
     async def run_sweeps(self) -> None:
         while True:
             try:
-                for kind in _VIEWS:
-                    await self._sweep(kind)
+                for kind in kinds.OURS:
+                    await self._sweep(kind.name, kind.plural)
                 self.listed.set()
                 await asyncio.sleep(_SWEEP_EVERY)
                 self._engine.prune()
@@ -119,9 +111,9 @@ class Resources:
         else:
             self._update(kind, event["object"])
 
-    async def _sweep(self, kind: str) -> None:
+    async def _sweep(self, kind: str, plural: str) -> None:
         started = time.monotonic()
-        listing = await self._client.get(api_path(names.API_VERSION, f"{kind.lower()}s"))
+        listing = await self._client.get(api_path(names.API_VERSION, plural))
         present = {self._update(kind, body) for body in listing["items"]}
         for (known_kind, key), known in list(self._known.items()):
             if known_kind == kind and known.ref.uid not in present and known.since < started:
@@ -129,7 +121,7 @@ class Resources:
 
     def _update(self, kind: str, body: Mapping[str, Any]) -> str:
         metadata = msgspec.convert(body, Object).metadata
-        key, ref = metadata.key, HolderRef(kind, metadata.namespace, metadata.name, metadata.uid)
+        key, ref = metadata.key, Ref(kind, metadata.namespace, metadata.name, metadata.uid)
         known = self._known.get((kind, key))
         preferred = metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
         if ref.uid in self._deleted:
@@ -142,7 +134,7 @@ class Resources:
             self._remove(kind, key, known.ref.uid)
         self._known[kind, key] = _Known(ref, metadata.generation, preferred, time.monotonic())
         try:
-            view = msgspec.convert(body, _VIEWS[kind])
+            view: Any = msgspec.convert(body, kinds.BY_NAME[kind].view)
             self._reports.statuses.stored.setdefault(ref, view.status)
             self._tell(kind, key, view)
         except (msgspec.ValidationError, ValueError) as error:  # it must not stop the rest
@@ -163,12 +155,6 @@ class Resources:
             self._reports.queues.pop(known.ref, None)
             self._tell(kind, key, None)
 
-    def _tell(self, kind: str, key: str, view: Any) -> None:
-        engine = self._engine
-        setters: dict[str, Callable[[str, Any], None]] = {
-            "Queue": engine.set_queue,
-            "PodGroup": engine.set_pod_group,
-            "Reservation": engine.set_reservation,
-        }
-        setters[kind](key, view)
+    def _tell(self, kind: str, key: str, view: Object | None) -> None:
+        self._engine.tell(kinds.BY_NAME[kind], key, view)
         self._wake()

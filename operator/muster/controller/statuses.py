@@ -9,10 +9,7 @@ from msgspec.structs import replace
 from muster.api import crds, names
 from muster.api.duration import format_time
 from muster.api.objects import Condition
-from muster.engine.gang import Gang
-from muster.engine.pod import HolderRef
-from muster.engine.reservation import Reservation
-from muster.engine.summary import group_status, reservation_status
+from muster.engine.model.decisions import Ref
 from muster.kube.client import JSON_PATCH, METADATA_ONLY, Body, Client, api_path
 
 Status = crds.QueueStatus | crds.PodGroupStatus | crds.ReservationStatus
@@ -25,24 +22,20 @@ _ALWAYS: dict[str, Body] = {
 }
 
 
-def resource_path(ref: HolderRef, subresource: str = "") -> str:
+def resource_path(ref: Ref, subresource: str = "") -> str:
     plural = f"{ref.kind.lower()}s"
     return api_path(names.API_VERSION, plural, ref.namespace, ref.name, subresource)
-
-
-def holder_status(holder: Gang | Reservation) -> Status:
-    return group_status(holder) if isinstance(holder, Gang) else reservation_status(holder)
 
 
 class Statuses:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self.stored: dict[HolderRef, Status] = {}
+        self.stored: dict[Ref, Status] = {}
 
-    def differs(self, ref: HolderRef, status: Status) -> bool:
+    def differs(self, ref: Ref, status: Status) -> bool:
         return ref in self.stored and self._dated(ref, status) != self.stored[ref]
 
-    async def write(self, ref: HolderRef, current: Callable[[], Status | None]) -> None:
+    async def write(self, ref: Ref, current: Callable[[], Status | None]) -> None:
         """The status is taken only now, so a write that has queued is never stale."""
         status = current()
         if status is None or not self.differs(ref, status):
@@ -64,7 +57,7 @@ class Statuses:
         if ref in self.stored:
             self.stored[ref] = status
 
-    def _dated(self, ref: HolderRef, status: Status) -> Status:
+    def _dated(self, ref: Ref, status: Status) -> Status:
         before = {(c.type, c.status): c.last_transition_time for c in self.stored[ref].conditions}
 
         def dated(condition: Condition) -> Condition:

@@ -1,17 +1,21 @@
 """Checks the engine's side of Muster's promises against a recount from scratch."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from muster.engine.asks import LAST, Ask, Rank, Span, respected_rank
+from muster.engine.admission.judge import Judge
 from muster.engine.engine import Engine
-from muster.engine.feasibility import exceeds_quota
-from muster.engine.pod import Placeholder, Pod, Stage
-from muster.engine.prospects import Prospects
-from muster.engine.queues import Queue
-from muster.engine.recount import recount
+from muster.engine.groups.roster import Roster
+from muster.engine.launch.launcher import Launcher
+from muster.engine.model.ask import LAST, Ask, Claim
+from muster.engine.model.clock import Clock
+from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.queues import Queue
+from muster.engine.model.quota import keys_for
+from muster.engine.waiting.available import Available
+from muster.engine.waiting.backlog import Backlog
+from muster.engine.waiting.gatherings import Gatherings
 
 
 class AuditError(AssertionError):
@@ -20,110 +24,78 @@ class AuditError(AssertionError):
 
 class Snapshot(NamedTuple):
     charged: set[Pod]
-    used: dict[Queue, Counter[str]]
+    used: dict[Queue, dict[str, int]]
 
 
 def audit(engine: Engine, before: Snapshot | None = None) -> Snapshot:
     """Call after a step, with what the last call returned."""
-    world = engine.world
-    problems = [
-        *recount(world),
-        *_admitted_past_max(engine, before),
-        *_wrongly_charged(engine),
-        *_pressing_without_room(engine),
-        *_held_in_part(engine),
-        *_waiting_in_vain(engine),
-        *_not_backfilled(engine),
-    ]
-    if problems:
+    checks = (_wrongly_charged, _held_in_part, _waiting_in_vain)
+    problems = [*engine.recount(), *(problem for check in checks for problem in check(engine))]
+    if problems := [*problems, *(_admitted_past_max(engine, before) if before else ())]:
         raise AuditError("; ".join(problems))
-    return Snapshot(
-        {pod for pod in world.pods.values() if pod.charge},
-        {queue: Counter(queue.used) for queue in world.queues.by_name.values()},
-    )
+    charged = {pod for pod in engine.pods.values() if pod.charge}
+    return Snapshot(charged, {queue: dict(queue.used) for queue in engine.queues.by_name.values()})
 
 
-def _admitted_past_max(engine: Engine, before: Snapshot | None) -> Iterator[str]:
+def _admitted_past_max(engine: Engine, before: Snapshot) -> Iterator[str]:
     """Usage may be above a max that was lowered, but no admission may add to that."""
-    if before is None:
-        return
-    for pod in engine.world.pods.values():
-        charge = pod.charge
-        if not (charge and charge.queue and pod.admitted_queue) or pod in before.charged:
-            continue
-        for level in charge.queue.path:
-            for name in level.policy.max.keys() & charge.requests.keys():
-                earlier = before.used.get(level, Counter())[name]
-                if level.used.get(name, 0) > max(level.policy.max[name], earlier):
-                    yield f"admitting {pod.key} took queue {level.name} past its max of {name}"
+    for pod in engine.pods.values():
+        if pod.charge and pod.queue and pod.admitted_queue and pod not in before.charged:
+            for key in keys_for(pod.queue, pod.charge.requests):
+                earlier = before.used.get(key.scope, {}).get(key.resource, 0)
+                if key.limit - key.free > max(key.limit, earlier):
+                    yield f"admitting {pod.key} took {key.scope} past its max of {key.resource}"
 
 
 def _wrongly_charged(engine: Engine) -> Iterator[str]:
-    for pod in engine.world.pods.values():
-        queue = pod.charge.queue if pod.charge else None
-        if isinstance(pod, Placeholder) or not engine.world.namespaces[pod.namespace].managed:
+    for pod in engine.pods.values():
+        if isinstance(pod, Placeholder) or not engine.namespaces[pod.namespace].managed:
             continue
-        if (queue is not None) != (pod.stage in (Stage.GRANTED, Stage.LIFTED)):
-            yield f"{pod!r} is charged to {queue}"
-        if pod.stage is Stage.WAITING and pod.gated and engine.explain(pod) is None:
+        if (pod.queue is not None) != (pod.stage in (Stage.GRANTED, Stage.LIFTED)):
+            yield f"{pod!r} is charged to {pod.queue}"
+        if pod.stage is Stage.WAITING and pod.gated and engine.queries.why(pod.key) is None:
             yield f"{pod.key} waits without a reason"
-
-
-def _pressing_without_room(engine: Engine) -> Iterator[str]:
-    """While any pod is pressing, every lone pod costs a nomination."""
-    for pod in engine.launcher.pressing:
+    for pod in engine.parts[
+        Launcher
+    ].need_their_node:  # while there are any, lone pods cost a nomination
         if pod.charge is None and not (isinstance(pod, Placeholder) and pod.uid):
             yield f"other pods are steered around {pod.key}, which holds no room"
 
 
 def _held_in_part(engine: Engine) -> Iterator[str]:
-    gatherings = engine.waitlist.gatherings
-    for gathering in gatherings.by_ask.values():
-        ask, rank = gathering.ask, gathering.rank
-        for level, names in gathering.quota.items():
-            rivalled = any(gatherings.quota_holder(level, name, rank) for name in names)
-            if rivalled and not gathering.victims:
-                yield f"two asks gather the same quota in queue {level.name}"
-        if exceeds_quota(ask.demand, ask.queue, ask.noun):
+    gatherings = engine.parts[Gatherings]
+    for ask, gathering in gatherings.by_ask.items():
+        for key in gathering.quota:
+            if gatherings.quota_rival(key, gathering.rank) and not gathering.victims:
+                yield f"two asks gather the same quota in {key.scope}"
+        if any(cause.reason.is_final for cause in engine.parts[Judge].refusals(ask)):
             yield f"room gathers for a {ask.noun} that can never fit"
-    for gang in engine.holders.gangs.values():
-        held = gang.places or any(pod.stage is Stage.GRANTED for pod in gang.members)
-        if held and gang.admitted_at is None and not gang.one_by_one:
-            yield f"gang {gang.key} holds room without being admitted"
-        waiting_to_open = gang.admitted_at is not None and not (gang.opened or gang.one_by_one)
-        if waiting_to_open and not gang.reservation and not gang.roster().covered:
-            yield f"gang {gang.key} holds only a part of what it needs"
-    for reservation in engine.holders.reservations.values():
-        whole = reservation.spec.mode == "AllOrNothing" and reservation.available_at is None
-        held_places = len(reservation.places) + len(reservation.claimants)
-        if whole and reservation.places and held_places < reservation.spec.replicas:
-            yield f"Reservation {reservation.key} holds only a part of what it needs"
+    for gang in (gang for gang in engine.groups.gangs.values() if not gang.one_by_one):
+        if gang.admitted_at is None:
+            if gang.places or any(pod.stage is Stage.GRANTED for pod in gang.members):
+                yield f"{gang} holds room without being admitted"
+        elif not (gang.opened or gang.reservation or Roster(gang).covered):
+            yield f"{gang} holds only a part of what it needs"
+    for held in engine.groups.reservations.values():
+        whole = held.spec.mode == "AllOrNothing" and held.available_at is None
+        if whole and held.places and len(held.places) + len(held.claimants) < held.spec.replicas:
+            yield f"{held} holds only a part of what it needs"
 
 
 def _waiting_in_vain(engine: Engine) -> Iterator[str]:
-    gatherings, backlog = engine.waitlist.gatherings, engine.waitlist.backlog
-    heads: list[Ask] = [line.head()[1] for q in list(backlog.levels) for line in backlog.lines(q)]
-    for ask in (*heads, *gatherings.by_ask):
-        gathering = gatherings.by_ask.get(ask)
-        rank = respected_rank(ask.kind, gathering.rank if gathering else LAST)
-        if _fits(engine, ask, rank, ask.kind.span):
+    def fits(ask: Ask, claim: Claim) -> bool:
+        return not (
+            any(engine.parts[Judge].refusals(ask))
+            or engine.parts[Available].lacking(ask.queue, ask.demand.total, claim)
+            or not engine.parts[Available].place(ask.seats, ask.demand, claim).plan
+        )
+
+    lines = set(engine.parts[Backlog].line_of.values())
+    ranks = {ask: gathering.rank for ask, gathering in engine.parts[Gatherings].by_ask.items()}
+    for ask, rank in (ranks | {line.head(): LAST for line in lines}).items():
+        if fits(ask, ask.profile.claim(rank)):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it fits"
-
-
-def _not_backfilled(engine: Engine) -> Iterator[str]:
-    backlog, now = engine.waitlist.backlog, engine.world.clock.now
-    for line in [line for queue in list(backlog.levels) for line in backlog.lines(queue)]:
-        ask = min(line, key=lambda ask: ask.duration)
-        span = ask.kind.span._replace(end=now + ask.duration)
-        if ask.duration < math.inf and _fits(engine, ask, LAST, span):
+    for ask in (min(line.asks, key=lambda ask: ask.duration) for line in lines):
+        end = engine.parts[Clock].now + ask.duration
+        if end < math.inf and fits(ask, Claim(LAST, ask.profile.grace, end)):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it would end in time"
-
-
-def _fits(engine: Engine, ask: Ask, rank: Rank, span: Span) -> bool:
-    gatherings = engine.waitlist.gatherings
-    prospects = Prospects(engine.world, gatherings)
-    return not (
-        any(prospects.closed(ask.kind, level, ask) for level in ask.queue.path)
-        or gatherings.lacking_quota(ask.queue, ask.demand.total, rank, span)
-        or not engine.granter.plan(ask.seats, ask.demand, rank, span)[0]
-    )

@@ -1,66 +1,88 @@
-"""Brings the ledger and the backlog in line with what is known of one pod."""
+"""Brings the ledger and the asks in line with what is known of each pod."""
 
-from functools import partial
+from msgspec import Struct
 
-from muster.api import names
-from muster.api.names import Reason
-from muster.engine.asks import Demand
-from muster.engine.decisions import Lift, Release
-from muster.engine.holder import Parts
-from muster.engine.holders import Holders
-from muster.engine.nodes import Node
-from muster.engine.pod import Placeholder, Pod, Stage, Why
-from muster.engine.queues import Queue
+from muster.api.names import Reason, Why
+from muster.engine.launch.launcher import Launcher
+from muster.engine.model.ask import Demand
+from muster.engine.model.clock import Clock
+from muster.engine.model.decisions import Lift, Release
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.queues import Queue
+from muster.engine.model.settings import Settings
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.faults import Faults
+from muster.engine.state.groups import Groups
+from muster.engine.state.ledger import Ledger
+from muster.engine.state.outbox import Outbox
+from muster.engine.state.pods import Pods
+from muster.engine.state.queue_choices import QueueChoices
+from muster.engine.state.volumes import Volumes
+from muster.engine.waiting.asks import Asks
+from muster.engine.waiting.available import Available
 
 # The webhook can learn of a namespace's new label before our own watch does.
 _NAMESPACE_LAG = 2.0
 
 
-class Intake:
-    def __init__(self, parts: Parts, holders: Holders) -> None:
-        self._world, self._waitlist, self._launcher, self._granter, _ = parts
-        self._holders = holders
-        self._unmanaged_since: dict[Pod, float] = {}
-        self._unplanned: list[Pod] = []
-        self._put_off: dict[Pod, None] = {}
+class Intake(Struct):
+    settings: Settings
+    clock: Clock
+    agenda: Agenda
+    outbox: Outbox
+    faults: Faults
+    pods: Pods
+    groups: Groups
+    choices: QueueChoices
+    volumes: Volumes
+    ledger: Ledger
+    launcher: Launcher
+    asks: Asks
+    available: Available
+    _unmanaged_since: dict[Pod, float] = {}
+    _unplanned: list[Pod] = []
+    _put_off: dict[Pod, None] = {}
 
     def file_lone_pods(self) -> None:
         """What becomes of the others can depend on pods that have not been told yet."""
-        world = self._world
-        stale, world.stale_pods = world.stale_pods, {}
+        stale, self.agenda.pods = self.agenda.pods, {}
         for pod in stale:
-            waits = pod.gated and world.namespaces[pod.namespace].managed
-            if waits and not (pod.group or pod.reservation or world.settings.observe):
-                world.guarded(partial(self._sync, pod), pod)
+            waits = pod.gated and self.choices.namespaces[pod.namespace].managed
+            if waits and not (pod.gang or pod.reservation or self.settings.observe):
+                self.faults.guard(self._sync, pod)
             else:
                 self._put_off[pod] = None
 
     def run(self) -> None:
-        world = self._world
+        agenda = self.agenda
         if self._put_off:
-            world.stale_pods, self._put_off = self._put_off | world.stale_pods, {}
-        while world.stale_pods:
-            stale, world.stale_pods = world.stale_pods, {}
+            agenda.pods, self._put_off = self._put_off | agenda.pods, {}
+        while agenda.pods:
+            stale, agenda.pods = agenda.pods, {}
             for pod in stale:
-                world.guarded(partial(self._sync, pod), pod)
-        while self._unplanned:
-            self._guess_node(self._unplanned.pop())
+                self.faults.guard(self._sync, pod)
+        while self._unplanned:  # lifted and unbound, and so about to take room somewhere
+            pod = self._unplanned.pop()
+            if pod.charge and pod.node is None:
+                for index in self.available.place([pod], Demand.of([pod])).plan:
+                    self.ledger.charge(pod, pod.queue, self.ledger.nodes.slots[index])
 
     def _sync(self, pod: Pod) -> None:
         if pod.stage is Stage.ENDED:
             return
-        managed = self._world.namespaces[pod.namespace].managed
-        if pod.stage is Stage.GRANTED and not (managed and self._grant_stands(pod)):
-            self._launcher.revoke(pod)
+        managed = self.choices.namespaces[pod.namespace].managed
+        if pod.stage is Stage.GRANTED and not (managed and _grant_stands(pod)):
+            self.launcher.revoke(pod)
         if pod.finished:
             self._end(pod)
         elif isinstance(pod, Placeholder):
-            self._sync_placeholder(pod)
+            self._sync_placeholder(pod, managed)
         elif not managed:
             self._sync_unmanaged(pod)
         elif pod.stage is Stage.GRANTED:
-            self._holders.touch_for(pod)
-        elif pod.stage is Stage.WAITING and pod.gated and self._world.settings.observe:
+            self.agenda.touch_all(self.groups.of(pod))
+        elif pod.stage is Stage.WAITING and pod.gated and self.settings.observe:
             self._let_through(pod)
             self._sync_running(pod)
         elif pod.stage is Stage.WAITING and (pod.gated or pod.other_gates):
@@ -68,143 +90,113 @@ class Intake:
         else:
             self._sync_running(pod)
 
-    def _grant_stands(self, pod: Pod) -> bool:
-        charged = pod.charge.requests if pod.charge else {}
-        resized = any(amount > charged.get(name, 0) for name, amount in pod.requests.items())
-        return pod.gated and not (pod.finished or pod.leaving or resized)
-
     def _stop_waiting(self, pod: Pod) -> None:
-        self._waitlist.withdraw_alone(pod)
-        self._world.volumes.forget(pod)
+        self.asks.withdraw(pod)
+        self.volumes.forget(pod)
         pod.why = None
 
-    def _end(self, pod: Pod) -> None:
-        world = self._world
+    def _drop_out(self, pod: Pod) -> None:
         self._stop_waiting(pod)
-        self._holders.leave(pod)
-        self._launcher.settled(pod)
+        self.groups.leave(pod)
+        self.launcher.settled(pod)
+        self.choices.forget(pod)
+        self.clock.cancel(pod)
+
+    def _end(self, pod: Pod) -> None:
+        self._drop_out(pod)
         self._unmanaged_since.pop(pod, None)
-        world.ledger.release(pod)
-        world.depend(pod, None)
-        world.choosers.pop(pod, None)
-        world.clock.cancel(pod)
+        self.ledger.release(pod)
         if isinstance(pod, Placeholder) and not pod.gone and not pod.released:
             pod.released = True
-            world.decisions.append(Release(pod))  # its kubelet refused or evicted it
+            self.outbox.append(Release(pod.ref))  # its kubelet refused or evicted it
         pod.stage = Stage.ENDED
-        if pod.gone and world.pods.get(pod.key) is pod:
-            del world.pods[pod.key]
+        if pod.gone and self.pods.by_key.get(pod.key) is pod:
+            del self.pods.by_key[pod.key]
 
-    def _sync_placeholder(self, place: Placeholder) -> None:
-        world = self._world
-        managed = world.namespaces[place.namespace].managed
+    def _sync_placeholder(self, place: Placeholder, managed: bool) -> None:
         # No webhook vouches for the marks of a pod in an unmanaged namespace.
-        if managed or self._holders.find(place.holder):
-            self._holders.join(place)
+        if managed or self.groups.find(place.group):
+            self.groups.join(place)
         if place.node_name or place.unschedulable:
-            self._launcher.settled(place)
+            self.launcher.settled(place)
         if not place.spent:
-            queue = world.queues.named(place.admitted_queue or place.namespace) if managed else None
-            world.ledger.charge(place, queue, self._node(place.node_name or place.pinned_to))
+            name = place.admitted_queue or place.namespace
+            queue = self.choices.tree.named(name) if managed else None
+            self.ledger.charge(place, queue, self._node(place.node_name or place.pinned_to))
 
     def _sync_unmanaged(self, pod: Pod) -> None:
-        world = self._world
-        self._stop_waiting(pod)
-        self._holders.leave(pod)
-        self._launcher.settled(pod)
-        world.depend(pod, None)
-        world.clock.cancel(pod)
+        self._drop_out(pod)
         if pod.gated and pod.stage is Stage.WAITING:
-            due = self._unmanaged_since.setdefault(pod, world.clock.now) + _NAMESPACE_LAG
-            if due > world.clock.now:
-                world.clock.alarm(pod, due, world.touch)
+            due = self._unmanaged_since.setdefault(pod, self.clock.now) + _NAMESPACE_LAG
+            if due > self.clock.now:
+                self.clock.alarm(pod, due, self.agenda.touch)
                 return
             self._let_through(pod)
         if node := self._node(pod.node_name or pod.nominated):
-            world.ledger.charge(pod, None, node)
+            self.ledger.charge(pod, None, node)
         else:
-            world.ledger.release(pod)
+            self.ledger.release(pod)
 
     def _let_through(self, pod: Pod) -> None:
-        self._launcher.steer(pod, "")
+        self.launcher.nominations.set(pod, "")
         pod.stage = Stage.LIFTED
-        self._world.decisions.append(Lift(pod, "", ""))
+        self.outbox.append(Lift(pod.ref))
 
     def _sync_waiting(self, pod: Pod) -> None:
-        world = self._world
         self._unmanaged_since.pop(pod, None)
-        pod.why = None
-        if pod.nominated and not pod.ask:
-            self._launcher.unsteer_later((pod,))
+        ask, pod.why = self.asks.of.get(pod), None
+        if pod.nominated and not ask:
+            self.launcher.nominations.clear_later((pod,))
         if pod.leaving:
             pod.why = Why(Reason.WAITING_FOR_TURN, "this pod is being deleted")
         elif pod.other_gates:
             gates = ", ".join(pod.other_gates)
             pod.why = Why(Reason.OTHER_GATES, f"other scheduling gates must go first: {gates}")
         elif pod.claims:
-            pod.why = world.volumes.resolve(pod)
-        if self._holders.join(pod):
-            if pod.why or (pod.ask and pod.shape not in pod.ask.demand.shapes):
-                self._waitlist.withdraw_alone(pod)
+            pod.why = self.volumes.resolve(pod)
+        if self.groups.join(pod):
+            if pod.why or (ask and pod.shape not in ask.demand.shapes):
+                self.asks.withdraw(pod)
             return
-        queue = self._named_queue(pod)
-        world.depend(pod, queue)
-        pod.why = world.queues.refusal(queue, world.namespaces[pod.namespace]) or pod.why
+        queue, refusal = self.choices.choose(pod, pod.queue_marks)
+        pod.why = refusal or pod.why
         if pod.why:
-            self._waitlist.withdraw_alone(pod)
+            self.asks.withdraw(pod)
         else:
-            self._waitlist.submit_alone(pod, queue)
+            self.asks.submit_alone(pod, queue)
 
     def _sync_running(self, pod: Pod) -> None:
-        world = self._world
-        fresh = pod.stage is Stage.WAITING or not (pod.charge and pod.charge.queue)
+        fresh, node = pod.stage is Stage.WAITING or not pod.queue, pod.node
         pod.stage = Stage.LIFTED
         self._stop_waiting(pod)
-        self._holders.join(pod)
+        self.groups.join(pod)
         if pod.node_name or pod.unschedulable:
-            self._launcher.settled(pod)
+            self.launcher.settled(pod)
         if pod.node_name:
-            pod.stranded = False
-            world.clock.cancel(pod)
-            node = self._node(pod.node_name)
+            pod.stranded, node = False, self._node(pod.node_name)
+            self.clock.cancel(pod)
         elif fresh:
             node = self._node(pod.nominated or pod.only_node)
-            self._launcher.expect_binding(pod)
+            self.launcher.expect_binding(pod)
             if node is None:
                 self._unplanned.append(pod)
-        else:
-            node = pod.charge.node if pod.charge else None
-        world.ledger.charge(pod, self._charged_queue(pod), node)
-
-    def _guess_node(self, pod: Pod) -> None:
-        """A pod that is lifted and unbound is about to take room somewhere."""
-        if pod.charge and pod.charge.node is None:
-            plan, _ = self._granter.plan([pod], Demand.of([pod]), None)
-            if plan:
-                self._world.ledger.charge(pod, pod.charge.queue, self._world.nodes.slots[plan[0]])
-
-    def _named_queue(self, pod: Pod) -> Queue:
-        default = self._world.namespaces[pod.namespace].queue
-        name = pod.labels.get(names.QUEUE_LABEL) or self._world.preferred(
-            pod, pod, pod.preferred_queue
-        )
-        return self._world.queues.named(name or default)
+        self.ledger.charge(pod, self._charged_queue(pod), node)
 
     def _charged_queue(self, pod: Pod) -> Queue:
         """The queue that admitted it. One that was never gated pays where it would have waited."""
-        world = self._world
+        tree = self.choices.tree
         if pod.admitted_queue:
-            world.depend(pod, None)
-            return world.queues.named(pod.admitted_queue)
-        namespace = world.namespaces[pod.namespace]
-        holder = self._holders.reservation_of(pod) or self._holders.gang_of(pod)
-        queue = self._named_queue(pod)
-        if holder and holder.spec.queue:
-            queue = world.queues.named(holder.spec.queue)
-        world.depend(pod, queue)
-        if world.queues.refusal(queue, namespace):
-            return world.queues.named(namespace.queue)
-        return queue
+            self.choices.set(pod, None)
+            return tree.named(pod.admitted_queue)
+        named = next((group.spec.queue for group in reversed(self.groups.of(pod))), "")
+        queue, _ = self.choices.choose(pod, pod.queue_marks._replace(of_group=named))
+        return tree.named(tree.payer(queue.name, self.choices.namespace_of(pod)))
 
     def _node(self, name: str) -> Node | None:
-        return self._world.nodes.named(name) if name else None
+        return self.ledger.nodes.named(name) if name else None
+
+
+def _grant_stands(pod: Pod) -> bool:
+    charged = pod.charge.requests if pod.charge else {}
+    resized = any(amount > charged.get(name, 0) for name, amount in pod.requests.items())
+    return pod.gated and not (pod.finished or pod.leaving or resized)

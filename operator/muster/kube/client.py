@@ -31,11 +31,18 @@ _TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=10)
 class ApiError(Exception):
     """The API server refused a request, or (status 0) could not be reached."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: float = 0.0, reason: str = ""
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.message = message
         self.retry_after = retry_after
+        self.already_exists = reason == "AlreadyExists"
+        # The API server tells these apart from other refusals by its wording alone.
+        self.over_quota = status == 403 and "quota" in message
+        self.about_budget = "disruption budget" in message or "PodDisruptionBudget" in message
+        self.unknown_priority_class = "no PriorityClass with name" in message
 
     @property
     def transient(self) -> bool:
@@ -170,10 +177,12 @@ def _decode(body: bytes) -> Body:
 
 
 async def _refusal(response: aiohttp.ClientResponse) -> ApiError:
-    body = await response.read()
+    body, reason = await response.read(), ""
     try:
-        message = str(_decode(body)["message"])
+        status = _decode(body)
+        message, reason = str(status["message"]), str(status.get("reason", ""))
     except (msgspec.DecodeError, KeyError):
         message = body.decode(errors="replace").strip()[:500] or f"HTTP {response.status}"
     retry_after = response.headers.get("Retry-After", "")
-    return ApiError(response.status, message, float(retry_after) if retry_after.isdigit() else 0.0)
+    pause = float(retry_after) if retry_after.isdigit() else 0.0
+    return ApiError(response.status, message, pause, reason)

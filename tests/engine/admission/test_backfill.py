@@ -6,7 +6,8 @@ import pytest
 
 from model.cluster import Model
 from muster.api.duration import parse_time
-from muster.engine import timed_asks
+from muster.engine.waiting import timed_asks
+from muster.engine.waiting.gatherings import Gatherings
 from support.manifests import lasting
 
 
@@ -55,9 +56,9 @@ def test_with_true_durations_the_protected_ask_starts_by_its_first_estimate(seed
         for pod in model.running():
             ends.setdefault(pod, tick + durations[pod])
             started.setdefault(pod[:-1], model.now)
-        for ask in model.engine.waitlist.gatherings.by_ask:
-            estimate = model.status(ask.owner.ref.name).estimated_start
-            promised.setdefault(ask.owner.ref.name, parse_time(estimate))
+        for ask in model.engine.parts[Gatherings].by_ask:
+            estimate = model.status(ask.subject.ref.name).estimated_start
+            promised.setdefault(ask.subject.ref.name, parse_time(estimate))
         model.wait(1)
     assert promised
     assert {name: started[name] for name in promised if started[name] > promised[name]} == {}
@@ -101,7 +102,7 @@ def test_in_a_tree_of_limits_nothing_waits_that_would_end_in_time(seed):
         for pod in model.running():
             ends.setdefault(pod, tick + durations[pod])
         model.wait(1)
-    assert any(pod.backfilled for pod in model.engine.world.pods.values())
+    assert any(pod.backfilled for pod in model.engine.pods.values())
 
 
 def test_work_that_fits_only_while_its_neighbour_runs_is_protected_for_that_time(model):
@@ -128,7 +129,7 @@ def test_work_that_fits_only_while_its_neighbour_runs_is_protected_for_that_time
 
 
 def test_of_too_many_shapes_the_shortest_are_considered(gathering, monkeypatch):
-    monkeypatch.setattr(timed_asks, "_MOST_KINDS", 2)
+    monkeypatch.setattr(timed_asks, "_MOST_PROFILES", 2)
     gathering.pod("extra", cpu=1)
     for size in range(1, 4):
         gathering.pod(f"long{size}", cpu=1, memory=f"{size}Mi", **lasting(5000))

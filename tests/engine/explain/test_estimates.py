@@ -6,11 +6,8 @@ import pytest
 
 from model.cluster import Model
 from muster.api.duration import format_time
+from muster.engine.waiting.asks import Asks
 from support.manifests import lasting
-
-
-def estimate(model, name):
-    return model.engine.estimate(model.engine.world.pods[f"team/{name}"].ask)
 
 
 def test_the_first_in_a_queue_show_their_position_and_start(gathering):
@@ -23,17 +20,18 @@ def test_the_first_in_a_queue_show_their_position_and_start(gathering):
     assert (h.position, h.estimated_start) == (2, format_time(model.now + 150))
     assert (i.position, i.estimated_start) == (3, None)
     assert "declares no duration" in i.message
+    assert i.start_unknown == "NoDuration"
 
 
 def test_only_the_first_lone_pods_get_an_estimate(model):
     model.nodes(cpu=1)
     model.pods("p", 13, cpu=1, **lasting(10))
-    described = [model.engine.describe(model.engine.world.pods[f"team/p{n}"]) for n in (10, 11)]
+    described = [model.describe(f"p{n}")[1] for n in (10, 11)]
     assert (
         f"number 10 in queue team; its start is estimated for {format_time(model.now + 100)}"
-        in described[0].message
+        in described[0]
     )
-    assert "number" not in described[1].message
+    assert "number" not in described[1]
 
 
 def test_a_pod_that_turns_overdue_moves_to_the_front_of_a_shortest_first_queue(model):
@@ -43,9 +41,9 @@ def test_a_pod_that_turns_overdue_moves_to_the_front_of_a_shortest_first_queue(m
     model.pod("long", cpu=1, **lasting(500))
     model.wait(30)
     model.pod("short", cpu=1, **lasting(10))
-    assert [estimate(model, name).position for name in ("long", "short")] == [2, 1]
+    assert [model.standing(name).position for name in ("long", "short")] == [2, 1]
     model.wait(31)
-    assert [estimate(model, name).position for name in ("long", "short")] == [1, 2]
+    assert [model.standing(name).position for name in ("long", "short")] == [1, 2]
 
 
 def test_estimates_are_not_worked_out_again_when_turning_overdue_moves_nothing(model):
@@ -55,10 +53,10 @@ def test_estimates_are_not_worked_out_again_when_turning_overdue_moves_nothing(m
     model.wait(30)
     model.pod("last", cpu=1, **lasting(1000))
     model.wait(31)
-    before = estimate(model, "last")
+    before = model.standing("last")
     model.wait(30)
-    assert model.engine.world.pods["team/last"].ask.overdue
-    assert estimate(model, "last") is before
+    assert model.engine.parts[Asks].of[model.engine.pods["team/last"]].overdue
+    assert model.standing("last") is before
 
 
 @pytest.mark.parametrize("seed", range(10))

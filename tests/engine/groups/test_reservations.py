@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.engine.decisions import Hold
+from muster.engine.model.decisions import Hold
 from support.manifests import GPU, pod_group, reservation
 
 

@@ -1,6 +1,6 @@
 """What counts as a gang's timeout, and what each onTimeout action does."""
 
-from muster.engine.decisions import Evict
+from muster.engine.model.decisions import Evict
 from support.manifests import pod_group
 
 

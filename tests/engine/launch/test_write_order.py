@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from muster.engine.decisions import Hold, Lift, Nominate, Record, Release
+from muster.engine.model.decisions import Hold, Lift, Nominate, Record, Release
 from support.manifests import reservation
 
 

@@ -3,7 +3,7 @@
 import math
 import weakref
 
-from muster.engine.clock import Clock
+from muster.engine.model.clock import Clock
 
 
 def test_alarms_ring_by_time_and_then_in_the_order_in_which_they_were_set():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.engine.decisions import Evict
+from muster.engine.model.decisions import Evict
 from support.borrowing import borrow, reclaim
 from support.manifests import GPU, reservation
 

@@ -1,7 +1,6 @@
 """Which pods are charged, and to which queue."""
 
 from model.cluster import Model
-from muster.engine.recount import recount
 from support.manifests import reservation
 
 
@@ -65,10 +64,10 @@ def test_a_recount_repairs_a_total_that_has_drifted(model):
     model.nodes()
     model.queue("team", max={"cpu": 2})
     model.pod("first", cpu=1)
-    model.engine.world.queues.named("team").used["cpu"] += 1000
-    assert len(recount(model.engine.world)) == 1
+    model.engine.queues.named("team").used["cpu"] += 1000
+    assert len(model.engine.recount()) == 1
     model.pod("second", cpu=1)
-    assert (model.gated(), recount(model.engine.world)) == ([], [])
+    assert (model.gated(), model.engine.recount()) == ([], [])
 
 
 def test_pods_filed_before_the_list_is_complete_are_not_admitted_on_half_the_facts(model):

@@ -5,11 +5,11 @@ from collections import Counter
 import msgspec
 
 from muster.api import names, objects
+from muster.api.duration import read_time
 from muster.api.quantity import format_resources
 from muster.api.requests import effective_requests
 from muster.cli.membership import Membership, application_of, is_placeholder, refusal_in, state_of
 from muster.cli.snapshot import Snapshot
-from muster.engine.pod import read_time
 
 
 class Application(msgspec.Struct, rename="camel"):

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from rich.text import Text
 
+from muster.api.duration import read_time
 from muster.cli.apps.summary import Application
 from muster.cli.layout import age, table, text
-from muster.engine.pod import read_time
 
 _STYLES = {"Running": "green", "Starting": "cyan", "Waiting": "yellow", "Failed": "red"}
 

@@ -8,7 +8,7 @@ import msgspec
 from cryptography import x509
 
 from muster.api import names
-from muster.api.duration import format_time
+from muster.api.duration import format_time, read_time
 from muster.api.objects import Object, Pod, View
 from muster.cli.doctor.finding import Finding, hidden
 from muster.cli.installation import Deployment
@@ -16,7 +16,6 @@ from muster.cli.layout import age
 from muster.cli.listing import list_if_allowed
 from muster.cli.membership import Membership, is_gated
 from muster.cli.snapshot import Snapshot
-from muster.engine.pod import read_time
 from muster.kube.client import ApiError, Client, api_path
 
 T = TypeVar("T", bound=Object)

@@ -8,13 +8,13 @@ from typing import Any
 from rich.live import Live
 from rich.text import Text
 
-from muster.api import crds, names, objects
+from muster.api import objects
 from muster.cli.layout import console
 from muster.cli.options import Format
 from muster.cli.queues.view import draw, print_queues, selected
 from muster.cli.snapshot import Snapshot
 from muster.cli.usage import QueueUsage
-from muster.kube.client import Client, api_path
+from muster.kube.client import Client
 from muster.kube.watch import Watch
 
 _SHORTEST_REST = 0.25
@@ -75,16 +75,8 @@ def _watches(client: Client, snapshot: Snapshot, changed: asyncio.Event) -> list
         table.clear()  # a watch reports the deletion only of what it has listed itself
         return Watch(client, path, view, store, drop)
 
-    ours, scope = names.API_VERSION, snapshot.only_namespace
-    kinds: list[tuple[str, str, str, type[objects.Object], dict[str, Any]]] = [
-        ("v1", "pods", scope, objects.Pod, snapshot.pods),
-        ("v1", "namespaces", "", objects.Object, snapshot.namespaces),
-        (ours, "queues", "", crds.Queue, snapshot.queues),
-        (ours, "podgroups", scope, crds.PodGroup, snapshot.pod_groups),
-        (ours, "reservations", scope, crds.Reservation, snapshot.reservations),
-    ]
     return [
-        watch(api_path(version, plural, within), view, table)
-        for version, plural, within, view, table in kinds
-        if plural not in snapshot.denied
+        watch(snapshot.path_of(kind), kind.view, table)
+        for kind, table in snapshot.tables.items()
+        if kind.plural not in snapshot.denied
     ]

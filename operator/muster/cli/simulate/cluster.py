@@ -4,20 +4,19 @@ import heapq
 import itertools
 import math
 from collections import defaultdict
+from collections.abc import Hashable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muster.api import crds, names, objects
+from muster.api import crds, kinds, names, objects
 from muster.api.duration import format_time
 from muster.api.quantity import format_resources
 from muster.cli.simulate.usage import Usage
 from muster.cli.simulate.work import Outcome, Work
-from muster.engine import decisions
-from muster.engine.asks import Demand
 from muster.engine.engine import Engine
-from muster.engine.pod import HolderRef, Placeholder, Pod
-from muster.engine.shape import Shape
+from muster.engine.model import decisions
+from muster.engine.model.decisions import Ref
 
 _RUNNING = objects.PodStatus("Running")
 
@@ -42,11 +41,11 @@ class Cluster:
         self._numbers = itertools.count(1)
         self._end_times: list[float] = []
         self._ending: dict[float, list[str]] = {}
-        self._unbound: dict[Shape, dict[str, None]] = {}
+        self._unbound: dict[Hashable, dict[str, None]] = {}
         self._unsorted: list[str] = []  # lifted without a planned node
         self._room_changed = False
         self._changes: dict[Work, list[int]] = defaultdict(lambda: [0, 0])  # running, waiting
-        self._new: dict[Outcome, Pod] = {}
+        self._new: dict[Outcome, objects.Metadata] = {}
 
     @property
     def next_end(self) -> float:
@@ -70,7 +69,7 @@ class Cluster:
                 self.last_progress = self.time
                 work.remaining -= len(keys)
                 if work.group and work.remaining <= 0:
-                    self.engine.set_pod_group(work.group.metadata.key, None)
+                    self.engine.tell(kinds.POD_GROUP, work.group.metadata.key, None)
                 for key in keys:
                     self._remove(key, "" if work.group and work.remaining <= 0 else "Succeeded")
                 self._top_up(work)
@@ -96,8 +95,8 @@ class Cluster:
                     self._bind(pod.key, node)
                 else:
                     self._lift_only(pod.key)
-            case decisions.Hold(place) if not place.released:
-                self._create(self._placeholder(place), None, math.inf)
+            case decisions.Hold() if self.engine.is_wanted(decision):
+                self._create(self._placeholder(decision), None, math.inf)
             case decisions.Release(place) if place.key in self.pods:
                 self._remove(place.key)
             case decisions.Evict(pod) if pod.key in self.pods:
@@ -114,13 +113,13 @@ class Cluster:
                 )
                 self._add_group(crds.PodGroup(metadata, spec))
             case decisions.RetireGroup(ref):
-                self.engine.set_pod_group(f"{ref.namespace}/{ref.name}", None)
-            case decisions.Notice(HolderRef("Reservation") as ref, reason, message, True):
+                self.engine.tell(kinds.POD_GROUP, ref.key, None)
+            case decisions.Notice(Ref("Reservation") as ref, reason, message, True):
                 self.warnings[f"Reservation {ref.namespace}/{ref.name}: {reason}: {message}"] = None
 
     def _add_group(self, group: crds.PodGroup) -> None:
         metadata = replace(group.metadata, creation_timestamp=self._timestamp())
-        self.engine.set_pod_group(metadata.key, replace(group, metadata=metadata))
+        self.engine.tell(kinds.POD_GROUP, metadata.key, replace(group, metadata=metadata))
 
     def _top_up(self, work: Work) -> None:
         missing = min(work.parallelism, work.remaining) - work.live
@@ -135,12 +134,12 @@ class Cluster:
     def _create(self, view: objects.Pod, work: Work | None, runtime: float) -> None:
         key = view.metadata.key
         self.pods[key] = Member(view, work, runtime)
-        self.engine.set_pod(key, view)
+        self.engine.tell(kinds.POD, key, view)
         if work:
             work.live += 1
             self._count(work, 0, 1)
             if (outcome := work.outcome) and not outcome.queue:
-                self._new[outcome] = self.engine.world.pods[key]
+                self._new[outcome] = view.metadata
             if view.spec.node_name:
                 if outcome:
                     outcome.already_running = True
@@ -153,7 +152,7 @@ class Cluster:
         spec = replace(view.spec, node_name=node, scheduling_gates=())
         view = objects.Pod(view.metadata, spec, _RUNNING)
         self.pods[key] = Member(view, work, runtime)
-        self.engine.set_pod(key, view)
+        self.engine.tell(kinds.POD, key, view)
         if work:
             self._run(key, work, runtime)
 
@@ -171,8 +170,8 @@ class Cluster:
     def _remove(self, key: str, phase: str = "") -> Work | None:
         view, work, _ = self.pods.pop(key)
         if phase:
-            self.engine.set_pod(key, replace(view, status=objects.PodStatus(phase)))
-        self.engine.set_pod(key, None)
+            self.engine.tell(kinds.POD, key, replace(view, status=objects.PodStatus(phase)))
+        self.engine.tell(kinds.POD, key, None)
         self._room_changed = True
         if work:
             work.live -= 1
@@ -206,31 +205,22 @@ class Cluster:
 
     def _find_queues(self) -> None:
         """The rules that choose a queue are the engine's, so it is asked."""
-        holders = self.engine.holders
-        for outcome, pod in self._new.items():
-            asker = holders.gang_of(pod) or holders.reservation_of(pod) or pod
-            queue = (pod.charge.queue if pod.charge else None) or asker.named_queue
-            outcome.queue = queue.name if queue else self._usual_queue(pod)
+        for outcome, metadata in self._new.items():
+            outcome.queue = self.engine.queries.queue_of(metadata)
         self._new.clear()
-
-    def _usual_queue(self, pod: Pod) -> str:
-        gang = self.engine.holders.gang_of(pod)
-        named = (gang and gang.spec.queue) or pod.labels.get(names.QUEUE_LABEL)
-        return named or self.engine.world.namespaces[pod.namespace].queue
 
     def _lift_only(self, key: str) -> None:
         member = self.pods[key]
         view = replace(member.view, spec=replace(member.view.spec, scheduling_gates=()))
         self.pods[key] = member._replace(view=view)
-        self.engine.set_pod(key, view)
+        self.engine.tell(kinds.POD, key, view)
         self._unsorted.append(key)
 
     def _bind_one_unplanned(self) -> bool:
         """Stand in for kube-scheduler. One at a time, since each takes room from the next."""
-        records = self.engine.world.pods
+        queries = self.engine.queries
         for key in filter(self.pods.__contains__, self._unsorted):
-            pod = records[key]
-            self._unbound.setdefault(pod.shape, {})[key] = None
+            self._unbound.setdefault(queries.likeness(key), {})[key] = None
             self._room_changed = True
         self._unsorted.clear()
         for shape, keys in list(self._unbound.items()) if self._room_changed else ():
@@ -238,32 +228,24 @@ class Cluster:
                 del keys[next(iter(keys))]
             if not keys:
                 del self._unbound[shape]
-            elif node := self._node_for(records[key := next(iter(keys))]):
+            elif node := queries.node_for(key := next(iter(keys))):
                 del keys[key]
                 self._bind(key, node)
                 return True
         self._room_changed = False
         return False
 
-    def _node_for(self, pod: Pod) -> str:
-        if pod.charge and pod.charge.node:
-            return pod.charge.node.name
-        plan, _ = self.engine.granter.plan([pod], Demand.of([pod]), None)
-        return self.engine.world.nodes.slots[plan[0]].name if plan else ""
-
-    def _placeholder(self, place: Placeholder) -> objects.Pod:
+    def _placeholder(self, place: decisions.Hold) -> objects.Pod:
         """The engine already has its record, and needs only to see that it exists."""
         metadata = objects.Metadata(
-            place.name,
-            namespace=place.namespace,
+            place.pod.name,
+            namespace=place.pod.namespace,
             uid=f"place-{next(self._numbers)}",
             creation_timestamp=self._timestamp(),
         )
         amounts = objects.ResourceRequirements(dict(format_resources(place.shape.requests)))
         containers = (objects.Container(resources=amounts),)
-        spec = objects.PodSpec(
-            containers, node_name=place.pinned_to, termination_grace_period_seconds=0
-        )
+        spec = objects.PodSpec(containers, node_name=place.node, termination_grace_period_seconds=0)
         return objects.Pod(metadata, spec)
 
     def _timestamp(self) -> str:

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from muster.api import crds, names, objects
+from muster.api import crds, kinds, names, objects
 from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.quantity import parse_resources
 from muster.api.requests import effective_requests
 from muster.cli.simulate.documents import Document, read_documents
 from muster.cli.simulate.inputs import InputError
-from muster.engine.settings import QueuePolicy
+from muster.engine.model.settings import QueuePolicy
 
 V = TypeVar("V", bound=objects.Object)
 
@@ -40,25 +40,8 @@ class Job(objects.Object, frozen=True):
     status: JobStatus = JobStatus()
 
 
-_CLUSTER_KINDS: dict[str, type[objects.Object]] = {
-    "Namespace": objects.Object,
-    "Node": objects.Node,
-    "Queue": crds.Queue,
-    "PriorityClass": objects.PriorityClass,
-    "RuntimeClass": objects.RuntimeClass,
-    "StorageClass": objects.StorageClass,
-    "PersistentVolume": objects.PersistentVolume,
-}
-_KINDS = _CLUSTER_KINDS | {
-    "PersistentVolumeClaim": objects.VolumeClaim,
-    "ResourceQuota": objects.ResourceQuota,
-    "LimitRange": objects.LimitRange,
-    "PodDisruptionBudget": objects.DisruptionBudget,
-    "PodGroup": crds.PodGroup,
-    "Reservation": crds.Reservation,
-    "Pod": objects.Pod,
-    "Job": Job,
-}
+_KINDS = {name: kind.view for name, kind in kinds.BY_NAME.items()} | {"Job": Job}
+_CLUSTER_KINDS = {name for name, kind in kinds.BY_NAME.items() if not kind.namespaced}
 # Other batch systems have kinds of the same names.
 _GROUPS = dict.fromkeys(("Queue", "PodGroup", "Reservation"), names.GROUP) | {"Job": "batch"}
 

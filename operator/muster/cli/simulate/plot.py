@@ -27,7 +27,7 @@ def check_target(path: Path) -> None:
 
 
 def draw(cluster: Cluster, path: Path) -> None:
-    total, samples = cluster.engine.world.nodes.total, cluster.usage.samples
+    total, samples = cluster.engine.queries.capacity, cluster.usage.samples
     end = cluster.last_change * 1.02 or 60  # a margin shows how things are left
     unit, size = next((u for u in _UNITS if end >= 3 * u[1]), _UNITS[-1])
     edges = np.linspace(0, end, _POINTS + 1)

@@ -50,7 +50,7 @@ def report_on(cluster: Cluster, works: Sequence[Work]) -> Report:
     by_queue: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         by_queue[outcome.queue].append(outcome)
-    total, end = cluster.engine.world.nodes.total, cluster.last_change
+    total, end = cluster.engine.queries.capacity, cluster.last_change
     span = end - min((outcome.submit for outcome in outcomes), default=0)
 
     def utilization(queues: Sequence[str], resource: str = "cpu") -> float:

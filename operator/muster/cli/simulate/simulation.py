@@ -3,14 +3,13 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
-from muster.api import crds, objects
+from muster.api import crds, kinds
 from muster.cli.simulate.cluster import Cluster
 from muster.cli.simulate.manifests import Manifests
 from muster.cli.simulate.workload import Workload
 from muster.engine.engine import Engine
-from muster.engine.settings import Settings
+from muster.engine.model.settings import Settings
 
 # Retries ring for ever, so a run ends once they have achieved nothing for this long.
 _PATIENCE = 86400.0
@@ -38,7 +37,8 @@ def run(
         following = min(arrivals[0].submit if arrivals else math.inf, cluster.next_end, alarm)
         if not arrivals and following > cluster.last_progress + _PATIENCE:
             running_until = cluster.last_progress + longest if cluster.next_end < math.inf else 0
-            if following > max(running_until, _last_date(engine) - start) + _PATIENCE:
+            last_date = max(engine.queries.dates(), default=0)
+            if following > max(running_until, last_date - start) + _PATIENCE:
                 break
         cluster.time = following
     _explain_waiting(cluster)
@@ -49,10 +49,8 @@ def _submit_first(cluster: Cluster, workload: Workload) -> None:
     """What exists at the start, in the order of the files."""
     for index, work in enumerate([*workload.works, None]):
         for view in workload.holders.get(index, ()):
-            if isinstance(view, crds.PodGroup):
-                cluster.engine.set_pod_group(view.metadata.key, view)
-            else:
-                cluster.engine.set_reservation(view.metadata.key, view)
+            kind = kinds.POD_GROUP if isinstance(view, crds.PodGroup) else kinds.RESERVATION
+            cluster.engine.tell(kind, view.metadata.key, view)
         if work and not work.submit:
             cluster.submit(work)
 
@@ -63,37 +61,19 @@ def _since(start: float, moment: float) -> float:
     return offset if start + offset >= moment else math.nextafter(moment, math.inf) - start
 
 
-def _last_date(engine: Engine) -> float:
-    reservations = engine.holders.reservations.values()
-    dates = (date for booked in reservations for date in (booked.start, booked.expires_at))
-    return max((date for date in dates if date < math.inf), default=0)
-
-
 def _describe_cluster(engine: Engine, manifests: Manifests, workload: Workload) -> None:
     for name, namespace in workload.namespaces.items():
-        engine.set_namespace(name, namespace)
-    setters: dict[type[objects.Object], Callable[[str, Any], None]] = {
-        objects.Node: engine.set_node,
-        objects.PriorityClass: engine.set_priority_class,
-        objects.RuntimeClass: engine.set_runtime_class,
-        objects.StorageClass: engine.set_storage_class,
-        objects.PersistentVolume: engine.set_volume,
-        objects.VolumeClaim: engine.set_volume_claim,
-        objects.ResourceQuota: engine.set_resource_quota,
-        objects.LimitRange: engine.set_limit_range,
-        objects.DisruptionBudget: engine.set_disruption_budget,
-        crds.Queue: engine.set_queue,
-    }
-    for kind, tell in setters.items():
-        for key, view in manifests.of(kind).items():
-            tell(key, view)
+        engine.tell(kinds.NAMESPACE, name, namespace)
+    for kind in (*kinds.SURROUNDINGS, kinds.QUEUE):
+        for key, view in manifests.of(kind.view).items():
+            engine.tell(kind, key, view)
     for pod in workload.finished:
-        engine.set_pod(pod.metadata.key, pod)
+        engine.tell(kinds.POD, pod.metadata.key, pod)
 
 
 def _explain_waiting(cluster: Cluster) -> None:
     engine = cluster.engine
     for key, (view, work, _) in cluster.pods.items():
         if work and (outcome := work.outcome) and not (view.spec.node_name or outcome.reason):
-            why = engine.explain(engine.world.pods[key])
+            why = engine.queries.why(key)
             outcome.reason, outcome.message = why or ("NotBound", "admitted, but no node has room")

@@ -14,8 +14,8 @@ from muster.cli.simulate.inputs import MAX_PODS, InputError
 from muster.cli.simulate.manifests import RUN_FOR_ANNOTATION, Job, Manifests
 from muster.cli.simulate.trace import Row, Trace
 from muster.cli.simulate.work import Outcome, Work
-from muster.engine.namespaces import read_namespace
-from muster.engine.settings import Settings
+from muster.engine.model.namespaces import read_namespace
+from muster.engine.model.settings import Settings
 
 _GATE = objects.Named(names.GATE)
 _GANG_ANNOTATION = "muster.dev/gang"

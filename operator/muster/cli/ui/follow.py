@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, TypeVar
 
-from muster.api import crds, names, objects
+from muster.api import objects
 from muster.cli.installation import read_installation, require_muster
 from muster.cli.listing import get_if_visible
 from muster.cli.snapshot import Snapshot
@@ -33,14 +33,9 @@ class Follower:
             if not await self._may_list(api_path("v1", "pods", namespace)):
                 message = f"you may not list pods in namespace {namespace}; name yours with -n"
                 raise ApiError(403, message)
-        ours, scope = names.API_VERSION, snapshot.only_namespace
-        await self._add(api_path("v1", "pods", scope), objects.Pod, snapshot.pods)
-        await self._add(api_path("v1", "namespaces"), objects.Object, snapshot.namespaces)
-        await self._add(api_path(ours, "queues"), crds.Queue, snapshot.queues)
-        await self._add(api_path(ours, "podgroups", scope), crds.PodGroup, snapshot.pod_groups)
-        reservations = api_path(ours, "reservations", scope)
-        await self._add(reservations, crds.Reservation, snapshot.reservations)
-        if scope:  # without the others' pods, every node would look empty
+        for kind, table in snapshot.tables.items():
+            await self._add(snapshot.path_of(kind), kind.view, table)
+        if snapshot.only_namespace:  # without the others' pods, every node would look empty
             snapshot.denied.add("nodes")
         else:
             await self._add(api_path("v1", "nodes"), objects.Node, self.store.nodes)

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from muster.api.objects import Node
-from muster.api.quantity import Resources, parse_resources
+from muster.api import objects
+from muster.api.quantity import Resources
+from muster.engine.model.node import Node
 
-_CLOSING = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 _SIZES = 4
 
 
@@ -22,14 +22,14 @@ class Tenancy(NamedTuple):
 
 
 class Room:
-    def __init__(self, nodes: Iterable[Node], tenancies: list[Tenancy]) -> None:
+    def __init__(self, nodes: Iterable[objects.Node], tenancies: list[Tenancy]) -> None:
         self._tenancies = tenancies
         self._sizes: dict[str, Resources] = {}
         self._closed: set[str] = set()
-        for node in nodes:
-            self._sizes[node.metadata.name] = parse_resources(node.status.allocatable)
-            if node.spec.unschedulable or any(t.key in _CLOSING for t in node.spec.taints):
-                self._closed.add(node.metadata.name)
+        for node in map(Node.of, nodes):
+            self._sizes[node.name] = node.allocatable
+            if node.closed:
+                self._closed.add(node.name)
         offered = {name for size in self._sizes.values() for name in size if size[name]}
         self._resources = sorted(offered, key=resource_order)
         # Devices are what fragments worst, so the map opens on one that is in use.

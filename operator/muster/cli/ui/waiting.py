@@ -1,20 +1,16 @@
 """Waiting work in order: a row for each gang, Reservation, Job or lone pod."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from muster.api import crds, names
 from muster.api.objects import Pod
+from muster.api.standing import standing_of_group, standing_of_pod
 from muster.cli.membership import refusal_in
 from muster.cli.snapshot import Snapshot
 from muster.cli.ui.rows import Work, moment
 from muster.cli.usage import UNREPORTED
 
-# A lone pod has no field for its place, so the operator ends its message with it.
-_ESTIMATE = re.compile(
-    r"\. It is number (\d+) in queue \S+; its start is (?:estimated for (\S+)|unknown, .*)$"
-)
 _ALWAYS_NUMBERED = 10  # behind these, only gangs and Reservations are given a position
 _ONE_TEMPLATE = frozenset({"Job", "ReplicaSet", "StatefulSet", "ReplicationController"})
 
@@ -85,13 +81,13 @@ def _precedence(pod: Pod) -> tuple[bool, int, bool, str]:
 
 
 def _report(pod: Pod) -> tuple[str, str, int, str | None]:
-    """The reason, message, position and estimated start in its condition."""
+    """The reason, message, position and estimated start in its conditions."""
     condition = refusal_in(pod.status.conditions, names.ADMITTED_CONDITION)
     if condition is None:
         return UNREPORTED, "", 0, None
-    if found := _ESTIMATE.search(condition.message):
-        return condition.reason, condition.message[: found.start()], int(found[1]), found[2]
-    return condition.reason, condition.message, 0, None
+    standing = standing_of_pod(pod)
+    message = condition.message.removesuffix(standing.sentence)
+    return condition.reason, message, standing.position, standing.estimated_start
 
 
 def _of_reservation(reservation: crds.Reservation) -> Work:
@@ -117,7 +113,10 @@ def _of_reservation(reservation: crds.Reservation) -> Work:
 
 def _take_status(work: Work, status: crds.PodGroupStatus | crds.ReservationStatus) -> None:
     if condition := refusal_in(status.conditions, "Admitted"):
-        work.reason, work.message = condition.reason, _ESTIMATE.sub("", condition.message)
+        work.reason, work.message = (
+            condition.reason,
+            condition.message.removesuffix(standing_of_group(status).sentence),
+        )
         work.position, work.start = status.position, moment(status.estimated_start)
 
 

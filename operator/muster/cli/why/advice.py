@@ -2,9 +2,11 @@
 
 from muster.api import names
 from muster.api.names import Reason
+from muster.api.standing import Unknown
 from muster.cli.usage import UNREPORTED
 from muster.cli.why.answer import Answer
 from muster.cli.why.worked_out import ADMISSIBLE
+from muster.engine.model.node import Constraint
 
 _DOCTOR = "If this lasts, run `muster doctor`: the operator may be down."
 _GENERAL: dict[str, str] = {
@@ -35,16 +37,16 @@ _GENERAL: dict[str, str] = {
     UNREPORTED: _DOCTOR,
     ADMISSIBLE: _DOCTOR,
 }
-_FOR_CONSTRAINT = {
-    "nodeSelector or node affinity": "Loosen its nodeSelector or node affinity",
-    "a taint or a cordon": "Tolerate the taint, if those nodes are meant for this work",
+_FOR_CONSTRAINT: dict[str, str] = {
+    Constraint.SELECTOR: "Loosen its nodeSelector or node affinity",
+    Constraint.TAINTS: "Tolerate the taint, if those nodes are meant for this work",
 }
 
 
 def advise(answer: Answer) -> list[str]:
     if not answer.waiting:
         return []
-    if answer.kind == "reservation" and answer.message.startswith("booked for"):
+    if answer.booked and answer.reason == Reason.WAITING_FOR_TURN:
         return ["Wait, or set an earlier spec.startTime."]
     lines = []
     for limit in answer.limits:
@@ -61,7 +63,7 @@ def advise(answer: Answer) -> list[str]:
             for out in fit.ruled_out
             if out.constraint in _FOR_CONSTRAINT
         ]
-    if "declares no duration" in answer.start_unknown_because:
+    if answer.start_unknown == Unknown.NO_DURATION:
         lines.append(f"Annotate pods with {names.DURATION_ANNOTATION} to get start estimates.")
     lines += [
         f"Run `muster why {name} -n {answer.namespace}`."

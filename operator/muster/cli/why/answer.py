@@ -71,7 +71,9 @@ class Answer(Record):
     position: int | None = None
     ahead: list[Work] = []  # the first of them
     estimated_start: str | None = None
+    start_unknown: str = ""  # the cause, as in a PodGroup's status
     start_unknown_because: str = ""
+    booked: bool = False  # a Reservation whose startTime will be honoured
     advice: list[str] = []
     source: Literal["status", "replay"] = "status"
     note: str = ""

@@ -9,7 +9,7 @@ from muster.cli.snapshot import Snapshot, take_snapshot
 from muster.cli.why.advice import advise
 from muster.cli.why.answer import Answer
 from muster.cli.why.job import Event, Job, about_job
-from muster.cli.why.reported import about_holder, about_pod
+from muster.cli.why.reported import about_group, about_pod
 from muster.cli.why.worked_out import work_out
 from muster.kube.client import ApiError, Client, api_path
 
@@ -60,10 +60,10 @@ async def _reported(
             return about_pod(pod, snapshot)
         if kind == "podgroup":
             group = snapshot.pod_groups.get(key) or await get(client, path, crds.PodGroup)
-            return about_holder(group, snapshot)
+            return about_group(group, snapshot)
         if kind == "reservation":
             held = snapshot.reservations.get(key) or await get(client, path, crds.Reservation)
-            return about_holder(held, snapshot)
+            return about_group(held, snapshot)
         job = await get(client, path, Job)
     except ApiError as error:
         if error.status == 404:

@@ -1,6 +1,5 @@
 """The answer that an object's own namespace gives: what the operator and scheduler wrote there."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -8,6 +7,7 @@ from muster.api import crds, names, objects
 from muster.api.names import Reason
 from muster.api.quantity import format_resources
 from muster.api.requests import effective_requests
+from muster.api.standing import Standing, standing_of_group, standing_of_pod
 from muster.cli.membership import (
     Membership,
     application_of,
@@ -21,10 +21,6 @@ from muster.cli.usage import UNREPORTED
 from muster.cli.why.answer import Answer, Work
 
 MOST_AHEAD = 50
-_ESTIMATE = re.compile(
-    r"\. It is number (\d{1,9}) in queue \S+; "
-    r"its start is (?:estimated for (\S+)|unknown, since (.*))$"
-)
 
 
 def about_pod(pod: objects.Pod, snapshot: Snapshot) -> Answer:
@@ -52,11 +48,11 @@ def about_pod(pod: objects.Pod, snapshot: Snapshot) -> Answer:
     return answer
 
 
-def about_holder(holder: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -> Answer:
-    metadata, status = holder.metadata, holder.status
-    kind = "podgroup" if isinstance(holder, crds.PodGroup) else "reservation"
+def about_group(group: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -> Answer:
+    metadata, status = group.metadata, group.status
+    kind = "podgroup" if isinstance(group, crds.PodGroup) else "reservation"
     answer = Answer(kind, metadata.namespace, metadata.name, status.phase or "Pending")
-    answer.created, answer.queue = metadata.creation_timestamp, status.queue or holder.spec.queue
+    answer.created, answer.queue = metadata.creation_timestamp, status.queue or group.spec.queue
     answer.waiting = answer.state in ("Pending", "Infeasible", "Reserving", "Admitted")
     label = names.POD_GROUP_LABEL if kind == "podgroup" else names.RESERVATION_LABEL
     members = [
@@ -67,9 +63,12 @@ def about_holder(holder: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -
     ]
     answer.pods = count_states(members)
     refusal = refusal_in(status.conditions, "Admitted")
-    _add_message(answer, refusal.reason if refusal and answer.waiting else "", status.message)
-    answer.position = status.position or answer.position
-    answer.estimated_start = status.estimated_start or answer.estimated_start
+    reason = refusal.reason if refusal and answer.waiting else ""
+    _add_message(answer, reason, status.message, standing_of_group(status))
+    # Only a booking has a start without a position.
+    answer.booked = answer.state == "Pending" and bool(
+        status.estimated_start and not status.position
+    )
     if not status.phase:
         _add_silence(answer)
     unbound = (pod for pod in members if state_of(pod) == "Admitted")
@@ -113,13 +112,17 @@ def _add_operator(
     group = snapshot.pod_groups.get(
         f"{answer.namespace}/{pod.metadata.labels.get(names.POD_GROUP_LABEL, '')}"
     )
-    report = _report(pod) or (group and refusal_in(group.status.conditions, "Admitted"))
-    if report:
-        _add_message(answer, report.reason, report.message)
+    if report := _report(pod):
+        _add_message(answer, report.reason, report.message, standing_of_pod(pod))
+    elif group and (report := refusal_in(group.status.conditions, "Admitted")):
+        _add_message(answer, report.reason, report.message, standing_of_group(group.status))
     elif twin := next((other for other in older if _report(other) and _alike(other, pod)), None):
         # The operator's writes are rationed, but pods of one shape wait for one reason.
         report = _report(twin) or objects.Condition()
-        answer.reason, answer.message = report.reason, _ESTIMATE.sub("", report.message)
+        answer.reason, answer.message = (
+            report.reason,
+            report.message.removesuffix(standing_of_pod(twin).sentence),
+        )
         answer.note = f"No reason is written on it yet. This is that of pod/{twin.metadata.name}."
     else:
         _add_silence(answer)
@@ -132,11 +135,10 @@ def _add_operator(
         ]
 
 
-def _add_message(answer: Answer, reason: str, message: str) -> None:
-    answer.reason, answer.message = reason, _ESTIMATE.sub("", message)
-    if match := _ESTIMATE.search(message):
-        answer.position, answer.estimated_start = int(match[1]), match[2]
-        answer.start_unknown_because = match[3] or ""
+def _add_message(answer: Answer, reason: str, message: str, standing: Standing) -> None:
+    answer.reason, answer.message = reason, message.removesuffix(standing.sentence)
+    answer.position, answer.estimated_start = standing.position or None, standing.estimated_start
+    answer.start_unknown, answer.start_unknown_because = standing.start_unknown, standing.because
 
 
 def _add_silence(answer: Answer) -> None:

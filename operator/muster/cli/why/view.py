@@ -4,12 +4,11 @@ from collections.abc import Mapping
 
 from rich.text import Text
 
-from muster.api.duration import parse_time
+from muster.api.duration import parse_time, read_time
 from muster.api.quantity import parse_resources
 from muster.cli.layout import age, amounts, labelled, text
 from muster.cli.terminal import counted
 from muster.cli.why.answer import Answer, Limit, NodeFit, Work
-from muster.engine.pod import read_time
 
 _AHEAD_SHOWN = 5
 

@@ -14,7 +14,7 @@ from muster.controller.dialects import coscheduling, volcano
 from muster.controller.dialects.foreign import ForeignGroup, Kind, Translation
 from muster.controller.dialects.source import Source
 from muster.controller.events import post_event
-from muster.engine.pod import HolderRef
+from muster.engine.model.decisions import Ref
 from muster.kube import pods
 from muster.kube.client import JSON_PATCH, ApiError, Body, Client, api_path
 from muster.kube.watch import Watch
@@ -166,7 +166,7 @@ class Mirrors:
         try:
             await write()
         except ApiError as error:
-            if error.status == 409 and "already exists" in error.message:
+            if error.already_exists:
                 return  # the watch will show whose it is
             if not (error.transient or pods.is_gone(error)):
                 message = f"its copy as a PodGroup of Muster was refused: {error.message}"
@@ -183,7 +183,7 @@ class Mirrors:
 
     def _tell(self, original: _Original, reason: str, message: str) -> Iterator[Step]:
         metadata = original.view.metadata
-        ref = HolderRef("PodGroup", metadata.namespace, metadata.name, metadata.uid)
+        ref = Ref("PodGroup", metadata.namespace, metadata.name, metadata.uid)
 
         async def post() -> None:
             await post_event(

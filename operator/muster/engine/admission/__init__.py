@@ -1,0 +1,1 @@
+"""Grants or blocks the next ask."""

@@ -1,0 +1,151 @@
+"""The admission pass: those for which room gathers, then everyone else in order, then backfill."""
+
+import math
+
+from msgspec import Struct
+
+from muster.engine.admission.backfill import Backfill
+from muster.engine.admission.gather import GatheringPolicy
+from muster.engine.admission.granter import Granter
+from muster.engine.admission.judge import Blocked, Fits, Judge, Refused
+from muster.engine.admission.prospects import Prospects
+from muster.engine.admission.wakeups import Wakeups
+from muster.engine.model.ask import LAST, Ask
+from muster.engine.model.causes import Cause, ShortOfNodes
+from muster.engine.model.clock import Clock
+from muster.engine.model.queues import Queue
+from muster.engine.state.faults import Faults
+from muster.engine.state.freed import Freed
+from muster.engine.waiting.asks import Asks
+from muster.engine.waiting.available import Available
+from muster.engine.waiting.backlog import Backlog
+from muster.engine.waiting.gatherings import Gathering, Gatherings
+from muster.engine.waiting.order import Order
+from muster.engine.waiting.walk import Walk
+
+
+class Admission(Struct):
+    clock: Clock
+    faults: Faults
+    freed: Freed
+    backlog: Backlog
+    asks: Asks
+    order: Order
+    gatherings: Gatherings
+    available: Available
+    judge: Judge
+    granter: Granter
+    policy: GatheringPolicy
+    backfill: Backfill
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.gatherings.untried or self.freed.levels)
+
+    def run(self) -> None:
+        prospects, root = Prospects(self.judge, self.gatherings, self.available), self.backlog.root
+        wakeups, to_wake = Wakeups(self.backlog, self.policy, prospects), set[Queue]()
+        self.granter.last_served = {}
+        for _ in self.faults.rounds("admission"):
+            levels, room_changed = self._take_freed(prospects)
+            if levels or self.gatherings.untried:
+                to_wake |= levels if room_changed or self._moves_matter else levels - {root.queue}
+                self._retry_gatherings(levels, room_changed, prospects)
+                continue
+            wakeups.wake(to_wake)
+            to_wake = set()
+            if root.open:
+                self._admit_in_order(wakeups)
+            elif not (wakeups.unfinished or self.backfill.run()):
+                return
+
+    def _admit_in_order(self, wakeups: Wakeups) -> None:
+        walk = Walk(self.backlog, self.order)
+        while ask := walk.next():
+            profile, cause = ask.profile, self._attempt(ask, None)
+            if cause is None:
+                wakeups.note_grant()
+                self.asks.follow_applications()
+            elif not self.asks.move_if_changed(ask):
+                wakeups.park(profile, cause.level or self.backlog.root.queue)
+
+    def _attempt(self, ask: Ask, gathering: Gathering | None) -> Cause | None:
+        """Grant the ask or let room gather for it. Otherwise return what it must wait for."""
+        rank = gathering.rank if gathering else LAST
+        match self.judge.verdict(ask, rank, self.granter.seats_served):
+            case Fits() as fits:
+                if (
+                    gathering
+                    and gathering.tentative
+                    and fits.nodes[0]
+                    and not ask.demand.quota_only
+                ):
+                    return ShortOfNodes(None)
+                self.granter.serve(ask, fits)
+                return None
+            case Refused(cause):
+                return cause
+            case Blocked(lack):
+                if gathering and self.policy.awaits_victims(gathering):
+                    unmet = None
+                else:
+                    unmet = (
+                        self.policy.gather(ask, gathering, lack) if ask.profile.may_gather else lack
+                    )
+                if unmet is None and (gathering := self.gatherings.by_ask.get(ask)):
+                    gathering.tried_on = self._version_for(gathering)
+                return unmet
+
+    def _take_freed(self, prospects: Prospects) -> tuple[set[Queue], bool]:
+        """The levels at which anything came free, and whether node room did."""
+        self.asks.follow_applications()
+        freed = self.freed.take()
+        room_changed = bool(freed.nodes) or freed.contest_ended
+        if room_changed or freed.pods_moved:
+            freed.levels.add(self.backlog.root.queue)
+        prospects.freed_nodes |= freed.nodes
+        prospects.pods_moved |= freed.pods_moved
+        prospects.refresh()
+        self.judge.forget_rankings()
+        self.backfill.reconsider(freed.levels)
+        return freed.levels, room_changed
+
+    @property
+    def _moves_matter(self) -> bool:
+        return bool(self.asks.neighbours.repellers) or self.asks.saw_inter_pod
+
+    def _retry_gatherings(
+        self, levels: set[Queue], room_changed: bool, prospects: Prospects
+    ) -> None:
+        gatherings, root = self.gatherings, self.backlog.root.queue
+        untried, gatherings.untried = gatherings.untried, {}
+        due = {g for level in levels - {root} for g in gatherings.watching.get(level, ())}
+        for gathering in gatherings.watching.get(root, ()) if root in levels else ():
+            ask, rank = gathering.ask, gathering.rank
+            if room_changed or ask.profile.inter_pod:
+                hopeful = gathering.lacks or prospects.may_fit(ask.profile, rank)
+                if hopeful or not gatherings.node_rival(ask.profile, rank, ask.subject):
+                    due.add(gathering)
+            elif not self._renominate(gathering) and gathering.lacks:
+                due.add(gathering)
+        for gathering in sorted(due.union(untried), key=lambda g: g.rank):
+            if gatherings.by_ask.get(gathering.ask) is not gathering:
+                continue
+            if gathering not in untried and gathering.tried_on == self._version_for(gathering):
+                self._renominate(gathering)
+            elif self._attempt(gathering.ask, gathering):
+                self.asks.put_in_line(gathering.ask)
+
+    def _renominate(self, gathering: Gathering) -> bool:
+        """Return whether it is one whose pods are nominated while they wait."""
+        if nominated := gathering.until == -math.inf and not gathering.ask.partial:
+            self.policy.nominate(gathering.ask, gathering.plan)
+        return nominated
+
+    def _version_for(self, gathering: Gathering) -> object:
+        """Of all that its try depends on, if it is the only one. Else one never seen before."""
+        rivals = len(self.gatherings.by_ask) > 1 or self.gatherings.scale_ups
+        if rivals or gathering.victims or self._moves_matter:
+            return object()
+        bookings = len(self.available.bookings.honoured)
+        return (self.clock.now, self.available.version, self.asks.version, bookings)

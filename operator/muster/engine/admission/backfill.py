@@ -1,0 +1,168 @@
+"""Starts work that will have ended before the room that is kept back is needed."""
+
+import bisect
+import math
+from collections.abc import Container
+
+from msgspec import Struct
+
+from muster.engine.admission.granter import Granter
+from muster.engine.admission.judge import Fits, Judge
+from muster.engine.model.ask import LAST, Ask, Claim, Profile
+from muster.engine.model.clock import Clock
+from muster.engine.model.queues import Queue, QueueTree
+from muster.engine.model.quota import keys_at
+from muster.engine.waiting.asks import Asks
+from muster.engine.waiting.available import Available
+from muster.engine.waiting.backlog import Backlog
+from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.order import Order
+from muster.engine.waiting.timed_asks import Durations
+
+# A queue's turn is one grant. Finding whose turn is next costs more than a grant, so in a long run
+# the turns lengthen by one after this many.
+_TURNS_LENGTHEN_EVERY = 200
+
+
+class Backfill(Struct):
+    clock: Clock
+    tree: QueueTree
+    backlog: Backlog
+    asks: Asks
+    order: Order
+    gatherings: Gatherings
+    available: Available
+    judge: Judge
+    granter: Granter
+    _tried_on: object = None
+    # The rest lives for one run, in which quota and room only shrink.
+    _window: float = 0.0
+    _granted: int = 0
+    _room_needed_at: list[float] = []
+    _bounds: dict[tuple[object, ...], tuple[int, float]] = {}
+    _failed: dict[tuple[Profile, Queue], float] = {}  # the shortest that a level refused
+
+    def reconsider(self, levels: set[Queue]) -> None:
+        """Something came free at these levels, if only because less is kept back."""
+        if levels:
+            self._tried_on = None
+            self.backlog.timed.reconsider(levels)
+
+    def run(self) -> bool:
+        """Return whether anything was granted."""
+        version = self.available.version + self.asks.version
+        if not self.backlog.timed or version == self._tried_on:
+            return False
+        self._tried_on, gatherings = version, self.gatherings
+        bookings = self.available.bookings.honoured.values()
+        booked = [booking.due for booking in bookings]
+        needed_at = [*booked, *(gathering.until for gathering in gatherings.by_ask.values())]
+        self._window = max(needed_at, default=-math.inf) - self.clock.now
+        if self._window <= 0:
+            return False
+        self._room_needed_at = sorted([*booked, *(g.until for g in gatherings.on_nodes)])
+        # What a booking keeps back also depends on which pods could be evicted for it.
+        self.backlog.timed.reconsider(level for booking in bookings for level in booking.queue.path)
+        self._failed, self._granted = {}, 0
+        while self._serve_one_queue():
+            pass
+        return self._granted > 0
+
+    def _serve_one_queue(self) -> bool:
+        self._bounds.clear()
+        hopeful = {
+            profile
+            for profile, duration in self.backlog.timed.shortest(
+                self.tree.root, self._passes
+            ).items()
+            if duration <= self._window and self._may_fit_nodes(profile, duration)
+        }
+        return bool(hopeful) and self._serve(self.tree.root, hopeful, alone=True)
+
+    def _serve(self, level: Queue, hopeful: Container[Profile], alone: bool) -> bool:
+        """Go down the tree in order. `alone`: no other queue has timed work."""
+        timed, order = self.backlog.timed, self.order
+        takers = [*timed.children(level), *([level] if timed.has_own(level) else [])]
+        alone &= len(takers) == 1
+        if len(takers) > 1:
+            takers.sort(key=lambda q: order.of_own_pods(q) if q is level else order.of_queue(q))
+        for taker in takers:
+            own = taker is level
+            shortest = timed.own_shortest(level) if own else timed.shortest(taker, self._passes)
+            left = {
+                p: d for p, d in shortest.items() if p in hopeful and self._untried(p, d, taker)
+            }
+            if left and (self._serve_own if own else self._serve)(taker, left, alone):
+                return True
+        return False
+
+    def _serve_own(self, queue: Queue, profiles: Durations, alone: bool) -> bool:
+        before, in_line = self._granted, self.backlog.line_of
+        asks = [ask for p in profiles for ask in self.backlog.timed.within(queue, p, self._window)]
+        for ask in self.order.in_turn(asks):
+            if (
+                ask in in_line
+                and self._untried(ask.profile, ask.duration, queue)
+                and self._start(ask)
+            ):
+                self._granted += 1
+                self.asks.follow_applications()
+                if not alone and self._granted - before > before // _TURNS_LENGTHEN_EVERY:
+                    break
+        return self._granted > before
+
+    def _start(self, ask: Ask) -> bool:
+        profile, duration = ask.profile, ask.duration
+        for level in ask.queue.path:
+            if not self._passes(profile, level, duration):
+                self._failed[profile, level] = duration
+                self.backlog.timed.reconsider((level,))
+                return False
+        found = self._may_fit_nodes(profile, duration) and self.available.place(
+            ask.seats, ask.demand, self._claim(profile, duration)
+        )
+        if not (found and found.plan):
+            self._failed[profile, self.tree.root] = duration
+            self._bounds.clear()
+            return False
+        for pod in ask.pods:
+            pod.backfilled = True
+        slots = self.available.ledger.nodes.slots
+        self.granter.serve(ask, Fits([slots[index] for index in found.plan], found.options))
+        return True
+
+    def _untried(self, profile: Profile, duration: float, queue: Queue) -> bool:
+        """Whether nothing of this profile, as short or shorter, has failed on its way."""
+        failed = self._failed
+        return duration <= self._window and (
+            not failed
+            or all(
+                duration < failed.get((profile, q), math.inf) for q in (self.tree.root, *queue.path)
+            )
+        )
+
+    def _passes(self, profile: Profile, level: Queue, duration: float) -> bool:
+        needs, claim = profile.demand.total, self._claim(profile, duration)
+        for key in keys_at(level):
+            if key.resource in needs and needs[key.resource] > self.available.quota(key, claim):
+                return False
+        return not self.judge.refusal_at(level, profile)
+
+    def _may_fit_nodes(self, profile: Profile, duration: float) -> bool:
+        """A cheap test that never says no wrongly."""
+        demand = profile.demand
+        # Work that outlasts the same gatherings and bookings sees the same room.
+        outlasted = bisect.bisect_left(self._room_needed_at, self.clock.now + duration)
+        below = demand.preempts_below if self.available.ledger.nodes.outside else None
+        for name, amount in demand.total.items():
+            if (key := (name, outlasted, profile.grace, below)) not in self._bounds:
+                self._bounds[key] = self.available.bounds(
+                    name, self._claim(profile, duration), below
+                )
+            most, total = self._bounds[key]
+            if amount > total or demand.least.get(name, 0) > most:
+                return False
+        return True
+
+    def _claim(self, profile: Profile, duration: float) -> Claim:
+        return Claim(LAST, profile.grace, self.clock.now + duration)

@@ -1,0 +1,230 @@
+"""Decides what to keep back for a blocked ask that may no longer be overtaken, or trickles."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+
+from muster.engine.admission.granter import Granter
+from muster.engine.admission.judge import Fits
+from muster.engine.launch.nominations import Nominations
+from muster.engine.model.ask import LAST, OVERDUE, PARTIAL, Ask, Claim, Demand, Rank
+from muster.engine.model.causes import Cause, ShortOfNodes, ShortOfQuota
+from muster.engine.model.clock import Clock
+from muster.engine.model.memo import Memo
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Pod, room_without
+from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.room import Plan, Room, Tally, less
+from muster.engine.placement.feasibility import EmptyCluster
+from muster.engine.placement.placer import Placer, Request, keep_nominations
+from muster.engine.placement.projection import Headroom, Projection
+from muster.engine.state.ledger import Ledger
+from muster.engine.state.timeline import OVERRUN_GRACE
+from muster.engine.waiting.available import Available
+from muster.engine.waiting.backlog import Backlog
+from muster.engine.waiting.gatherings import Gathering, Gatherings
+
+_NO_NODES = ShortOfNodes(None)
+
+
+class _Forecast(NamedTuple):
+    """When and where an ask will fit by declared durations, and what is freed until then."""
+
+    time: float = -math.inf
+    plan: Plan = []
+    room: Room | None = None
+    quota: Headroom = {}
+
+
+class GatheringPolicy(Struct):
+    clock: Clock
+    ledger: Ledger
+    placer: Placer
+    empty_cluster: EmptyCluster
+    nominations: Nominations
+    backlog: Backlog
+    gatherings: Gatherings
+    available: Available
+    granter: Granter
+    _elections: Iterator[int] = field(default_factory=itertools.count)
+    _out_of_reach: Memo[Demand, None] = field(default_factory=Memo)
+
+    def out_of_reach(self) -> dict[Demand, None]:
+        """Waiting would not free the nodes that these need, so they must hold nobody up."""
+        return self._out_of_reach.at(self.ledger.reach_version + self.available.bookings.version)
+
+    def awaits_victims(self, gathering: Gathering) -> bool:
+        leaving = {p for p in gathering.victims if p.charge and not p.is_stuck(self.clock.now)}
+        self.gatherings.await_victims(gathering, leaving)
+        if leaving:
+            self.nominate(gathering.ask, gathering.plan)
+        return bool(leaving)
+
+    def gather(self, ask: Ask, gathering: Gathering | None, cause: Cause) -> Cause | None:
+        """Return what blocks the ask if nothing is to gather for it."""
+        gatherings, needs, rank = (
+            self.gatherings,
+            ask.demand.total,
+            gathering.rank if gathering else LAST,
+        )
+        if not (ask.profile.scale_up or self.empty_cluster.fits(ask.seats, ask.demand)):
+            return _NO_NODES
+        lacking = cause.keys if isinstance(cause, ShortOfQuota) else []
+        booked = lacking and self.available.lacking(
+            ask.queue, needs, Claim(None, ask.profile.grace)
+        )
+        if booked and not self.available.lacking(ask.queue, needs):
+            # Only a booking is in the way, and gathering cannot help.
+            return ShortOfQuota(booked[0].scope, booked, needs)
+        wanted = (*lacking, *(gathering.quota if gathering else ()))
+        quota = {key for key in wanted if not gatherings.quota_rival(key, rank)}
+        outranked: list[Cause] = [
+            ShortOfQuota(k.scope, [k], needs) for k in lacking if k not in quota
+        ]
+
+        # A trickle that has once lacked nodes keeps its claim on them. Otherwise a later one would
+        # take the last room, give way for that very reason, and take it again.
+        on_nodes = not lacking or (
+            ask.partial
+            and (
+                bool(gathering and gathering.lacks)
+                or not self.available.place(ask.seats, ask.demand, Claim(rank)).plan
+            )
+        )
+        forecast, plan, lacks = None, Plan(), frozenset[str]()
+        if on_nodes and gatherings.node_rival(ask.profile, rank, ask.subject):
+            outranked.append(_NO_NODES)
+        elif forecast := None if outranked and not quota else self._foresee(ask, rank):
+            if on_nodes:
+                plan, lacks = forecast.plan, self._lacked(ask, forecast.plan, rank)
+                # Work that passes it meanwhile must not use up a limit that it will need then.
+                quota.update(k for k in forecast.quota if not gatherings.quota_rival(k, rank))
+        elif on_nodes:
+            plan = self._plan_ahead(ask, rank)
+            if not plan and not ask.partial:
+                return self._give_up(ask)
+            lacks = self._lacked(ask, plan, rank)
+        elif quota and not (ask.profile.scale_up or self._is_within_reach(ask)):
+            return self._give_up(ask)
+
+        if ask.partial and outranked and ask.owner:
+            if ask.owner.give_way(ask.subject):
+                return None
+            quota, lacks, plan = set(), frozenset(), []
+        if gathering is None and outranked and not (quota or lacks):
+            return outranked[0]
+        gathering = gathering or self._elect(ask)
+        self._keep(gathering, quota, lacks, plan, forecast or _Forecast())
+        root = [self.backlog.root.queue] if on_nodes or ask.partial else []
+        gatherings.watch(gathering, {*(key.scope for key in (*lacking, *quota)), *root})
+        if (
+            not ask.partial
+        ):  # with a forecast, a nomination would keep backfilled pods off the nodes
+            self.nominate(ask, [] if forecast else plan)
+        elif not outranked:
+            self._grant_part(gathering)
+        return None
+
+    def nominate(self, ask: Ask, plan: Plan) -> None:
+        """Nominate its pods to their room, moving as few nominations as possible."""
+        if not plan:
+            self.nominations.clear_later(ask.pods)
+            return
+        nodes = self.ledger.nodes
+        # Its nomination would keep a pod that was promised this node from being bound there.
+        awaited = {i for i in set(plan) if any(not pod.node_name for pod in nodes.pods_on(i))}
+        for pod, index in zip(
+            ask.seats, keep_nominations(ask.seats, plan, nodes.slots), strict=True
+        ):
+            if isinstance(pod, Pod):
+                self.nominations.set(pod, "" if index in awaited else nodes.slots[index].name)
+
+    def _elect(self, ask: Ask) -> Gathering:
+        self.backlog.remove(ask)
+        own = (PARTIAL, ask.since, ask.subject.arrival)
+        elected = own if ask.partial else (OVERDUE, 0.0, next(self._elections))
+        gathering, last = self.gatherings.begin(ask, ask.rank or elected), self.granter.last_served
+        small = all(amount <= last.get(name, 0) for name, amount in ask.demand.total.items())
+        gathering.tentative = gathering.rank[0] == OVERDUE and small
+        return gathering
+
+    def _keep(
+        self,
+        one: Gathering,
+        quota: set[QuotaKey],
+        lacks: frozenset[str],
+        plan: Plan,
+        ahead: _Forecast,
+    ) -> None:
+        self.gatherings.keep_quota(one, quota)
+        self.gatherings.keep_nodes(one, lacks, plan, ahead.room)
+        if self.gatherings.expect(one, ahead.time, ahead.quota):
+            self.backlog.timed.reconsider(key.scope for key in quota)
+        if ahead.time > -math.inf:  # if it is still waiting then, some pod has overrun
+            due = max(ahead.time, self.clock.now) + OVERRUN_GRACE
+            self.clock.alarm(one, due, self.gatherings.retry)
+
+    def _give_up(self, ask: Ask) -> Cause:
+        self.out_of_reach()[ask.demand] = None
+        return _NO_NODES
+
+    def _foresee(self, ask: Ask, rank: Rank) -> _Forecast | None:
+        if not self.ledger.timeline or ask.partial:
+            return None
+        needs, claim = ask.demand.total, Claim(rank, ask.profile.grace)
+        headroom = {key: self.available.quota(key, claim) for key in keys_for(ask.queue, needs)}
+        room = self.available.room(needs, claim)
+        projection = Projection(self.placer, self.ledger, self.clock.now, room, headroom)
+        if (plan := projection.first_fit(ask)) is None:
+            return None
+        freed = {key: projection.headroom[key] - before for key, before in headroom.items()}
+        return _Forecast(projection.time, plan, projection.freed, freed)
+
+    def _lacked(self, ask: Ask, plan: Plan, rank: Rank) -> frozenset[str]:
+        now = self.available.room(ask.demand.total, Claim(rank))
+        needed = Tally(len(self.ledger.nodes.slots)).add_plan((s.shape for s in ask.seats), plan)
+        short = (name for name in needed if (needed[name] > np.maximum(now[name], 0)).any())
+        return frozenset(short) or frozenset(ask.demand.total)
+
+    def _plan_ahead(self, ask: Ask, rank: Rank) -> Plan:
+        """Choose the nodes that are nearest to having room."""
+        ledger, names, ever = self.ledger, ask.demand.total, self._attainable(ask)
+        leaving = (pod for pod in ledger.leaving if not pod.is_stuck(self.clock.now))
+        coming = room_without(self.available.room(names, Claim(rank)), leaving)
+        for whole in (less(ever, ledger.nodes.services), ever):
+            room = self.available.room(names, Claim(rank, ask.profile.grace), of=whole)
+            if plan := self.placer.place(Request(ask.seats, room, ledger.is_fixed, coming)).plan:
+                return plan
+        return []
+
+    def _is_within_reach(self, ask: Ask) -> bool:
+        """Whether it would fit once all the work that Muster admitted has ended."""
+        demand, ledger = ask.demand, self.ledger
+        room = ledger.nodes.room(demand.total, demand.preempts_below, self._attainable(ask))
+        request = Request(ask.seats, room, ledger.is_fixed)
+        return demand.quota_only or bool(self.placer.place(request).plan)
+
+    def _attainable(self, ask: Ask) -> Room:
+        nodes = self.ledger.nodes
+        return less(nodes.room(ask.demand.total, of=nodes.capacity), nodes.fixed)
+
+    def _grant_part(self, gathering: Gathering) -> None:
+        ask, rank = gathering.ask, gathering.rank
+        size, claim = ask.seats[0].shape.requests, Claim(rank, ask.profile.grace)
+        affordable = (
+            self.available.quota(k, claim) // size[k.resource] for k in keys_for(ask.queue, size)
+        )
+        if (most := min([len(ask.seats), *affordable])) <= 0:
+            return
+        plan = self.placer.place_some(Request(ask.seats[:most], self.available.room(size, claim)))
+        nodes: list[Node | None] = [self.ledger.nodes.slots[index] for index in plan]
+        if ask.profile.scale_up and not self.gatherings.node_rival(ask.profile, rank, ask.subject):
+            nodes += [None] * (most - len(plan))
+        if nodes:
+            self.gatherings.keep_nodes(gathering, gathering.lacks, [])
+            self.gatherings.retry(gathering)
+            self.granter.serve(ask, Fits(nodes))

@@ -1,0 +1,108 @@
+"""The verdict on an ask. Judging changes nothing."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from muster.engine.admission.limits import LIMITS, Entrant, refusal_at
+from muster.engine.model.ask import Ask, Demand, Profile, Rank
+from muster.engine.model.causes import Cause, ExceedsCluster, ShortOfNodes, ShortOfQuota
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Seat
+from muster.engine.model.queues import Queue
+from muster.engine.placement.feasibility import EmptyCluster
+from muster.engine.placement.placer import Placement
+from muster.engine.placement.ranked_nodes import RankedNodes
+from muster.engine.state.nodes import Nodes
+from muster.engine.waiting.available import Available
+from muster.engine.waiting.gatherings import Gatherings
+
+
+class Fits(Struct, frozen=True):
+    nodes: Sequence[Node | None]  # for each seat; None leaves it to the autoscaler
+    options: int = 0  # for one seat: how many nodes would do
+
+
+class Blocked(Struct, frozen=True):
+    """It lacks quota or room, which can gather for it."""
+
+    cause: ShortOfQuota | ShortOfNodes
+
+
+class Refused(Struct, frozen=True):
+    """A limit stands in its way, and gathering would not help."""
+
+    cause: Cause
+
+
+Verdict = Fits | Blocked | Refused
+
+
+class Judge(Struct):
+    nodes: Nodes
+    empty_cluster: EmptyCluster
+    gatherings: Gatherings
+    available: Available
+    _ranked: dict[Demand, RankedNodes | None] = {}
+
+    def verdict(self, ask: Ask, rank: Rank, granted: int) -> Verdict:
+        """`granted` counts all seats granted so far."""
+        profile, demand, claim = ask.profile, ask.demand, ask.profile.claim(rank)
+        for level in ask.queue.path:
+            if cause := self.refusal_at(level, profile, ask):
+                return Refused(cause)
+        if lacking := self.available.lacking(ask.queue, demand.total, claim):
+            return Blocked(ShortOfQuota(lacking[0].scope, lacking, demand.total))
+        if demand.quota_only:
+            return Fits([self.nodes.by_name.get(ask.pods[0].only_node)])
+        found = self._best_ranked(ask, granted) or self.available.place(ask.seats, demand, claim)
+        if found.plan:
+            return Fits([self.nodes.slots[index] for index in found.plan], found.options)
+        if profile.scale_up and not (
+            ask.owner and self.gatherings.node_rival(profile, rank, ask.subject)
+        ):
+            return Fits([None] * len(ask.seats))
+        return Blocked(ShortOfNodes(None))
+
+    def refusal_at(self, level: Queue, profile: Profile, ask: Ask | None = None) -> Cause | None:
+        return refusal_at(level, self._entrant(level, profile, ask))
+
+    def refusals(self, ask: Ask) -> Iterator[Cause]:
+        """By every limit on its path."""
+        entrants = [(level, self._entrant(level, ask.profile, ask)) for level in ask.queue.path]
+        return filter(None, (limit(*entrant) for limit in LIMITS for entrant in entrants))
+
+    def impossibility(
+        self, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
+    ) -> Cause | None:
+        """Why they could not start if nothing else ran. The `unknown` count only for limits."""
+        demand = Demand.of(seats)
+        entrant = Entrant((Demand.of([*seats, *unknown]) if unknown else demand).total)
+        for cause in (limit(level, entrant) for limit in LIMITS for level in queue.path):
+            if cause and cause.reason.is_final:
+                return cause
+        if not seats or queue.policy.scale_up or self.empty_cluster.fits(seats, demand):
+            return None
+        return ExceedsCluster(None, self.empty_cluster.misfit(seats, demand))
+
+    def forget_rankings(self) -> None:
+        """Call whenever room may have come free."""
+        self._ranked.clear()
+
+    def _entrant(self, level: Queue, profile: Profile, ask: Ask | None) -> Entrant:
+        if not self.gatherings.preemptors:
+            return Entrant(profile.demand.total, profile.new_application)
+        ahead = [g.ask for g in self.gatherings.preemptors if level in g.ask.queue.path]
+        ahead = ahead[: ahead.index(ask)] if ask in ahead else ahead
+        return Entrant(profile.demand.total, profile.new_application, ahead)
+
+    def _best_ranked(self, ask: Ask, granted: int) -> Placement | None:
+        demand, placer = ask.demand, self.available.placer
+        if ask.owner or ask.profile.inter_pod or self.available.keeps_nodes:
+            return None
+        if demand not in self._ranked:
+            self._ranked[demand] = None  # ranking pays only from the second pod of a shape
+            return None
+        ranked = self._ranked[demand] or RankedNodes(placer, ask.seats[0].shape, granted)
+        self._ranked[demand], found = ranked, ranked.best(granted)
+        return None if placer.neighbours.repelling(ask.seats[0]) else found

@@ -1,0 +1,145 @@
+"""One count of all waiting and running pods, by queue and including descendants."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from muster.api import crds
+from muster.api.names import STATE_AWARE_DISABLED_TAG, Why
+from muster.api.objects import Condition
+from muster.api.quantity import format_amount, format_resources
+from muster.engine.model.counts import total_of
+from muster.engine.model.group import Gang
+from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.queues import Queue, borrowed
+from muster.engine.model.quota import keys_at
+from muster.engine.state.ledger import Ledger
+from muster.engine.state.queue_choices import QueueChoices
+from muster.engine.waiting.asks import Asks
+
+_MOST_APPLICATIONS = 20
+
+
+class Census:
+    def __init__(
+        self, choices: QueueChoices, ledger: Ledger, asks: Asks, why: Callable[[str], Why | None]
+    ) -> None:
+        self._choices, self._ledger, self._asks, self._why = choices, ledger, asks, why
+        self.running, self.stranded = Counter[Queue](), Counter[Queue]()
+        self.waiting: dict[Queue, Counter[str]] = {}
+        self.own_waiting: dict[Queue, Counter[str]] = {}
+        self.examples: dict[tuple[Queue, str], str] = {}
+        for queue in choices.tree.by_name.values():
+            self._count(queue)
+        total = ledger.nodes.total
+        self._overcommitted = {
+            name: f"the guarantees of all queues add up to {format_amount(name, amount)} {name}, "
+            f"but the nodes have {format_amount(name, total.get(name, 0))}"
+            for name, amount in _promised_below(choices.tree.root).items()
+            if amount > total.get(name, 0)
+        }
+
+    def status(self, name: str) -> crds.QueueStatus:
+        queue = self._choices.tree.named(name)
+        waiting = self.waiting.get(queue, Counter())
+        entries = tuple(
+            crds.Waiting(reason, self.examples[queue, reason], count)
+            for reason, count in waiting.most_common()
+        )
+        problem = self._choices.tree.problem(queue)
+        warning = self._warning(queue)
+        notes = [problem or f"{self.running[queue]} pods run and {waiting.total()} wait"]
+        if entries and not problem:
+            notes.append(entries[0].message)
+        if self.stranded[queue]:
+            notes.append(f"{self.stranded[queue]} admitted pods have not been bound in time")
+        state = "Invalid" if problem else "Paused" if queue.policy.paused else "Ready"
+        return crds.QueueStatus(
+            used=dict(format_resources(queue.used)),
+            borrowed=dict(format_resources(borrowed(queue.used, queue.policy.guaranteed))),
+            waiting_pods=waiting.total(),
+            running_pods=self.running[queue],
+            waiting=entries,
+            applications=self._applications(queue),
+            message="; ".join(filter(None, (*notes, warning))),
+            conditions=(
+                Condition("Ready", str(state == "Ready"), state, problem),
+                Condition(
+                    "Overcommitted",
+                    str(bool(warning)),
+                    "GuaranteesExceedCapacity" if warning else "GuaranteesFit",
+                    warning,
+                ),
+            ),
+        )
+
+    def _applications(self, queue: Queue) -> tuple[crds.ApplicationStatus, ...]:
+        """The newest applications of a StateAware queue, the one that is Starting first."""
+        if queue.policy.ordering != "StateAware":
+            return ()
+        running = self._ledger.applications.running
+        newest = [running[key] for key in islice(reversed(queue.applications), _MOST_APPLICATIONS)]
+        return tuple(
+            crds.ApplicationStatus(
+                namespace=application.key.partition("/")[0],
+                id=application.key.partition("/")[2],
+                state="Starting" if application.starting_in else "Running",
+                pods=application.charges,
+                tags={}
+                if first is None or first.state_aware
+                else {STATE_AWARE_DISABLED_TAG: "true"},
+            )
+            for application in sorted(newest, key=lambda a: (not a.starting_in, a.key))
+            for first in (application.first,)
+        )
+
+    def _count(self, queue: Queue) -> None:
+        charged, reasons, examples = (
+            self._ledger.charged_to(queue),
+            Counter[str](),
+            dict[str, str](),
+        )
+        lifted = [p for p in charged if p.stage is Stage.LIFTED and not isinstance(p, Placeholder)]
+        asks, backlog = self._asks.of, self._asks.backlog
+        # A whole line of lone pods waits for one reason.
+        lines = {line: len(line.asks) for line in backlog.lines(queue) if not line.has_groups}
+        counted = [(line.head().pods[0], count) for line, count in lines.items()]
+        for pod in self._named_pods(queue):
+            if pod not in asks or backlog.line_of.get(asks[pod]) not in lines:
+                counted.append((pod, 1))
+        for pod, count in counted:
+            if not pod.gone and (why := self._why(pod.key)):
+                reasons[why.reason.value] += count
+                examples.setdefault(why.reason.value, why.message)
+        self.own_waiting[queue] = reasons
+        stranded = sum(pod.stranded for pod in lifted)
+        for level in queue.path:
+            self.running[level] += len(lifted)
+            self.stranded[level] += stranded
+            self.waiting.setdefault(level, Counter()).update(reasons)
+            for reason, message in examples.items():
+                self.examples.setdefault((level, reason), message)
+
+    def _named_pods(self, queue: Queue) -> Iterator[Pod]:
+        for subject in self._choices.naming(queue):
+            if isinstance(subject, Pod):
+                yield subject
+            elif not (isinstance(subject, Gang) and subject.reservation):  # which lists them
+                yield from subject.members
+
+    def _warning(self, queue: Queue) -> str:
+        below = _promised_below(queue)
+        for key in (key for key in keys_at(queue) if below[key.resource] > key.limit):
+            name = key.resource
+            promised, limit = format_amount(name, below[name]), format_amount(name, key.limit)
+            return f"its children's guarantees add up to {promised} {name}, but its max is {limit}"
+        return next(filter(None, map(self._overcommitted.get, +_promised(queue))), "")
+
+
+def _promised_below(queue: Queue) -> Counter[str]:
+    return total_of(map(_promised, queue.children.values()))
+
+
+def _promised(queue: Queue) -> Counter[str]:
+    own = queue.policy.guaranteed if queue.defined or queue.used else {}
+    return _promised_below(queue) | Counter(own)

@@ -1,0 +1,123 @@
+"""The words for each cause. Nothing reads them back."""
+
+from collections.abc import Iterator
+
+from muster.api.duration import format_time
+from muster.api.names import Why
+from muster.api.quantity import format_amount
+from muster.engine.model import causes
+from muster.engine.model.node import Constraint
+from muster.engine.model.queues import Queue
+
+_RULED_OUT = {
+    Constraint.SELECTOR: "not matching its nodeSelector or node affinity",
+    Constraint.VOLUMES: "unable to reach its volumes",
+    Constraint.TAINTS: "tainted or cordoned",
+}
+
+
+def in_words(cause: causes.Cause, noun: str, queue: Queue) -> Why:
+    """`noun` is what waits, and `queue` where."""
+    return Why(cause.reason, _message(cause, noun, queue))
+
+
+def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
+    level = f"queue {(cause.level or queue).name}"
+    on_path = level + (f" (above queue {queue.name})" if cause.level is not queue else "")
+    hint = f"If the cluster has an autoscaler, set whenFull: ScaleUp on queue {queue.name}"
+    match cause:
+        case causes.ExceedsQuota(_, key, needed):
+            need, limit = (format_amount(key.resource, n) for n in (needed, key.limit))
+            return f"this {noun} needs {need} {key.resource}, but the max of {on_path} is {limit}"
+        case causes.ExceedsCluster(_, misfit):
+            report = _misfit(misfit, "")
+            return f"this {noun} would not fit even on an empty cluster: {report}. {hint}"
+        case causes.Paused():
+            return f"{on_path} is paused"
+        case causes.TooManyApplications(_, running, most):
+            return f"{level} has {running} applications, and its maxRunningApplications is {most}"
+        case causes.AnotherIsStarting():
+            until = "until its second pod is admitted or startingTimeout passes"
+            return f"another application in {level} is Starting, {until}"
+        case causes.ShortOfQuota(_, keys, needs):
+            key = min((key for key in keys if key.scope is cause.level), key=lambda k: k.resource)
+            amounts = (max(key.free, 0), key.limit, needs[key.resource])
+            free, limit, need = (format_amount(key.resource, amount) for amount in amounts)
+            return f"{on_path} has {free} of {limit} {key.resource} free; this {noun} needs {need}"
+        case causes.ShortOfNodes(_, causes.Misfit() as misfit, gathering):
+            kept = ". Room that comes free is kept for it" if gathering else ""
+            return f"no room for this {noun}: {_misfit(misfit, ' free')}{kept}. {hint}"
+        case causes.Booked(_, due):
+            in_way = f"this {noun} would neither have ended nor could it be evicted by then"
+            return f"the room is booked from {format_time(due)}, and {in_way}"
+        case causes.Overbooked(_, due, earlier, short, quota, places):
+            lack = f"there will be room for {places - short} of its {places} places"
+            if quota:
+                lack = f"{level} will be {_amount(quota.resource, short)} short"
+            return (
+                f"this booking cannot be honoured: by {format_time(due)} {lack}, beside "
+                f"{earlier} earlier bookings and the running work that will not have ended"
+            )
+        case causes.QuotaKept(_, key, other, amount):
+            rival = f"an earlier {other} that needs {format_amount(key.resource, amount)}"
+            return f"the free {key.resource} of {on_path} is kept for {rival}"
+        case causes.NodesKept(_, other_queue, pods):
+            rival = f"earlier work of {pods} pods in queue {other_queue.name}"
+            return f"node room that would suit this {noun} is gathering for {rival}"
+        case causes.Next():
+            return f"this {noun} is next"
+    raise TypeError(f"no words for {cause}")
+
+
+def hindrance_in_words(hindrance: causes.Hindrance) -> str:
+    if hindrance.budget:
+        return f"PodDisruptionBudget {hindrance.budget} stands in the way of evictions"
+    if hindrance.fragmented:
+        return "Nothing is evicted: the room that it may take is fragmented across nodes"
+    return "Nothing is evicted: what it may take would not be enough"
+
+
+def _misfit(misfit: causes.Misfit, free: str) -> str:
+    """`free` is " free" if it is about what is free now, and empty if about capacity."""
+    if (fit := misfit.shape) is None:
+        totals = ", ".join(
+            f"{_amount(name, needed)} of the {format_amount(name, room)}{free}"
+            for name, needed, room in misfit.totals
+            if name != "pods"
+        )
+        apart = f"do not fit together on {_count(misfit.nodes, 'suitable node')}"
+        return f"its {misfit.seats} pods {apart}; they need {totals or 'a slot each'}"
+    if not fit.nodes:
+        return "the cluster has no nodes"
+    nodes, reasons = _count(fit.nodes, "node"), "; ".join(_shape_fit(fit, free))
+    if not reasons and fit.left and fit.shape.inter_pod:
+        reasons = "its host ports, pod affinity or topology spread leave no node for the rest"
+    if misfit.seats == 1:
+        return f"of {nodes}, {reasons}"
+    size = ", ".join(_amount(name, n) for name, n in fit.shape.requests.items() if name != "pods")
+    head = f"there is room for {misfit.fitting} of its {_count(fit.pods, 'pod')}"
+    return f"{head}{size and f' of {size}'} on {nodes}: {reasons}"
+
+
+def _shape_fit(fit: causes.ShapeFit, free: str) -> Iterator[str]:
+    for out in fit.ruled_out:
+        yield f"{out.nodes} {_RULED_OUT.get(out.constraint, f'ruled out by {out.name}')}"
+    for name, short, best, total, slots in fit.supplies:
+        amount, whole = fit.shape.requests[name], f"{_amount(name, total)}{free}"
+        if short:
+            need, most = format_amount(name, amount), format_amount(name, best)
+            yield f"{short} short of {name} (a pod needs {need}, the best of them has {most}{free})"
+        if slots >= fit.pods or (fit.pods == 1 and not free):
+            continue
+        if total >= amount * fit.pods:
+            yield f"the {whole} in all are fragmented across nodes"
+        elif fit.pods > 1:
+            yield f"together they need {format_amount(name, amount * fit.pods)}, of {whole}"
+
+
+def _amount(name: str, amount: int) -> str:
+    return f"{format_amount(name, amount)} {name}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

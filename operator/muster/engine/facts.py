@@ -1,0 +1,138 @@
+"""Hands each object to the owner of its facts, and marks what must be looked at again."""
+
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from muster.api import crds, kinds
+from muster.engine.groups.reconciler import Reconciler
+from muster.engine.model.group import Group
+from muster.engine.model.namespaces import Namespaces, read_namespace
+from muster.engine.model.pod import Placeholder
+from muster.engine.model.queues import QueueTree
+from muster.engine.model.settings import Settings
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.budgets import Budgets
+from muster.engine.state.freed import Freed
+from muster.engine.state.groups import Groups
+from muster.engine.state.native_quota import NativeQuotas
+from muster.engine.state.nodes import Nodes
+from muster.engine.state.pods import Pods
+from muster.engine.state.queue_choices import QueueChoices
+from muster.engine.state.templates import Templates
+from muster.engine.state.volumes import Volumes
+from muster.engine.waiting.asks import Asks
+
+T = TypeVar("T")
+
+
+class Facts(Struct):
+    settings: Settings
+    agenda: Agenda
+    freed: Freed
+    pods: Pods
+    groups: Groups
+    choices: QueueChoices
+    volumes: Volumes
+    namespaces: Namespaces
+    queues: QueueTree
+    nodes: Nodes
+    templates: Templates
+    budgets: Budgets
+    native_quotas: NativeQuotas
+    asks: Asks
+    reconciler: Reconciler
+    _nodes_seen: int = -1
+    _queues_seen: int = 0
+    _changed_namespaces: set[str] = set()
+
+    def tell(self, kind: kinds.Kind, key: str, view: Any) -> None:
+        match kind.name:
+            case kinds.POD.name:
+                self.pods.observe(key, view)
+            case kinds.NODE.name:
+                node = self.nodes.observe(key, view)
+                for pod in self.nodes.pods_on(node.index) if node else ():
+                    self.agenda.touch_all([pod] * isinstance(pod, Placeholder))
+                    self.agenda.touch_all(self.groups.of(pod))
+            case kinds.NAMESPACE.name:
+                namespace = view and read_namespace(view.metadata, self.settings)
+                if _store(self.namespaces, key, namespace):
+                    self._changed_namespaces.add(key)
+            case kinds.QUEUE.name:
+                if _store(self.queues.specs, key, view and view.spec):
+                    for name in (key, *self.queues.namespace_children(key)):
+                        self._reread_queue(name)
+            case kinds.POD_GROUP.name | kinds.RESERVATION.name:
+                self.reconciler.observe(kind.name, key, view)
+            case kinds.VOLUME_CLAIM.name:
+                self.agenda.touch_all(self.volumes.set_claim(key, view))
+            case kinds.VOLUME.name:
+                _store(self.volumes.volumes, key, view)
+                self.agenda.touch_all(self.volumes.users_of_volume(key))
+            case kinds.STORAGE_CLASS.name:
+                _store(self.volumes.classes, key, view)
+                self.agenda.touch_all(self.volumes.users_of_volume(""))
+            case kinds.PRIORITY_CLASS.name:
+                _store(self.templates.priority_classes, key, view)
+                self.agenda.touch_all(self.groups.reservations.values())
+            case kinds.RUNTIME_CLASS.name:
+                _store(self.templates.runtime_classes, key, view)
+                self.agenda.touch_all(self.groups.reservations.values())
+            case kinds.RESOURCE_QUOTA.name:
+                self.native_quotas.observe(key, view)
+                self._touch_waiting_groups(key.split("/")[0])
+            case kinds.LIMIT_RANGE.name:
+                _store(self.templates.limit_ranges, key, view)
+                self._touch_waiting_groups(key.split("/")[0])
+            case kinds.DISRUPTION_BUDGET.name:
+                self.budgets.observe(key, view)
+
+    def set_namespace_queue(self, namespace: str, spec: crds.QueueSpec | str | None) -> None:
+        """Give a namespace's implicit queue a spec, or say why none could be read for it."""
+        if _store(self.queues.namespace_specs, namespace, spec):
+            self._reread_queue(namespace)
+
+    def spread_changes(self) -> None:
+        """For the facts that concern many pods or groups: once for all that were told."""
+        changed, self._changed_namespaces = self._changed_namespaces, set()
+        if changed:
+            self.agenda.touch_all(p for p in self.pods.by_key.values() if p.namespace in changed)
+        if self._queues_seen != self.queues.version:
+            self.agenda.touch_all(self.choices.with_preferences)
+        nodes_changed = self._nodes_seen != self.nodes.version
+        for group in self.groups if nodes_changed or changed else ():
+            if (nodes_changed and self._waits(group)) or group.ref.namespace in changed:
+                self.agenda.touch(group)
+        self._nodes_seen, self._queues_seen = self.nodes.version, self.queues.version
+
+    def _reread_queue(self, name: str) -> None:
+        queue = self.queues.named(name)
+        if self.queues.read(name) == (queue.policy, queue.defined, queue.invalid):
+            return
+        affected = self.queues.affected_by(queue)
+        for subject in [subject for below in affected for subject in self.choices.naming(below)]:
+            for asking in (subject, *(subject.members if isinstance(subject, Group) else ())):
+                self.asks.withdraw(asking)
+            self.agenda.touch(subject)
+        for below in affected:
+            self.asks.backlog.forget(below)
+        self.freed.levels.update(queue.path)
+        self.queues.reread(queue)
+
+    def _waits(self, group: Group) -> bool:
+        return bool(group.why or group in self.asks.of)
+
+    def _touch_waiting_groups(self, namespace: str) -> None:
+        here = (group for group in self.groups if group.ref.namespace == namespace)
+        self.agenda.touch_all(group for group in here if self._waits(group))
+
+
+def _store(table: dict[str, T], name: str, value: T | None) -> bool:
+    """Return whether that is a change."""
+    old = table.get(name)
+    if value is None:
+        table.pop(name, None)
+    else:
+        table[name] = value
+    return value != old

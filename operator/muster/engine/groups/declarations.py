@@ -1,0 +1,65 @@
+"""The life of a PodGroup that the operator makes from its pods' annotations."""
+
+import msgspec
+
+from muster.api import names
+from muster.api.crds import PodGroupSpec
+from muster.engine.groups.roster import Roster
+from muster.engine.model.clock import Clock
+from muster.engine.model.decisions import DeclareGroup, RetireGroup
+from muster.engine.model.group import Gang
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.outbox import Outbox
+
+_DECLARE_AGAIN = 10.0
+_RETIRE_AFTER = 60.0
+
+
+class Declarations(msgspec.Struct):
+    clock: Clock
+    agenda: Agenda
+    outbox: Outbox
+
+    def declare(self, gang: Gang) -> str:
+        """Have the missing PodGroup created if a pod describes it, and say how things stand."""
+        pods = [pod for pod in gang.members if not pod.leaving]
+        pod = next((pod for pod in pods if pod.declared_gang), None)
+        if pod is None or not any(member.gated for member in pods):
+            return f"does not exist; create it, or give the pods {names.MIN_MEMBER_ANNOTATION}"
+        try:
+            spec = msgspec.json.decode(pod.declared_gang, type=PodGroupSpec)
+        except msgspec.DecodeError as error:
+            return f"cannot be made from the annotations of pod {pod.name}: {error}"
+        if self.agenda.is_due(gang, gang.declared_at + _DECLARE_AGAIN):
+            gang.declared_at = self.clock.now
+            self.agenda.look_again(gang, _DECLARE_AGAIN)
+            self.outbox.append(DeclareGroup(gang.ref, spec, pod.owner))
+        refusal = gang.declare_error
+        return f"could not be created: {refusal}" if refusal else "is being created"
+
+    def is_outlived(self, gang: Gang, roster: Roster) -> bool:
+        """Whether the gang is over, and another controller's pods now use its name."""
+        owners = {pod.owner.uid for pod in roster.live if pod.owner}
+        if not (gang.one_by_one or gang.failed) or any(roster.admitted.values()):
+            gang.owners |= owners
+        gang.owners.update(owner.uid for owner in gang.metadata.owner_references)
+        return _is_declared(gang) and bool(owners) and owners.isdisjoint(gang.owners)
+
+    def retire_if_abandoned(self, gang: Gang) -> None:
+        """With no owner, garbage collection would never remove it."""
+        if gang.members or gang.metadata.owner_references or not _is_declared(gang):
+            gang.empty_since = None
+            return
+        if gang.empty_since is None:
+            gang.empty_since = self.clock.now
+        if self.agenda.is_due(gang, gang.empty_since + _RETIRE_AFTER):
+            self.retire(gang)
+
+    def retire(self, gang: Gang) -> None:
+        if not gang.retired:
+            gang.retired = True
+            self.outbox.append(RetireGroup(gang.ref))
+
+
+def _is_declared(gang: Gang) -> bool:
+    return names.DECLARED_LABEL in gang.metadata.labels

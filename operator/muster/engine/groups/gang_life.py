@@ -1,0 +1,307 @@
+"""A gang applies for its minimum, is brought up whole, and is then kept supplied."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from muster.api import crds, names
+from muster.api.duration import parse_duration, parse_time, read_time
+from muster.api.names import Reason, Why
+from muster.api.quantity import parse_resources
+from muster.engine.admission.granter import Granter
+from muster.engine.groups.declarations import Declarations
+from muster.engine.groups.handover import Handover, in_flight
+from muster.engine.groups.holdings import describe_pause
+from muster.engine.groups.life import Life
+from muster.engine.groups.offers import Offers, excess, offered
+from muster.engine.groups.roster import AGE, Roster
+from muster.engine.groups.runs import Runs
+from muster.engine.groups.spare import SPARE_ROLE, spare_seats
+from muster.engine.groups.supply import Supply
+from muster.engine.groups.timeouts import Timeouts
+from muster.engine.model.ask import REPAIR, Ask, Demand, Seated
+from muster.engine.model.group import Gang, Reservation
+from muster.engine.model.pod import BLANK, Pod, Seat, Stage
+from muster.engine.model.queues import Queue, QueueMarks
+
+
+class GangLife(Life[Gang]):
+    granter: Granter
+    handover: Handover
+    offers: Offers
+    runs: Runs
+    timeouts: Timeouts
+    supply: Supply
+    declarations: Declarations
+
+    def observe(self, gang: Gang, view: crds.PodGroup) -> None:
+        if not gang.metadata.uid:
+            _restore(gang, view.status)
+        gang.metadata, gang.spec, gang.invalid = view.metadata, view.spec, ""
+        try:
+            gang.timeout = parse_duration(view.spec.timeout)
+            gang.min_resources = parse_resources(view.spec.min_resources)
+            for role in view.spec.roles:
+                self.templates.role_seat(role, gang.ref.namespace, {}, 0)
+        except ValueError as error:
+            gang.invalid = str(error)
+
+    def reconcile(self, gang: Gang) -> None:
+        vacated, gang.vacated, gang.wanted = gang.vacated, [], 0
+        if (queue := self._queue_of(gang)) is None:
+            self._wait_for_a_queue(gang)
+            return
+        if gang.restored:
+            self._resume(gang, queue)
+        if vacated and not gang.reservation:
+            self.supply.keep_places(gang, queue, vacated)
+        roster = Roster(gang)
+        if self.declarations.is_outlived(gang, roster):
+            gang.why = Why(Reason.WAITING_FOR_MEMBERS, "its PodGroup is being renewed for this run")
+            self.declarations.retire(gang)
+        elif gang.failed:
+            self.timeouts.keep_failing(gang, roster)
+        elif gang.one_by_one:
+            self.asks.withdraw(gang)
+            self.supply.keep_supplied(gang, queue, roster)
+        elif gang.admitted_at is None:
+            self._apply(gang, queue, roster)
+        else:
+            self._bring_up(gang, queue, roster)
+        self.declarations.retire_if_abandoned(gang)
+
+    def granted(self, gang: Gang, queue: Queue, seated: Seated) -> None:
+        pods = [seat for seat, _ in seated if isinstance(seat, Pod)]
+        held = seated
+        if any(node is None for _, node in seated) or any(map(self.handover.goes_stepwise, pods)):
+            self.launcher.nominations.clear_later(pods)
+        else:
+            held = [(seat, node) for seat, node in seated if not isinstance(seat, Pod)]
+            for seat, node in seated:
+                if isinstance(seat, Pod) and self.granter.grant(seat, queue, node):
+                    self.launcher.need_their_node.add(seat)
+        self.hold(gang, queue, held)
+        for place in gang.places:
+            if place.role == SPARE_ROLE and place.kept_until == math.inf:
+                scale_up = queue.policy.scale_up_timeout if not place.pinned_to else 0
+                place.kept_until = place.admitted_at + scale_up + gang.timeout
+        if gang.admitted_at is None:
+            self.runs.admit(gang, f"{len(seated)} places in queue {queue.name}")
+        self.agenda.touch(gang)
+
+    def roll_back(self, gang: Gang) -> None:
+        if gang.admitted_at is not None and not self.runs.has_opened(gang) and not gang.one_by_one:
+            self.runs.reset(gang)
+
+    def why_waiting(self, gang: Gang, pod: Pod) -> Why:
+        if gang.failed:
+            message = f"{gang.failed}. It is {describe_pause(gang)}; then this pod fails too"
+            return Why(Reason.WAITING_FOR_MEMBERS, message)
+        if gang.one_by_one and gang.reservation and not gang.why:
+            return self.offers.why_waiting(gang.reservation, pod)
+        why, ask = self.offers.explainer.why(gang), self.asks.of.get(gang)
+        if why and not (ask and gang.opened and pod not in ask.seats):
+            return why
+        message = f"gang {gang.ref.name} is starting; this pod follows once the others are bound"
+        return Why(Reason.WAITING_FOR_TURN, message)
+
+    def _queue_of(self, gang: Gang) -> Queue | None:
+        first = min(gang.members, key=AGE, default=None)
+        if (not gang.ref.uid or gang.invalid) and not self.settings.observe:
+            problem = (
+                f"is invalid: {gang.invalid}" if gang.invalid else self.declarations.declare(gang)
+            )
+            gang.why = Why(Reason.WAITING_FOR_MEMBERS, f"PodGroup {gang.ref.name} {problem}")
+            return None
+        if reservation := gang.reservation:
+            self.choices.set(gang, reservation.queue)
+            if reservation.queue is None and first:
+                gang.why = self.offers.why_waiting(reservation, first)
+            return reservation.queue
+        marks = first.queue_marks if first else QueueMarks()
+        preferred = (
+            gang.metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION) or marks.preferred
+        )
+        return self.usable_queue(gang, QueueMarks(gang.spec.queue, marks.label, preferred))
+
+    def _wait_for_a_queue(self, gang: Gang) -> None:
+        """Members that were lifted before it lost its queue must still start whole or go."""
+        self.roll_back(gang)
+        self.holdings.dissolve(gang)
+        if not gang.ref.uid or gang.one_by_one or self.settings.observe:
+            return
+        roster = Roster(gang)
+        if gang.admitted_at is None:
+            self.timeouts.finish_rollback(gang, roster)
+        elif roster.bound:
+            self.runs.start(gang)
+        else:
+            self.timeouts.watch_start(gang, roster)
+
+    def _resume(self, gang: Gang, queue: Queue) -> None:
+        """After a restart, take up the plan that the members' nominations record."""
+        gang.restored, gang.had_its_turn = False, True
+        deleted, gang.done = gang.done.total() - gang.found_done.total(), gang.found_done
+        roster = Roster(gang, gang.done)
+        for role in roster.minimum:  # status has only their number, not their roles
+            credit = max(min(deleted, roster.shortage(role) - len(roster.ready[role])), 0)
+            gang.done[role] += credit
+            deleted -= credit
+        gang.done[""] += max(deleted, 0)
+        for role in roster.minimum if not gang.reservation and not gang.one_by_one else ():
+            for pod in [pod for pod in roster.ready[role] if pod.nominated][
+                : roster.shortage(role)
+            ]:
+                if node := self.ledger.nodes.by_name.get(pod.nominated):
+                    self.granter.grant(pod, queue, node)
+        for place in gang.places:
+            place.application = gang.application
+            self.agenda.touch(place)
+
+    def _seats(self, gang: Gang, roster: Roster) -> tuple[list[Seat], Counter[str]]:
+        priority, templates = roster.live[0].shape.priority if roster.live else 0, {}
+        for role in (role for role in gang.spec.roles if role.resources is not None):
+            labels = {names.POD_GROUP_LABEL: gang.ref.name, names.ROLE_LABEL: role.name}
+            templates[role.name] = self.templates.role_seat(
+                role, gang.ref.namespace, labels, priority
+            )
+        return roster.seats(templates)
+
+    def _request(
+        self, gang: Gang, seats: list[Seat], queue: Queue, since: float, first: bool
+    ) -> None:
+        rank = (REPAIR, since, gang.arrival) if first else None
+        self.holdings.request(Ask(gang, seats, Demand.of(seats), queue, since, rank, self))
+
+    def _apply(self, gang: Gang, queue: Queue, roster: Roster) -> None:
+        if places := gang.places:
+            self.holdings.release(places)
+            roster = Roster(gang)
+        seats, unknown = self._seats(gang, roster)
+        if not unknown and not gang.reservation:
+            seats += spare_seats(gang.min_resources, [*roster.staged(Stage.LIFTED), *seats])
+        gang.why = self._impossibility(gang, queue, seats, unknown.total())
+        if gang.why is None and (unknown or not roster.live):
+            gang.why = Why(Reason.WAITING_FOR_MEMBERS, roster.describe_missing(unknown))
+        # A placeholder and the pod that claims it are both charged for a moment.
+        unborn = [] if gang.reservation else [s for s in seats if not isinstance(s, Pod)] * 2
+        if not self.timeouts.may_ask(gang, roster) or self.lacks_native_quota(gang, unborn):
+            self.asks.withdraw(gang)
+        elif not seats:
+            self.runs.admit(gang, "the places of its running members")
+        elif gang.reservation:
+            self._apply_to(gang.reservation, gang, queue, seats, roster)
+        else:
+            self._request(gang, seats, queue, roster.live[0].created, gang.had_its_turn)
+
+    def _impossibility(
+        self, gang: Gang, queue: Queue, seats: list[Seat], unknown: int
+    ) -> Why | None:
+        if reservation := gang.reservation:
+            needed, places = len(seats) + unknown, reservation.spec.replicas
+            has = f"Reservation {reservation.ref.name} has only {places}"
+            message = f"this gang needs {needed} places, but {has}"
+            return Why(Reason.WAITING_FOR_RESERVATION, message) if needed > places else None
+        # Of a pod that does not exist yet, all that is known is that it counts as one.
+        return self.impossibility(
+            gang, seats, queue, [Seat(BLANK, gang.ref.namespace, {})] * unknown
+        )
+
+    def _apply_to(
+        self,
+        reservation: Reservation,
+        gang: Gang,
+        queue: Queue,
+        seats: Sequence[Seat],
+        roster: Roster,
+    ) -> None:
+        places, pods, name = offered(reservation, gang), roster.entrants, reservation.ref.name
+        paired = {pod for pod, _ in self.handover.pair_up(pods, places)}
+        refusal = self.offers.refusal(reservation, roster.live[0])
+        if len(places) >= len(seats) and len(paired) == len(pods) and not refusal:
+            self.runs.admit(gang, f"{len(seats)} places in Reservation {name}")
+            gang.owed = len(seats)
+        elif len(places) < len(seats) and not any(excess(reservation, pod) for pod in pods):
+            overdue = self.agenda.is_due(gang, roster.live[0].created + queue.policy.overtake_for)
+            gang.wanted = len(seats) if overdue and not refusal else 0
+            has = f"Reservation {name} has {len(places)} of {reservation.spec.replicas} free"
+            gang.why = Why(
+                Reason.WAITING_FOR_RESERVATION, f"this gang needs {len(seats)} places, and {has}"
+            )
+        else:
+            unpaired = next((pod for pod in pods if pod not in paired), roster.live[0])
+            gang.why = self.offers.why_waiting(reservation, unpaired)
+            if refusal:
+                self.agenda.look_again(gang)
+
+    def _bring_up(self, gang: Gang, queue: Queue, roster: Roster) -> None:
+        """Between the admission and the moment when every role has its minimum bound."""
+        if roster.bound:
+            self.runs.start(gang)
+            return
+        granted = [p for p in roster.staged(Stage.GRANTED) if not self.launcher.is_launching(p)]
+        if not self.runs.has_opened(gang):
+            if not self._is_ready_to_open(gang, roster, granted):
+                return
+        elif not roster.live and not roster.leaving:
+            self.runs.reset(gang)
+            return
+        if not self.supply.fill_places(gang, queue, roster, granted):
+            self.placeholder_failed(gang, "the places that were held do not suit its pods")
+        if gang.placeholders or gang.reservation or roster.places or gang.admitted_at is None:
+            roster = Roster(gang)
+        gang.owed = sum(map(roster.shortage, roster.minimum)) if gang.reservation else 0
+        seats, _ = self._seats(gang, roster)
+        if (
+            gang.opened
+            and seats
+            and not gang.reservation
+            and not self.holdings.is_backing_off(gang)
+        ):
+            self._request(gang, seats, queue, gang.admitted_at or 0.0, first=True)
+        else:
+            self.asks.withdraw(gang)
+        if gang.opened:
+            self._admit_extras(gang, queue, roster)
+        if gang.admitted_at is not None and (gang.opened or not in_flight(roster.live)):
+            self.timeouts.watch_start(gang, roster)
+
+    def _is_ready_to_open(self, gang: Gang, roster: Roster, granted: list[Pod]) -> bool:
+        whole = roster.live and (gang.reservation or roster.covered)
+        # With no placeholders to wait for, the launch checks the plan soon enough.
+        if not whole or (gang.placeholders and not all(map(self.launcher.plan_holds, granted))):
+            gang.had_its_turn = True
+            self.note_lost_plan(gang, 1)
+            self.runs.reset(gang)
+            return False
+        if gang.unrecorded:
+            return False
+        for pod in granted:
+            self.launcher.nominations.set_to_plan(pod)
+        if not all(place.node_name for place in gang.places):
+            return False
+        # Those that survived a rollback may be all the pods there are.
+        gang.opened = not (roster.staged(Stage.GRANTED) or roster.entrants)
+        return True
+
+    def _admit_extras(self, gang: Gang, queue: Queue, roster: Roster) -> None:
+        """One of them may be what creates the missing pods, so it cannot wait for those."""
+        secure = roster.covered and not in_flight(roster.live) and not gang.reservation
+        entrants = set(roster.entrants)
+        for pod in roster.all_ready:
+            if secure and pod not in entrants:
+                self.asks.submit_alone(pod, queue)
+            else:
+                self.asks.withdraw(pod)
+
+
+def _restore(gang: Gang, status: crds.PodGroupStatus) -> None:
+    times = (status.admitted_at, status.started_at, status.stalled_since)
+    gang.admitted_at, gang.started_at, gang.stalled_since = (
+        parse_time(t) if t else None for t in times
+    )
+    gang.retry_at, gang.attempts = read_time(status.retry_at, 0.0), status.attempts
+    gang.done[""], gang.released = status.succeeded, status.released
+    gang.rolling_back = gang.rollback_restored = status.rolling_back
+    gang.excusable, gang.restored = not status.rolling_back, gang.admitted_at is not None
+    gang.failed = status.message or "it failed" if status.phase == "Failed" else ""

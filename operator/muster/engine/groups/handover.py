@@ -1,0 +1,128 @@
+"""Gives places to the pods that they were held for."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from muster.engine.admission.granter import Granter
+from muster.engine.groups.holdings import Holdings
+from muster.engine.launch.launcher import Launcher
+from muster.engine.model.ask import Demand
+from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.queues import Queue
+from muster.engine.model.shape import Shape
+from muster.engine.placement.layout import Layout
+from muster.engine.state.ledger import Ledger
+from muster.engine.waiting.available import Available
+
+Pairs = list[tuple[Pod, Placeholder]]
+
+
+class Handover(Struct):
+    ledger: Ledger
+    launcher: Launcher
+    available: Available
+    granter: Granter
+    holdings: Holdings
+
+    def goes_stepwise(self, pod: Pod) -> bool:
+        """Whether kube-scheduler would misjudge this pod beside its nominated, unbound peers."""
+        traits, selects = pod.shape.traits, self.ledger.neighbours.selects
+        return bool(traits.spread) or not all(selects(term, pod) for term in traits.affinity)
+
+    def pair_up(
+        self, pods: Sequence[Pod], places: Sequence[Placeholder], most: int | None = None
+    ) -> Pairs:
+        """Give as many pods as possible the smallest place that suits them."""
+        if not pods or not places:
+            return []
+        offered = set(places)
+        layout = self.available.placer.layout(lambda pod: pod not in offered)
+        alike: dict[tuple[Shape, str], list[Placeholder]] = {}
+        for held in reversed(places):
+            alike.setdefault((held.shape, held.role), []).append(held)
+        by_size = sorted(alike, key=lambda key: sorted(alike[key][0].requests.items()))
+        pairs, pending = Pairs(), list(pods)
+        while True:  # a pod may be waiting for the peer that it wants to be near
+            unpaired, unsuited = [], set()
+            for pod in pending:
+                place = None
+                if (pod.shape, pod.role) not in unsuited:
+                    own = (pod.shape.as_placeholder(), pod.role)
+                    keys = [own, *by_size] if own in alike else by_size
+                    place = self._take(layout, pod, [alike[key] for key in keys])
+                if place:
+                    pairs.append((pod, place))
+                    if len(pairs) == most:
+                        return pairs
+                else:
+                    unsuited.add((pod.shape, pod.role))
+                    unpaired.append(pod)
+            if len(unpaired) == len(pending) or not any(pod.shape.inter_pod for pod in unpaired):
+                return pairs
+            pending = unpaired
+
+    def hand_over(self, queue: Queue, pairs: Pairs, with_them: Sequence[Pod] = ()) -> None:
+        """Move each place's charge to its pod, and launch them all together."""
+        spent = []
+        for pod, place in pairs:
+            pod.place_size = place.requests
+            self.granter.grant(pod, queue, place.node, instead_of=[place])
+            spent += self._spend([place])
+        if pairs or with_them:
+            self.launcher.start([*with_them, *(pod for pod, _ in pairs)], spent)
+
+    def exchange(self, queue: Queue, pod: Pod, places: Sequence[Placeholder]) -> bool:
+        """Trade places for other room, for a pod that is not as its role said.
+
+        Room that gathers for others is not spared: they may be waiting for this very gang to end.
+        """
+        nodes = [place.node for place in places]
+        if None in nodes or not self.granter.affords(pod, queue, places):
+            return False
+        for place in places:
+            self.ledger.charge(place, queue, None)
+        if plan := self.available.place([pod], Demand.of([pod])).plan:
+            self.granter.grant(pod, queue, self.ledger.nodes.slots[plan[0]], instead_of=places)
+            self.launcher.start([pod], self._spend(places))
+            return True
+        for place, node in zip(places, nodes, strict=True):
+            self.ledger.charge(place, queue, node)
+        return False
+
+    def _take(self, layout: Layout, pod: Pod, alike: list[list[Placeholder]]) -> Placeholder | None:
+        matters = layout.has_terms or self.ledger.neighbours.matter_to([pod])
+        allowed = layout.allowed(pod) if matters else None
+        for places in alike:
+            if not places or places[-1].role not in ("", pod.role) or not _covers(places[-1], pod):
+                continue
+            for position in reversed(range(len(places))):
+                node = places[position].node
+                if (
+                    node
+                    and node.accepts(pod.shape.rules)
+                    and (allowed is None or allowed[node.index])
+                ):
+                    layout.place(pod, node.index)
+                    return places.pop(position)
+        return None
+
+    def _spend(self, places: Sequence[Placeholder]) -> list[Placeholder]:
+        """Return those whose pods must be deleted."""
+        for place in places:
+            if place.requested_at is None:
+                self.holdings.release([place])
+            else:
+                place.released = place.spent = True
+                self.ledger.release(place)
+        return [place for place in places if place.spent]
+
+
+def in_flight(pods: Sequence[Pod]) -> bool:
+    """Whether any of them is admitted and yet to be bound."""
+    admitted = (pod for pod in pods if pod.stage in (Stage.GRANTED, Stage.LIFTED))
+    return any(not pod.node_name and not pod.stranded for pod in admitted)
+
+
+def _covers(place: Placeholder, pod: Pod) -> bool:
+    return all(amount <= place.requests.get(name, 0) for name, amount in pod.requests.items())

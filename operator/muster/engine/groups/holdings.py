@@ -1,0 +1,101 @@
+"""What a group asks for and what it holds."""
+
+import hashlib
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from muster.api.duration import format_time
+from muster.api.names import Why
+from muster.engine.admission.granter import Granter
+from muster.engine.launch.launcher import Launcher
+from muster.engine.model.ask import Ask
+from muster.engine.model.clock import Clock
+from muster.engine.model.decisions import Release
+from muster.engine.model.group import Gang, Group
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Placeholder, Seat, Stage, arrivals
+from muster.engine.model.queues import Queue
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.ledger import Ledger
+from muster.engine.state.outbox import Outbox
+from muster.engine.state.pods import Pods
+from muster.engine.waiting.asks import Asks
+
+FIRST_BACK_OFF = 10.0
+_LONGEST_BACK_OFF = 600.0
+
+
+class Holdings(Struct):
+    clock: Clock
+    agenda: Agenda
+    outbox: Outbox
+    pods: Pods
+    ledger: Ledger
+    launcher: Launcher
+    asks: Asks
+    granter: Granter
+
+    def request(self, new: Ask) -> Ask:
+        """Submit the ask, unless its group is waiting for the same already."""
+        old, wanted = self.asks.of.get(new.subject), (new.queue, new.partial, new.pods, new.demand)
+        if old and (old.queue, old.partial, old.pods, old.demand) == wanted:
+            return old
+        self.asks.submit(new)
+        return new
+
+    def draft(
+        self, group: Group, seat: Seat, queue: Queue, node: Node | None
+    ) -> Placeholder | None:
+        """Charge a place now. Its pod is created at the end of the step, unless it is taken."""
+        ref, seed = group.ref, f"{group.ref.uid}/{self.clock.now}/{next(arrivals)}"
+        suffix = hashlib.blake2s(seed.encode(), digest_size=5).hexdigest()
+        name = f"{ref.name[:40].rstrip('.-')}-place-{suffix}"
+        stands_for = (seat.shape.as_placeholder(), ref.namespace, seat.labels, seat.role)
+        place = Placeholder(*stands_for, name=name, key=f"{ref.namespace}/{name}", group=ref)
+        place.requests, place.pinned_to = seat.shape.requests, node.name if node else ""
+        place.application = group.application if isinstance(group, Gang) else ""
+        if not self.granter.grant(place, queue, node):
+            return None
+        group.placeholders[place] = None
+        self.pods.by_key[place.key] = place
+        if node:
+            self.launcher.need_their_node.add(place)
+        return place
+
+    def release(self, places: Iterable[Placeholder]) -> None:
+        for place in places:
+            place.released = True
+            if place.requested_at is None:
+                place.gone = True
+                self.ledger.release(place)
+                self.agenda.touch(place)
+            else:
+                self.ledger.note_leaving(place)
+                self.outbox.append(Release(place.ref))
+
+    def dissolve(self, group: Group) -> None:
+        """Hold nothing and ask for nothing. Running members stay as they are."""
+        self.asks.withdraw(group)
+        self.release(group.places)
+        for pod in group.members:
+            self.asks.withdraw(pod)
+            if pod.stage is Stage.GRANTED:
+                self.launcher.revoke(pod)
+
+    def back_off(self, group: Group, setback: Why) -> None:
+        pause = min(FIRST_BACK_OFF * 2 ** min(group.attempts, 10), _LONGEST_BACK_OFF)
+        group.setback, group.retry_at = setback, self.clock.now + pause
+        group.attempts += 1
+        self.outbox.record(group)
+
+    def is_backing_off(self, group: Group) -> bool:
+        if self.agenda.is_due(group, group.retry_at):
+            return False
+        self.asks.withdraw(group)
+        group.why = Why(group.setback.reason, f"{describe_pause(group)}: {group.setback.message}")
+        return True
+
+
+def describe_pause(group: Group) -> str:
+    return f"backing off until {format_time(group.retry_at)} after attempt {group.attempts}"

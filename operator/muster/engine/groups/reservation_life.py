@@ -1,0 +1,235 @@
+"""A Reservation is booked, takes its places, gives them to its members, and expires."""
+
+from muster.api import crds
+from muster.api.duration import format_time, parse_duration, parse_time, read_time
+from muster.api.names import Reason, Why
+from muster.engine.explain.words import in_words
+from muster.engine.groups.gang_life import GangLife
+from muster.engine.groups.handover import Handover, in_flight
+from muster.engine.groups.life import Life
+from muster.engine.groups.offers import Offers, offered
+from muster.engine.launch.launcher import BINDINGS_PER_SECOND
+from muster.engine.model.ask import PARTIAL, REPAIR, Ask, Demand, Rank, Seated
+from muster.engine.model.group import Reservation
+from muster.engine.model.pod import Seat, Stage
+from muster.engine.model.queues import Queue, QueueMarks
+from muster.engine.waiting.bookings import Booking, Bookings
+
+_START_MARGIN = 3.0
+
+
+class ReservationLife(Life[Reservation]):
+    bookings: Bookings
+    handover: Handover
+    offers: Offers
+    gangs: GangLife
+
+    def observe(self, reservation: Reservation, view: crds.Reservation) -> None:
+        if not reservation.metadata.uid:
+            status, reservation.since = view.status, read_time(view.metadata.creation_timestamp, 0)
+            reservation.expired = status.phase == "Expired"
+            waited = status.phase in ("Pending", "Reserving") and status.estimated_start
+            reservation.was_booked = bool(view.spec.start_time and waited)
+            if status.available_at:
+                reservation.available_at, reservation.promised = (
+                    parse_time(status.available_at),
+                    status.reserved,
+                )
+        elif (
+            view.spec.replicas > reservation.spec.replicas and reservation.available_at is not None
+        ):
+            reservation.since = self.clock.now
+        reservation.metadata, reservation.spec, reservation.invalid = view.metadata, view.spec, ""
+        try:
+            reservation.ttl, reservation.start = (
+                parse_duration(view.spec.ttl),
+                read_time(view.spec.start_time, 0),
+            )
+        except ValueError as error:
+            reservation.invalid = f"spec.ttl: {error}"
+
+    def reconcile(self, reservation: Reservation) -> None:
+        queue = reservation.queue = self._queue_of(reservation)
+        seat = reservation.seat if queue else None
+        self.bookings.expiries[reservation.ref.key] = reservation.expires_at
+        if not (queue and seat and self._is_booked_ahead(reservation, queue, seat)):
+            reservation.booked = reservation.overbooked = False
+            self.bookings.cancel(reservation.ref)
+        if reservation.booked or reservation.overbooked:
+            self.asks.withdraw(reservation)
+        elif queue and seat:
+            for place in reservation.places:
+                place.stand_for(seat)
+            self._note_if_whole(reservation)
+            self._resize(reservation, queue, seat)
+        else:
+            self.asks.withdraw(reservation)
+            self.holdings.release(reservation.places)
+        for pod in reservation.claimants:
+            if pod.stage is Stage.LIFTED and bool(pod.place_size) != bool(seat):
+                pod.place_size = seat.shape.requests if seat else None
+                self.ledger.charge(pod, pod.queue, pod.node)
+        for gang in sorted(reservation.gangs, key=lambda gang: gang.arrival):
+            self.gangs.step(gang)
+        self._seat_lone_pods(reservation)
+
+    def granted(self, reservation: Reservation, queue: Queue, seated: Seated) -> None:
+        self.hold(reservation, queue, seated)
+        for place in reservation.placeholders:
+            place.class_name = reservation.spec.template.spec.priority_class_name
+        self.agenda.touch(reservation)
+
+    def roll_back(self, reservation: Reservation) -> None:
+        if reservation.available_at is None and (
+            reservation.places or reservation.promised > len(reservation.claimants)
+        ):
+            reservation.promised = 0
+            self.holdings.release(reservation.places)
+            self.agenda.touch(reservation)
+
+    def _queue_of(self, reservation: Reservation) -> Queue | None:
+        queue, problem = None, "does not exist"
+        if reservation.ref.uid:
+            if not reservation.expired and self.agenda.is_due(reservation, reservation.expires_at):
+                reservation.expired = True
+                self.outbox.record(reservation)
+                self.outbox.notice(
+                    reservation, "Expired", "its ttl has passed; unclaimed room is released"
+                )
+            queue = self.usable_queue(reservation, QueueMarks(reservation.spec.queue))
+            problem = (
+                "has expired"
+                if reservation.expired
+                else (queue and self._read_template(reservation)) or ""
+            )
+        if problem:
+            reservation.why = Why(
+                Reason.WAITING_FOR_RESERVATION, f"Reservation {reservation.ref.name} {problem}"
+            )
+        return None if problem else queue
+
+    def _read_template(self, reservation: Reservation) -> str:
+        """Return what is wrong, if anything is."""
+        try:
+            if reservation.invalid:
+                raise ValueError(reservation.invalid)
+            reservation.seat = self.templates.seat(
+                reservation.ref.namespace, reservation.spec.template
+            )
+        except ValueError as error:
+            return f"is invalid: {error}"
+        reservation.never_preempts = self.templates.never_preempts(reservation.spec.template)
+        return ""
+
+    def _is_booked_ahead(self, reservation: Reservation, queue: Queue, seat: Seat) -> bool:
+        now, due, seats = self.clock.now, _due(reservation), [seat] * reservation.spec.replicas
+        begun = (
+            reservation.available_at is not None or reservation.placeholders or reservation.called
+        )
+        if begun or now >= due or not seats:
+            return False
+        made, end = (reservation.since, reservation.arrival), reservation.start + reservation.ttl
+        booking = Booking(seats, Demand.of(seats), queue, made, due, end)
+        cause = self.judge.impossibility(seats, queue) or self.bookings.book(
+            reservation.ref, booking
+        )
+        reservation.why = Why(
+            Reason.WAITING_FOR_TURN, f"booked for {format_time(reservation.start)}"
+        )
+        if cause:
+            self.bookings.cancel(reservation.ref)
+            reservation.why = in_words(cause, reservation.noun, queue)
+            if not reservation.overbooked:
+                self.outbox.warn(reservation, "CannotBeHonoured", reservation.why.message)
+        reservation.booked = reservation.was_booked = cause is None
+        reservation.overbooked = not reservation.booked
+        reservation.called = (
+            self.agenda.is_due(reservation, due - booking.grace) and reservation.booked
+        )
+        # Work that is admitted meanwhile may need a longer grace, and nodes come and go.
+        self.agenda.look_again(reservation, min(max((due - now) / 20, 1), 60))
+        return not reservation.called
+
+    def _note_if_whole(self, reservation: Reservation) -> None:
+        if reservation.held_nodes().total() < reservation.spec.replicas:
+            return
+        reservation.promised, reservation.attempts = reservation.spec.replicas, 0
+        if reservation.available_at is None:
+            reservation.available_at = self.clock.now
+            self.outbox.record(reservation)
+            self.outbox.notice(
+                reservation, "Available", f"all {reservation.spec.replicas} places are held"
+            )
+            self.agenda.is_due(reservation, reservation.expires_at)
+
+    def _resize(self, reservation: Reservation, queue: Queue, seat: Seat) -> None:
+        replicas, places, trickle = (
+            reservation.spec.replicas,
+            reservation.places,
+            reservation.spec.mode == "Trickle",
+        )
+        count = len(places) + len(reservation.claimants)
+        reservation.promised = min(max(reservation.promised, count if trickle else 0), replicas)
+
+        def request(size: int, rank: Rank | None, partial: bool) -> Ask:
+            seats = [seat] * (size - count)
+            ask = Ask(
+                reservation, seats, Demand.of(seats), queue, reservation.since, rank, self, partial
+            )
+            return self.holdings.request(ask)
+
+        if count >= replicas:
+            self.asks.withdraw(reservation)
+            self.holdings.release(
+                sorted(places, key=lambda p: bool(p.node_name))[: count - replicas]
+            )
+            return
+        reservation.why = self.impossibility(reservation, [seat] * replicas, queue)
+        to_create = [seat] * (replicas - count + max(replicas - len(reservation.members), 0))
+        if count < reservation.promised:
+            if not self.holdings.is_backing_off(reservation):
+                request(
+                    reservation.promised,
+                    (REPAIR, reservation.since, reservation.arrival),
+                    partial=True,
+                )
+        elif places and not trickle and reservation.available_at is None:
+            self.roll_back(reservation)  # a part was lost before the whole was ever there
+        elif (
+            reservation.why
+            or self.holdings.is_backing_off(reservation)
+            or self.lacks_native_quota(reservation, to_create)
+        ):
+            self.asks.withdraw(reservation)
+            if reservation.retry_at <= self.clock.now:
+                self.roll_back(reservation)
+        elif reservation.available_at is None and (reservation.called or reservation.was_booked):
+            # Only a booking that was made ahead, and could be kept, has a claim to lent room.
+            ask = request(replicas, (REPAIR, reservation.since, reservation.arrival), trickle)
+            ask.booking = (reservation.since, _due(reservation))
+        else:
+            request(
+                replicas,
+                (PARTIAL, reservation.since, reservation.arrival) if trickle and count else None,
+                trickle,
+            )
+
+    def _seat_lone_pods(self, reservation: Reservation) -> None:
+        places, queue = offered(reservation), reservation.queue
+        if not places or queue is None:
+            return
+        waiting = [
+            p for p in reservation.members if p.stage is Stage.WAITING and not (p.why or p.gang)
+        ]
+        waiting.sort(key=lambda pod: (-pod.shape.priority, pod.created, pod.arrival))
+        for pod, place in self.handover.pair_up(waiting, places):
+            must_follow = self.handover.goes_stepwise(pod) and in_flight(reservation.claimants)
+            if must_follow or self.offers.refusal(reservation, pod):
+                self.agenda.look_again(reservation)
+            else:
+                self.handover.hand_over(queue, [(pod, place)])
+
+
+def _due(reservation: Reservation) -> float:
+    """When its room must be clear, for the placeholders to be bound by its startTime."""
+    return reservation.start - _START_MARGIN - reservation.spec.replicas / BINDINGS_PER_SECOND

@@ -1,0 +1,152 @@
+"""Gets an admitted gang's pods into their places, and keeps places for replacements."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from muster.api.names import Reason, Why
+from muster.engine.groups.handover import Handover, in_flight
+from muster.engine.groups.holdings import Holdings
+from muster.engine.groups.offers import Offers, offered
+from muster.engine.groups.roster import Roster
+from muster.engine.groups.spare import SPARE_ROLE, spare_seat, spares_for
+from muster.engine.launch.launcher import Launcher
+from muster.engine.model.ask import REPAIR
+from muster.engine.model.counts import total_of
+from muster.engine.model.group import Gang
+from muster.engine.model.pod import Placeholder, Pod, Seat
+from muster.engine.model.queues import Queue
+from muster.engine.model.settings import Settings
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.ledger import Ledger
+from muster.engine.waiting.asks import Asks
+
+
+class Supply(Struct):
+    settings: Settings
+    agenda: Agenda
+    ledger: Ledger
+    launcher: Launcher
+    asks: Asks
+    holdings: Holdings
+    handover: Handover
+    offers: Offers
+
+    def fill_places(
+        self, gang: Gang, queue: Queue, roster: Roster, granted: Sequence[Pod] = ()
+    ) -> bool:
+        """Launch the pods that have a place, with those that were granted nodes directly.
+
+        Return False if the gang cannot begin, since its places do not suit its pods.
+        """
+        reservation, pods = gang.reservation, roster.entrants
+        if reservation:
+            places = offered(reservation, gang)
+            if gang.one_by_one:
+                pods = [
+                    pod for pod in roster.all_ready if not self.offers.refusal(reservation, pod)
+                ]
+        else:
+            held = (place for places in roster.places.values() for place in places)
+            places = [place for place in held if place.node_name or place.pinned_to]
+        beginning = not gang.opened and not gang.one_by_one
+        singly = any(map(self.handover.goes_stepwise, {pod.shape: pod for pod in pods}.values()))
+        if singly and not granted and in_flight(roster.live):
+            return True
+        if beginning and any(map(self.launcher.is_launching, roster.live)):
+            return True
+        pairs = self.handover.pair_up(pods, places, most=1 if singly and not beginning else None)
+        paired = {pod for pod, _ in pairs}
+        unpaired = [pod for pod in pods if pod not in paired]
+        if beginning and any(gang.role_of(pod) not in roster.stated for pod in unpaired):
+            return False
+        if singly and pairs:
+            pairs, unpaired = pairs[:1], []
+        self.handover.hand_over(queue, pairs, granted)
+        if not reservation:
+            self._exchange_places(gang, queue, unpaired, [p for p in places if not p.released])
+        return True
+
+    def keep_supplied(self, gang: Gang, queue: Queue, roster: Roster) -> None:
+        """Once it has started: pods take what is held for them, and the others ask alone."""
+        if not (gang.placeholders or roster.all_ready or roster.held_up):
+            return
+        self.fill_places(gang, queue, roster)
+        if gang.reservation:
+            return
+        gang.why = None
+        self._use_spares(gang, queue, roster)
+        roster = Roster(gang)
+        for role, places in list(roster.places.items()):
+            self.holdings.release(places[max(roster.vacancies(role), 0) if roster.live else 0 :])
+        for pod in roster.held_up:
+            self.asks.withdraw(pod)
+        for role, ready in list(roster.ready.items()):
+            leaving = [
+                pod.node_name for pod in roster.leaving[role] if pod.charge and pod.node_name
+            ]
+            vacancies = roster.vacancies(role)
+            # The others may be unable to end without these, so nothing may gather ahead of them.
+            urgent = vacancies - gang.done[role] if any(roster.admitted.values()) else 0
+            for position, pod in enumerate(ready):
+                rank = (REPAIR, pod.created, pod.arrival) if position < urgent else None
+                self.asks.submit_alone(pod, queue, rank)
+                node = leaving[position] if position < min(vacancies, len(leaving)) else ""
+                if node != pod.replaces_on:
+                    pod.replaces_on = node
+                    self.launcher.nominations.clear_later((pod,))
+
+    def keep_places(self, gang: Gang, queue: Queue, vacated: Sequence[tuple[Pod, str]]) -> None:
+        roster = Roster(gang)
+        for pod, node_name in vacated if roster.live and not (gang.failed or gang.released) else ():
+            role, node = gang.role_of(pod), self.ledger.nodes.by_name.get(node_name)
+            if not (node and node.accepts(pod.shape.rules) and roster.shortage(role)):
+                continue
+            seat = Seat(pod.shape, pod.namespace, pod.labels, role)
+            if place := self.holdings.draft(gang, seat, queue, node):
+                place.kept_until = place.admitted_at + self.settings.replacement_timeout
+                if self.ledger.overfull(place) or self.agenda.is_due(gang, place.kept_until):
+                    self.holdings.release([place])
+                else:
+                    roster.places[role].append(place)
+
+    def _exchange_places(
+        self, gang: Gang, queue: Queue, pods: Sequence[Pod], places: list[Placeholder]
+    ) -> None:
+        for pod in pods:
+            place = next((place for place in places if place.role in ("", pod.role)), None)
+            if place and self.handover.exchange(queue, pod, [place]):
+                places.remove(place)
+            elif place:
+                message = (
+                    f"pod {pod.name} does not suit the room that is held for it, and no other "
+                    "quota and room is free; make its role's resources and selectors match it"
+                )
+                gang.why = Why(Reason.WAITING_FOR_NODES, message)
+                self.agenda.look_again(gang)
+                return
+
+    def _use_spares(self, gang: Gang, queue: Queue, roster: Roster) -> None:
+        spares = [place for place in gang.places if place.role == SPARE_ROLE]
+        if not roster.live:
+            self.holdings.release(spares)
+        for pod in [pod for pod in roster.all_ready if not pod.charge]:
+            if not (chosen := spares_for(pod, spares)):
+                return
+            node, rest = (
+                chosen[-1].node,
+                total_of(p.requests for p in chosen) - Counter(pod.requests),
+            )
+            if not self.handover.exchange(queue, pod, chosen):
+                self.agenda.look_again(gang)
+                return
+            spares, seat = [p for p in spares if not p.released], spare_seat(chosen[-1], dict(rest))
+            if rest.keys() - {"pods"} and (
+                remainder := self.holdings.draft(gang, seat, queue, node)
+            ):
+                remainder.kept_until = chosen[-1].kept_until
+                if self.ledger.overfull(remainder):
+                    self.holdings.release([remainder])
+                else:
+                    spares.append(remainder)

@@ -1,0 +1,242 @@
+"""From a grant to a lifted gate: nominate, delete placeholders, check the plan, lift."""
+
+import math
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from muster.api.duration import format_duration
+from muster.engine.launch.nominations import Nominations
+from muster.engine.model.clock import Clock, wake
+from muster.engine.model.counts import add_counts
+from muster.engine.model.decisions import Hold, Lift, Notice, Release
+from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.settings import Settings
+from muster.engine.model.shape import Shape
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.ledger import Ledger
+from muster.engine.state.outbox import Outbox
+
+# Plans wait this long to learn where a pod without a nomination lands, or that an old
+# nomination has been withdrawn.
+_UNSETTLED_FOR = 5.0
+# Deadlines allow for a kube-scheduler that binds this slowly, as under its default rate limit.
+BINDINGS_PER_SECOND = 20
+
+
+class Launch(Struct, eq=False):
+    """Pods that are lifted together or not at all."""
+
+    pods: Sequence[Pod]
+    unnominated: list[Pod]
+    undeleted: Sequence[Placeholder]
+    lingering: list[Placeholder]
+    number: float = math.inf  # it waits for what was unsettled before this
+
+
+class Launcher(Struct, eq=False):
+    settings: Settings
+    clock: Clock
+    ledger: Ledger
+    agenda: Agenda
+    outbox: Outbox
+    nominations: Nominations
+    launches: dict[Launch, None] = {}  # by rising number
+    # Unbound pods that must get the very node that was planned for them.
+    need_their_node: set[Pod] = set()
+    _launch_of: dict[Pod, Launch] = {}
+    _drafts: dict[Placeholder, int | None] = {}
+    # Lifted without a nomination, and not yet bound.
+    _roaming: OrderedDict[Pod, tuple[int, Shape]] = field(default_factory=OrderedDict)
+    _roaming_shapes: dict[Shape, int] = {}
+    _fewest_options: int = 0
+    _singly: dict[Shape, dict[Pod, None]] = {}
+
+    def is_launching(self, pod: Pod) -> bool:
+        return pod in self._launch_of
+
+    def start_alone(self, pod: Pod, options: int, contested: bool) -> None:
+        """Lift at once, unless kube-scheduler's own choice could take room that is counted on."""
+        shape, node = pod.shape, pod.node
+        if node and shape.traits.spread and contested:
+            # kube-scheduler would count the nominated ones as skew, so they go one at a time.
+            line = self._singly.setdefault(shape, {})
+            line[pod] = None
+            if len(line) == 1:
+                self.start([pod])
+            return
+        if node is None or shape.traits.quota_only or shape.traits.spread:
+            self.nominations.set(pod, "")
+            self._lift(pod)
+            return
+        roaming = len(self._roaming)
+        fewest = min(self._fewest_options, options) if roaming else options
+        mixed = roaming > self._roaming_shapes.get(shape, 0)
+        tight = shape.inter_pod or (mixed and fewest <= roaming + 1)
+        if tight or contested or self.need_their_node or self.ledger.undersized or pod.nominated:
+            self.start([pod], exact=tight)
+            return
+        self._fewest_options = fewest
+        self._roaming[pod] = (next(self.nominations.sequence), shape)
+        self._roaming_shapes[shape] = self._roaming_shapes.get(shape, 0) + 1
+        self._lift(pod)
+
+    def start(
+        self, pods: Sequence[Pod], spent: Sequence[Placeholder] = (), exact: bool = True
+    ) -> None:
+        launch = Launch(pods, list(pods), spent, list(spent))
+        self.launches[launch] = None
+        for pod in pods:
+            self.nominations.set_to_plan(pod)
+            self._launch_of[pod] = launch
+        if spent:
+            wait = self.settings.bind_timeout + len(spent) / BINDINGS_PER_SECOND
+            self.clock.alarm(launch, self.clock.now + wait, self._abandon)
+        if exact:
+            self.need_their_node.update(pods)
+
+    def create(self, place: Placeholder) -> None:
+        """Have a placeholder created, once no nomination that is being withdrawn is in its way."""
+        self._drafts.setdefault(place)
+
+    def revoke(self, pod: Pod) -> None:
+        """Undo a grant, with those of the pods that were to start beside it."""
+        launch = self._launch_of.get(pod)
+        if launch:
+            self._close(launch)
+            self._delete_spent(launch)
+        for member in launch.pods if launch else (pod,):
+            member.place_size = None
+            self.settled(member)
+            if member.stage is Stage.GRANTED:
+                member.stage, member.admitted_queue, member.backfilled = Stage.WAITING, "", False
+                self.ledger.release(member)
+                self.agenda.touch(member)
+                self.nominations.clear_later((member,))
+
+    def settled(self, pod: Pod) -> None:
+        """It is bound, or has ended, or kube-scheduler has found no node for it."""
+        self.need_their_node.discard(pod)
+        for shape, line in list(self._singly.items()):
+            if pod in line:
+                del line[pod]
+                following = next(iter(line), None)
+                if following is None:
+                    del self._singly[shape]
+                elif following.stage is Stage.GRANTED and not self.is_launching(following):
+                    self.start([following])
+        if entry := self._roaming.pop(pod, None):
+            add_counts(self._roaming_shapes, {entry[1]: 1}, -1)
+
+    def expect_binding(self, pod: Pod, beside: int = 0) -> None:
+        due = pod.admitted_at + self.settings.bind_timeout + beside / BINDINGS_PER_SECOND
+        self.clock.alarm(pod, due, self._give_back_room)
+
+    def plan_holds(self, pod: Pod) -> bool:
+        node = pod.node
+        return bool(node and node.accepts(pod.shape.rules) and not self.ledger.overfull(pod))
+
+    def advance(self) -> None:
+        """Create and lift all that no longer has to wait for kube-scheduler to catch up."""
+        self.nominations.clear_unwanted()
+        if not self.launches and not self._drafts:
+            return
+        roaming, moving = self._roaming, self.nominations.moving
+        while roaming and self._has_lapsed("roaming", next(iter(roaming)).admitted_at):
+            self.settled(next(iter(roaming)))
+        while moving and self._has_lapsed("moving", next(iter(moving.values()))[1]):
+            moving.popitem(last=False)
+        number = next(self.nominations.sequence)
+        first_moving = next(iter(moving.values()), (number + 1,))[0]
+        for place, since in list(self._drafts.items()):
+            self._drafts[place] = since = number if since is None else since
+            if since < first_moving or place.released:
+                self._create(place)
+        unsettled = min(first_moving, next(iter(roaming.values()), (first_moving,))[0])
+        for launch in reversed(self.launches):
+            if launch.number < math.inf:
+                break
+            launch.number = number
+        for launch in list(self.launches):
+            if launch.number >= unsettled:
+                break
+            if self._is_clear(launch):
+                self._finish(launch)
+
+    def _has_lapsed(self, name: str, since: float) -> bool:
+        if since + _UNSETTLED_FOR > self.clock.now:
+            self.clock.alarm((self, name), since + _UNSETTLED_FOR, wake)
+        return since + _UNSETTLED_FOR <= self.clock.now
+
+    def _create(self, place: Placeholder) -> None:
+        del self._drafts[place]
+        if not place.released:
+            place.requested_at = self.clock.now
+            where = (place.ref, place.group, place.admitted_queue, place.pinned_to)
+            peers = tuple((seat.role, seat.labels) for seat in (place, *place.peers))
+            terms = (place.admitted_at, place.kept_until, place.class_name, peers)
+            self.outbox.append(Hold(*where, place.shape, place.role, *terms))
+            self.agenda.touch(place)
+
+    def _is_clear(self, launch: Launch) -> bool:
+        while launch.unnominated and not launch.unnominated[-1].unconfirmed:
+            launch.unnominated.pop()
+        if launch.unnominated:
+            return False
+        self._delete_spent(launch)
+        while launch.lingering and (launch.lingering[-1].gone or launch.lingering[-1].deleted):
+            launch.lingering.pop()
+        return not launch.lingering
+
+    def _delete_spent(self, launch: Launch) -> None:
+        self.outbox.extend([Release(place.ref) for place in launch.undeleted if not place.gone])
+        launch.undeleted = ()
+
+    def _finish(self, launch: Launch) -> None:
+        if not all(map(self.plan_holds, launch.pods)):
+            self.revoke(launch.pods[0])
+            return
+        self._close(launch)
+        for pod in launch.pods:
+            self._lift(pod, len(launch.pods) - 1)
+            if not pod.reservation:
+                pod.place_size = None
+            if pod.gang or pod.reservation:
+                self.agenda.touch(pod)
+            else:
+                self.need_their_node.discard(pod)
+
+    def _close(self, launch: Launch) -> None:
+        del self.launches[launch]
+        self.clock.cancel(launch)
+        for pod in launch.pods:
+            del self._launch_of[pod]
+
+    def _abandon(self, launch: Launch) -> None:
+        """A placeholder does not go, perhaps for a finalizer, so its room is still taken."""
+        for place in launch.lingering:
+            if not place.gone:
+                place.spent = False
+                self.agenda.touch(place)
+                message = f"placeholder {place.name} was deleted for a handover but is still there"
+                self.outbox.append(Notice(place.group, "PlaceholderStuck", message, True))
+        self.revoke(launch.pods[0])
+
+    def _lift(self, pod: Pod, beside: int = 0) -> None:
+        pod.stage, pod.admitted_at = Stage.LIFTED, self.clock.now
+        node = pod.node.name if pod.node else ""
+        marks = (pod.admitted_at, pod.created, bool(pod.gang), pod.backfilled, pod.left_starting)
+        self.outbox.append(Lift(pod.ref, pod.admitted_queue, node, *marks))
+        self.expect_binding(pod, beside)
+
+    def _give_back_room(self, pod: Pod) -> None:
+        if pod.charge is None:
+            return
+        self.settled(pod)
+        self.nominations.set(pod, "")
+        self.ledger.charge(pod, pod.queue, None)
+        pod.stranded = True
+        cause = pod.unschedulable or "kube-scheduler has not reported on it"
+        waited = f"admitted {format_duration(self.settings.bind_timeout)} ago and still not bound"
+        self.outbox.warn(pod, "NotBound", f"{waited}; it keeps its quota: {cause}")

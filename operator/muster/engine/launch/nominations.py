@@ -1,0 +1,56 @@
+"""Tells kube-scheduler where gated pods are to go, and knows which of that it has been told."""
+
+import itertools
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct, field
+
+from muster.engine.model.clock import Clock
+from muster.engine.model.decisions import Nominate, Ref
+from muster.engine.model.pod import Pod, Stage
+from muster.engine.model.settings import Settings
+from muster.engine.state.outbox import Outbox
+
+
+class Nominations(Struct):
+    settings: Settings
+    clock: Clock
+    outbox: Outbox
+    # Orders launches and all that they may have to wait for.
+    sequence: Iterator[int] = field(default_factory=itertools.count)
+    # Pods whose old nomination still holds room: a number in that sequence, and since when.
+    moving: OrderedDict[Pod, tuple[int, float]] = field(default_factory=OrderedDict)
+    _unconfirmed: dict[Ref, Pod] = {}
+    _unwanted: dict[Pod, None] = {}
+
+    def set(self, pod: Pod, node: str) -> None:
+        self._unwanted.pop(pod, None)
+        node = node if self.settings.nominate else ""
+        if node != pod.nominated:
+            if pod.nominated:
+                self.moving.setdefault(pod, (next(self.sequence), self.clock.now))
+            pod.nominated = node
+            pod.unconfirmed += 1
+            self._unconfirmed[pod.ref] = pod
+            self.outbox.append(Nominate(pod.ref, node))
+
+    def set_to_plan(self, pod: Pod) -> None:
+        self.set(pod, pod.node.name if pod.node else "")
+
+    def written(self, ref: Ref) -> None:
+        if pod := self._unconfirmed.get(ref):
+            pod.unconfirmed -= 1
+            if not pod.unconfirmed:
+                del self._unconfirmed[ref]
+                self.moving.pop(pod, None)
+
+    def clear_later(self, pods: Iterable[Pod]) -> None:
+        """At the end of the step, unless they are renewed before."""
+        self._unwanted.update((pod, None) for pod in pods if pod.nominated != pod.replaces_on)
+
+    def clear_unwanted(self) -> None:
+        for pod in list(self._unwanted):
+            if pod.stage is Stage.WAITING and not pod.finished:
+                self.set(pod, pod.replaces_on)
+        self._unwanted.clear()

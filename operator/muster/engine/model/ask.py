@@ -1,0 +1,156 @@
+"""An ask is anything that waits: a lone pod, a gang, or a Reservation's missing places."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, Protocol
+from weakref import WeakValueDictionary
+
+from msgspec import Struct, field
+
+from muster.api.quantity import Resources
+from muster.engine.model.group import Group, Subject
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Pod, Seat
+from muster.engine.model.queues import Queue
+from muster.engine.model.shape import PodTerm, Shape
+
+# Among asks for which room gathers, a lower rank comes first and never waits for a higher one.
+Rank = tuple[int, float, int]
+REPAIR, PREEMPTOR, PARTIAL, OVERDUE = range(4)
+PASSING: Rank = (-1, 0.0, 0)  # respects only the room that victims are leaving
+LAST: Rank = (OVERDUE + 1, 0.0, 0)
+
+
+class Claim(Struct, frozen=True):
+    """Decides which of the quota and room that is kept for others some work may use."""
+
+    rank: Rank | None = None  # None disregards gatherings
+    grace: float = 0.0  # how long evicting it would take; 0 disregards bookings
+    end: float = math.inf
+
+
+ALL_THAT_IS_FREE = Claim()
+
+
+class Demand:
+    """How many of which shapes. Equal demands are one object."""
+
+    _known: "WeakValueDictionary[object, Demand]" = WeakValueDictionary()
+
+    def __init__(self, shapes: dict[Shape, int]) -> None:
+        self.shapes = shapes
+        self.total: Resources = {}
+        for shape, count in shapes.items():
+            for name, amount in shape.requests.items():
+                self.total[name] = self.total.get(name, 0) + count * amount
+        # What a node must have free to take any one of its pods.
+        least = {name: min(s.requests.get(name, 0) for s in shapes) for name in self.total}
+        self.least = {name: amount for name, amount in least.items() if amount}
+        self.priority = min((shape.priority for shape in shapes), default=0)
+        # A gang with such terms may be held by placeholders first, and those never preempt.
+        may_preempt = all(
+            traits.may_preempt
+            and not (self.total["pods"] > 1 and (traits.spread or traits.affinity))
+            for traits in (shape.traits for shape in shapes)
+        )
+        # kube-scheduler would preempt unmanaged pods below this priority for it.
+        self.preempts_below = self.priority if may_preempt else None
+        self.inter_pod = any(shape.inter_pod for shape in shapes)
+        self.quota_only = all(shape.traits.quota_only for shape in shapes)
+
+    @classmethod
+    def of(cls, seats: Sequence[Seat]) -> "Demand":
+        shapes = {seats[0].shape: 1} if len(seats) == 1 else Counter(s.shape for s in seats)
+        key = frozenset(shapes.items())
+        return cls._known.get(key) or cls._known.setdefault(key, cls(shapes))
+
+
+class Profile(Struct, eq=False, weakref=True):
+    """All that decides whether an ask can go now, so that one try answers for all who share it."""
+
+    demand: Demand
+    overdue: bool
+    partial: bool
+    scale_up: bool
+    new_application: bool
+    passes: bool  # it may use room that gathers for others
+    repelled_by: frozenset[PodTerm]
+    grace: float
+    number: int = field(default_factory=itertools.count().__next__)
+
+    @classmethod
+    def of(cls, *fields: Any) -> "Profile":
+        return _profiles.get(fields) or _profiles.setdefault(fields, cls(*fields))
+
+    @property
+    def may_gather(self) -> bool:
+        return self.overdue or self.partial
+
+    @property
+    def smallest(self) -> Resources:
+        """The least that is of any use to it."""
+        return self.demand.least if self.partial else self.demand.total
+
+    @property
+    def inter_pod(self) -> bool:
+        return self.demand.inter_pod or bool(self.repelled_by)
+
+    def claim(self, rank: Rank) -> Claim:
+        return Claim(PASSING if self.passes and rank[0] > PREEMPTOR else rank, self.grace)
+
+
+_profiles: WeakValueDictionary[object, Profile] = WeakValueDictionary()
+_UNFILED = Profile(Demand({}), False, False, False, False, False, frozenset(), 0.0)
+
+
+Seated = Sequence[tuple[Seat, Node | None]]
+
+
+class Owner(Protocol):
+    """What admission calls on for the ask of a group."""
+
+    def granted(self, group: Any, queue: Queue, seated: Seated, /) -> None:
+        """Take these seats now. One without a node is left to the autoscaler."""
+
+    def give_way(self, group: Any, /) -> bool:
+        """Let go of a partial set, and if there was one, withdraw the ask for the rest."""
+
+
+class Ask(Struct, eq=False):
+    subject: Subject
+    seats: Sequence[Seat]
+    demand: Demand
+    queue: Queue
+    since: float
+    rank: Rank | None = None  # set if it has its turn already
+    owner: Owner | None = None
+    partial: bool = False  # each seat is of use alone
+    overdue: bool = False  # it may no longer be overtaken
+    # For a Reservation whose start is near: when it was booked, and when it needs its room.
+    booking: tuple[float, float] | None = None
+    application: str = ""
+    duration: float = math.inf
+    profile: Profile = field(default_factory=lambda: _UNFILED)  # set when it is submitted
+
+    def __post_init__(self) -> None:
+        if isinstance(self.subject, Pod):
+            self.application, self.duration = self.subject.application, self.subject.duration
+        elif pods := self.pods:
+            self.application = pods[0].application
+            if len(pods) == len(self.seats):
+                self.duration = max(pod.duration for pod in pods)
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [seat for seat in self.seats if isinstance(seat, Pod)]
+
+    @property
+    def may_evict(self) -> bool:
+        forbidden = isinstance(self.subject, Group) and self.subject.never_preempts
+        return not forbidden and all(pod.shape.traits.may_preempt for pod in self.pods)
+
+    @property
+    def noun(self) -> str:
+        return self.subject.noun if isinstance(self.subject, Group) else "pod"

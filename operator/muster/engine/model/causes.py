@@ -1,0 +1,134 @@
+"""Why an ask cannot start, as data. `explain/words.py` has the words for each cause."""
+
+from typing import ClassVar, NamedTuple
+
+from msgspec import Struct
+
+from muster.api.names import Reason
+from muster.api.quantity import Resources
+from muster.engine.model.node import Constraint
+from muster.engine.model.queues import Queue
+from muster.engine.model.quota import QuotaKey
+from muster.engine.model.shape import Shape
+
+
+class RuledOut(NamedTuple):
+    constraint: Constraint
+    nodes: int
+    port: int = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.constraint} {self.port}" if self.port else self.constraint.value
+
+
+class Supply(NamedTuple):
+    """One resource, on the nodes that no constraint rules out."""
+
+    resource: str
+    nodes_short: int  # not counting those that are short of an earlier resource
+    best_short: int  # the most that is on a node with too little
+    total: int
+    slots: int
+
+
+class ShapeFit(NamedTuple):
+    """For the pods of one shape. A node counts under the first thing that rules it out."""
+
+    shape: Shape
+    pods: int
+    nodes: int
+    ruled_out: tuple[RuledOut, ...]
+    supplies: tuple[Supply, ...]
+    left: int
+
+
+class Misfit(NamedTuple):
+    """Why some seats find no nodes."""
+
+    seats: int
+    nodes: int  # all that there are; or, with no `shape`, those that suit any seat
+    shape: ShapeFit | None = None  # the first that does not fit even by itself
+    fitting: int = 0  # so many of that shape do
+    totals: tuple[tuple[str, int, int], ...] = ()  # else each resource, its need and its room
+
+
+class Cause(Struct, frozen=True):
+    reason: ClassVar[Reason] = Reason.WAITING_FOR_TURN
+    level: Queue | None  # a change there may end the wait; None stands for the nodes
+
+
+class ExceedsQuota(Cause, frozen=True):
+    reason = Reason.EXCEEDS_QUOTA
+    key: QuotaKey
+    needed: int
+
+
+class ExceedsCluster(Cause, frozen=True):
+    reason = Reason.EXCEEDS_CLUSTER
+    misfit: Misfit
+
+
+class Paused(Cause, frozen=True):
+    reason = Reason.QUEUE_PAUSED
+
+
+class TooManyApplications(Cause, frozen=True):
+    running: int
+    limit: int
+
+
+class AnotherIsStarting(Cause, frozen=True):
+    pass
+
+
+class ShortOfQuota(Cause, frozen=True):
+    reason = Reason.WAITING_FOR_QUOTA
+    keys: list[QuotaKey]
+    needs: Resources
+
+
+class ShortOfNodes(Cause, frozen=True):
+    reason = Reason.WAITING_FOR_NODES
+    misfit: Misfit | None = None  # worked out only for a person
+    gathering: bool = False
+
+
+class Booked(Cause, frozen=True):
+    due: float
+
+
+class Overbooked(Cause, frozen=True):
+    """A booking will be `short` of the quota of `key`, or else of so many of its `places`."""
+
+    due: float
+    earlier: int  # bookings
+    short: int
+    key: QuotaKey | None = None
+    places: int = 0
+
+    @property
+    def reason(self) -> Reason:  # type: ignore[override]
+        return Reason.WAITING_FOR_QUOTA if self.key else Reason.WAITING_FOR_NODES
+
+
+class QuotaKept(Cause, frozen=True):
+    key: QuotaKey
+    noun: str  # of the earlier ask
+    amount: int
+
+
+class NodesKept(Cause, frozen=True):
+    queue: Queue  # of the earlier ask
+    pods: int
+
+
+class Next(Cause, frozen=True):
+    pass
+
+
+class Hindrance(NamedTuple):
+    """Why no victims were found for it."""
+
+    budget: str = ""
+    fragmented: bool = False

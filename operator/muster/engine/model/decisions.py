@@ -1,0 +1,117 @@
+"""What the engine answers with. Each is a value, later reported back as confirmed or refused."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from muster.api.crds import PodGroupSpec
+from muster.api.objects import OwnerReference
+from muster.engine.model.shape import Shape
+
+
+class Ref(NamedTuple):
+    """Names one object. The uid is empty while it does not exist."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Nominate(Struct, frozen=True):
+    """Set `status.nominatedNodeName`, or clear it if the node is empty."""
+
+    pod: Ref
+    node: str
+
+
+class Lift(Struct, frozen=True):
+    """Remove our gate. The queue is empty for a pod that is no longer managed."""
+
+    pod: Ref
+    queue: str = ""
+    node: str = ""
+    admitted_at: float = 0.0
+    created: float = 0.0
+    in_gang: bool = False
+    backfilled: bool = False
+    left_starting: bool = False
+
+
+class Hold(Struct, frozen=True):
+    """Create a placeholder."""
+
+    pod: Ref
+    group: Ref
+    queue: str
+    node: str  # empty if it is left to the autoscaler
+    shape: Shape
+    role: str
+    admitted_at: float
+    kept_until: float
+    class_name: str
+    peers: tuple[tuple[str, Mapping[str, str]], ...]  # the role and labels of each kind of member
+
+
+class Release(Struct, frozen=True):
+    """Delete a placeholder."""
+
+    pod: Ref
+
+
+class Evict(Struct, frozen=True):
+    pod: Ref
+    queue: str
+    message: str
+    reason: str = "Evicted"  # of the Event
+
+
+class MarkRunning(Struct, frozen=True):
+    """Record on an application's first pod that it has left Starting."""
+
+    pod: Ref
+
+
+class Fail(Struct, frozen=True):
+    """Set a gated pod's phase to Failed."""
+
+    pod: Ref
+    message: str
+
+
+class Record(Struct, frozen=True):
+    """Store a PodGroup's or Reservation's status now: a restart depends on it."""
+
+    group: Ref
+
+
+class DeclareGroup(Struct, frozen=True):
+    """Create the PodGroup that a pod's annotation describes."""
+
+    group: Ref
+    spec: PodGroupSpec
+    owner: OwnerReference | None
+
+
+class RetireGroup(Struct, frozen=True):
+    """Delete a declared PodGroup that has neither pods nor an owner."""
+
+    group: Ref
+
+
+class Notice(Struct, frozen=True):
+    """Record an Event."""
+
+    subject: Ref
+    reason: str
+    message: str
+    warning: bool = False
+
+
+PodDecision = Nominate | Lift | Hold | Release | Evict | Fail | MarkRunning
+Decision = PodDecision | Record | DeclareGroup | RetireGroup | Notice

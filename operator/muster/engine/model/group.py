@@ -1,0 +1,145 @@
+"""The records of gangs and Reservations. The package `groups` moves them through their lives."""
+
+import math
+from collections import Counter
+from typing import ClassVar
+
+from msgspec import Struct, field
+
+from muster.api import crds
+from muster.api.names import Reason, Why
+from muster.api.objects import Metadata
+from muster.api.quantity import Resources
+from muster.engine.model.decisions import Ref
+from muster.engine.model.pod import Placeholder, Pod, Seat, arrivals
+from muster.engine.model.queues import Queue
+
+
+class Group(Struct, eq=False):
+    """It exists while its object does, or while any pod names it."""
+
+    kind: ClassVar[str]
+    noun: ClassVar[str]
+
+    ref: Ref
+    metadata: Metadata = Metadata()
+    arrival: int = field(default_factory=arrivals.__next__)
+    members: dict[Pod, None] = {}
+    placeholders: dict[Placeholder, None] = {}
+    named_queue: Queue | None = None
+    why: Why | None = None  # why it is not asking
+    invalid: str = ""
+    never_preempts: bool = False
+    attempts: int = 0
+    retry_at: float = 0.0
+    setback: Why = Why(Reason.WAITING_FOR_TURN, "its last attempt was rolled back")
+    unrecorded: int = 0  # writes of its status on their way
+    lost_plans: list[float] = []
+    wake_at: float = math.inf
+    announced: Reason | None = None
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} {self.ref.key}>"
+
+    @property
+    def places(self) -> list[Placeholder]:
+        """The placeholders that still hold a place."""
+        return [place for place in self.placeholders if not place.released and not place.leaving]
+
+    @property
+    def infeasible(self) -> bool:
+        return bool(self.why and self.why.reason.is_final)
+
+
+class Gang(Group):
+    """A PodGroup: admitted whole, started whole, and then kept supplied."""
+
+    kind = "PodGroup"
+    noun = "gang"
+
+    spec: crds.PodGroupSpec = crds.PodGroupSpec()
+    timeout: float = math.inf
+    min_resources: Resources = {}
+    admitted_at: float | None = None
+    started_at: float | None = None
+    opened: bool = False  # a member has been lifted, so the admission cannot be undone
+    had_its_turn: bool = False
+    done: Counter[str] = field(default_factory=Counter)  # members that have succeeded, by role
+    vacated: list[tuple[Pod, str]] = []  # members lost since its last step, and their nodes
+
+    # After a restart.
+    restored: bool = False
+    found_done: Counter[str] = field(default_factory=Counter)
+    rollback_restored: bool = False
+
+    # In a Reservation.
+    reservation: "Reservation | None" = None
+    owed: int = 0  # places that it has been promised
+    wanted: int = 0  # places that later work may no longer take
+
+    # Its timeout.
+    stalled_since: float | None = None
+    released: bool = False
+    failed: str = ""
+    rolling_back: bool = False
+    evict_after: float = 0.0
+    excusable: bool = False  # its back-off ends as soon as it is complete and feasible
+
+    # If its pods declare it.
+    declared_at: float = -math.inf
+    declare_error: str = ""
+    empty_since: float | None = None
+    owners: set[str] = set()
+    retired: bool = False
+
+    @property
+    def one_by_one(self) -> bool:
+        return self.started_at is not None or self.released
+
+    @property
+    def application(self) -> str:
+        return next((pod.application for pod in self.members), "")
+
+    def role_of(self, pod: Pod) -> str:
+        return pod.role if self.spec.roles else ""
+
+
+class Reservation(Group):
+    """A number of equal places, each held by a placeholder or used by a member."""
+
+    kind = "Reservation"
+    noun = "reservation"
+
+    spec: crds.ReservationSpec = crds.ReservationSpec()
+    start: float = 0.0
+    ttl: float = math.inf
+    since: float = 0.0
+    gangs: dict[Gang, None] = {}
+    seat: Seat | None = None
+    queue: Queue | None = None  # None while it cannot use one
+    available_at: float | None = None
+    expired: bool = False
+    promised: int = 0  # the size at which it was last whole
+
+    # Before its startTime.
+    booked: bool = False
+    overbooked: bool = False  # that time cannot be honoured
+    was_booked: bool = False
+    called: bool = False  # the time to take its room has come
+
+    @property
+    def expires_at(self) -> float:
+        available = math.inf if self.available_at is None else self.available_at
+        return max(available, self.start) + self.ttl
+
+    @property
+    def claimants(self) -> list[Pod]:
+        return [pod for pod in self.members if pod.charge]
+
+    def held_nodes(self) -> Counter[str]:
+        """Its places, claimed or not, that are really on a node."""
+        pods = [*(place for place in self.places if place.node_name), *self.claimants]
+        return Counter(pod.node.name for pod in pods if pod.node and pod.node.present)
+
+
+Subject = Pod | Group  # what can wait in a queue

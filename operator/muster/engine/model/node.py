@@ -1,0 +1,82 @@
+"""A node, and the filters that depend on it alone."""
+
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from muster.api import objects
+from muster.api.quantity import Resources, parse_resources
+from muster.api.selectors import matches, selects_node, tolerates
+from muster.engine.model.shape import LARGEST_AMOUNT, NodeRules
+
+_CORDON = objects.Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+class Constraint(StrEnum):
+    """What can rule a node out. The values are in the JSON of `muster why`."""
+
+    SELECTOR = "nodeSelector or node affinity"
+    VOLUMES = "its volumes"
+    TAINTS = "a taint or a cordon"
+    HOST_PORT = "host port"
+    ANTI_AFFINITY = "its pod anti-affinity"
+    OTHERS_ANTI_AFFINITY = "other pods' anti-affinity"
+    AFFINITY = "its pod affinity"
+    SPREAD = "its topology spread"
+
+
+class Node(Struct, eq=False):
+    """It outlives its Node object for as long as pods are charged to it."""
+
+    name: str
+    index: int = 0  # stands for it in arrays
+    present: bool = False
+    labels: Mapping[str, str] = {}
+    taints: tuple[objects.Taint, ...] = ()
+    allocatable: Resources = {}
+
+    @classmethod
+    def of(cls, view: objects.Node) -> "Node":
+        taints = tuple(t for t in view.spec.taints if t.effect != "PreferNoSchedule")
+        if view.spec.unschedulable and _CORDON not in taints:
+            taints += (_CORDON,)
+        amounts = parse_resources(view.status.allocatable).items()
+        allocatable = {name: min(n, LARGEST_AMOUNT - 1) for name, n in amounts if n}
+        return cls(view.metadata.name, 0, True, view.metadata.labels, taints, allocatable)
+
+    @property
+    def closed(self) -> bool:
+        """Whether it is cordoned or unhealthy."""
+        return any(map(_is_about_health, self.taints))
+
+    def accepts(self, rules: NodeRules) -> bool:
+        return self.present and all(passes(self, rules) for passes in NODE_FILTERS.values())
+
+
+def _is_about_health(taint: objects.Taint) -> bool:
+    return taint.key.startswith("node.kubernetes.io/")
+
+
+def _is_selected(node: Node, rules: NodeRules) -> bool:
+    return (not rules.labels or matches(rules.labels, node.labels)) and (
+        rules.affinity is None or selects_node(rules.affinity, node.name, node.labels)
+    )
+
+
+def _reaches_volumes(node: Node, rules: NodeRules) -> bool:
+    return not rules.volumes or all(selects_node(v, node.name, node.labels) for v in rules.volumes)
+
+
+def _is_tolerated(node: Node, rules: NodeRules) -> bool:
+    return not node.taints or all(
+        tolerates(rules.tolerations, taint) or (rules.any_health and _is_about_health(taint))
+        for taint in node.taints
+    )
+
+
+NODE_FILTERS: dict[Constraint, Callable[[Node, NodeRules], bool]] = {
+    Constraint.SELECTOR: _is_selected,
+    Constraint.VOLUMES: _reaches_volumes,
+    Constraint.TAINTS: _is_tolerated,
+}

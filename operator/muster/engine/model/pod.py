@@ -1,0 +1,162 @@
+"""The engine's record of a pod: what was observed, and what was decided but is not yet seen."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+
+from msgspec import Struct, field
+
+from muster.api.names import QUEUE_LABEL, Why
+from muster.api.objects import OwnerReference
+from muster.api.quantity import Resources
+from muster.api.selectors import named_nodes
+from muster.engine.model.decisions import Ref
+from muster.engine.model.node import Node
+from muster.engine.model.queues import Queue, QueueMarks
+from muster.engine.model.room import Room, Tally, copy_of
+from muster.engine.model.shape import Shape, Traits
+
+# Creation times have whole seconds only, so the order of arrival breaks ties.
+arrivals = itertools.count()
+# A pod that is still there this long after its grace period has a dead kubelet.
+STUCK_AFTER = 30.0
+BLANK = Shape.of(Traits(requests=(("pods", 1),)))
+
+
+class Stage(Enum):
+    WAITING = "waiting"  # gated and uncharged
+    GRANTED = "granted"  # gated and charged; everything can still be undone
+    LIFTED = "lifted"  # the gate is gone, or its removal is on its way
+    ENDED = "ended"
+
+
+class Charge(Struct, frozen=True):
+    queue: Queue | None  # None for an unmanaged pod
+    node: Node | None  # None while no node is planned or known
+    requests: Resources
+    application: str
+    tallies: tuple[Tally, ...]
+
+
+class Seat(Struct, eq=False):
+    """A pod, or the description of one that does not exist yet."""
+
+    shape: Shape
+    namespace: str
+    labels: Mapping[str, str]
+    role: str = ""
+
+
+class Pod(Seat, kw_only=True):
+    name: str
+    key: str
+    arrival: int = field(default_factory=arrivals.__next__)
+
+    # What its object says. `Pods` writes these.
+    uid: str = ""
+    created: float = 0.0
+    owner: OwnerReference | None = None
+    requests: Resources = field(default_factory=lambda: BLANK.requests)
+    application: str = ""
+    gang: str = ""
+    reservation: str = ""
+    declared_gang: str = ""  # a PodGroup spec, as JSON
+    preferred_queue: str = ""
+    state_aware: bool = True
+    claims: tuple[str, ...] = ()
+    duration: float = math.inf
+    preemptible: bool = True
+    grace: float = 0.0
+    service: bool = False  # it restarts for ever
+    gated: bool = False
+    other_gates: tuple[str, ...] = ()
+    node_name: str = ""
+    phase: str = ""
+    started_at: float = 0.0
+    deadline: float | None = None  # set once it is terminating
+    gone: bool = False
+    unschedulable: str = ""
+
+    # What was decided.
+    stage: Stage = Stage.WAITING
+    named_queue: Queue | None = None
+    why: Why | None = None  # why it is not even asking
+    charge: Charge | None = None
+    place_size: Resources | None = None  # of the place that it took over
+    admitted_queue: str = ""
+    admitted_at: float = 0.0
+    backfilled: bool = False
+    left_starting: bool = False  # its application has had a second pod
+    nominated: str = ""
+    unconfirmed: int = 0  # nominations on their way
+    replaces_on: str = ""  # the node of the leaving member that it replaces
+    evicted: bool = False
+    stranded: bool = False  # lifted, and not bound in time
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.key} {self.stage.value}>"
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("Pod", self.namespace, self.name, self.uid)
+
+    @property
+    def queue_marks(self) -> QueueMarks:
+        return QueueMarks("", self.labels.get(QUEUE_LABEL, ""), self.preferred_queue)
+
+    @property
+    def queue(self) -> Queue | None:
+        """The queue that is charged for it."""
+        return self.charge.queue if self.charge else None
+
+    @property
+    def node(self) -> Node | None:
+        """The node whose room it takes, bound or not."""
+        return self.charge.node if self.charge else None
+
+    @property
+    def finished(self) -> bool:
+        return self.gone or self.phase in ("Succeeded", "Failed")
+
+    @property
+    def leaving(self) -> bool:
+        return self.evicted or self.deadline is not None
+
+    @property
+    def only_node(self) -> str:
+        """The node that its affinity names, as that of a DaemonSet pod or a placeholder does."""
+        affinity = self.shape.rules.affinity
+        named = named_nodes(affinity) if affinity else None
+        return named.pop() if named and len(named) == 1 else ""
+
+    def is_stuck(self, now: float) -> bool:
+        return self.deadline is not None and now >= self.deadline + STUCK_AFTER
+
+
+class Placeholder(Pod, kw_only=True):
+    """A pause pod that holds one place. It stands in the ledger before it exists."""
+
+    group: Ref
+    stage: Stage = Stage.LIFTED
+    pinned_to: str = ""
+    class_name: str = ""  # the PriorityClass that its group named
+    kept_until: float = math.inf
+    requested_at: float | None = None
+    released: bool = False
+    deleted: bool = False  # before the watch ever showed it
+    spent: bool = False  # a member has taken over its charge
+    peers: Sequence[Seat] = ()  # the seats that its inter-pod terms may be about
+
+    def stand_for(self, seat: Seat) -> None:
+        self.shape, self.labels, self.role = seat.shape.as_placeholder(), seat.labels, seat.role
+
+
+def room_without(room: Room, pods: Iterable[Pod]) -> Room:
+    """A copy, in which the room of these pods counts as free."""
+    room = copy_of(room)
+    for pod in pods:
+        if node := pod.node:
+            for name in room.keys() & pod.requests.keys():
+                room[name][node.index] += pod.requests[name]
+    return room

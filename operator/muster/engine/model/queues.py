@@ -1,0 +1,186 @@
+"""The queue tree, and what each level has in use."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from muster.api.crds import QueueSpec
+from muster.api.names import Reason, Why
+from muster.api.quantity import Resources
+from muster.api.selectors import matches
+from muster.engine.model.counts import add_counts
+from muster.engine.model.namespaces import Namespace
+from muster.engine.model.settings import QueuePolicy, Settings
+
+
+class QueueMarks(NamedTuple):
+    """All that can name the queue of a pod or a group, the strongest first."""
+
+    of_group: str = ""
+    label: str = ""
+    preferred: str = ""  # names separated by commas, of which none has to be usable
+
+
+class Queue(msgspec.Struct, eq=False):
+    """It exists as soon as anything names it; `defined` says whether a Queue object does."""
+
+    name: str
+    policy: QueuePolicy
+    number: int = msgspec.field(default_factory=itertools.count().__next__)  # for arrays
+    defined: bool = False
+    invalid: str = ""
+    parent: "Queue | None" = None
+    children: dict[str, "Queue"] = {}
+    path: tuple["Queue", ...] = ()  # itself, then its ancestors; without the root
+    used: Resources = {}  # by its own pods and all below it
+    applications: dict[str, int] = {}  # charges of each running application
+    starting: int = 0  # its own applications that are Starting
+    turn: int = 0  # when it was last served
+    own_turn: int = 0  # when its own pods were
+
+    def __post_init__(self) -> None:
+        self.path = (self,)
+
+    def __repr__(self) -> str:
+        return f"<Queue {self.name}>"
+
+    def subtree(self) -> Iterator["Queue"]:
+        pending = [self]
+        while pending:
+            queue = pending.pop()
+            yield queue
+            pending += queue.children.values()
+
+
+class QueueTree:
+    def __init__(self, settings: Settings) -> None:
+        self._defaults = settings.queue_defaults
+        self._implicit = QueuePolicy.of(QueueSpec(), self._defaults)
+        self.root = Queue("", QueuePolicy())  # stands for the cluster
+        self.version = 0
+        self.by_name: dict[str, Queue] = {}
+        self.specs: dict[str, QueueSpec] = {}
+        self.namespace_specs: dict[str, QueueSpec | str] = {}  # a text says what is broken
+        self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
+
+    def named(self, name: str) -> Queue:
+        queue = self.by_name.get(name)
+        if queue is None:
+            queue = self.by_name[name] = Queue(name, self._implicit)
+            self._link(queue)
+        return queue
+
+    def choose(self, marks: QueueMarks, namespace: Namespace) -> str:
+        """The name of the queue in which work with these marks waits."""
+        named = marks.of_group or marks.label or self.first_usable(marks.preferred, namespace)
+        return named or namespace.queue
+
+    def first_usable(self, names: str, namespace: Namespace) -> str:
+        known = (self.by_name.get(name.strip()) for name in names.split(","))
+        return next((q.name for q in known if q and not self.refusal(q, namespace)), "")
+
+    def payer(self, name: str, namespace: Namespace) -> str:
+        """A pod that was never gated pays in its namespace's queue if it may not use its own."""
+        queue = self.by_name.get(name) or Queue(name, self._implicit)
+        return namespace.queue if self.refusal(queue, namespace) else name
+
+    def read(self, name: str) -> tuple[QueuePolicy, bool, str]:
+        """Return a queue's policy, whether a Queue defines it, and what is wrong with it."""
+        defined = name in self.specs
+        spec = self.specs[name] if defined else self.namespace_specs.get(name)
+        if not isinstance(spec, QueueSpec):
+            return self._implicit, False, spec or ""
+        if not defined and (spec.parent not in self.specs or spec.parent == name):
+            spec = msgspec.structs.replace(spec, parent=None)  # a foreign name strands nobody
+        try:
+            return QueuePolicy.of(spec, self._defaults), defined, ""
+        except ValueError as error:
+            return replace(self._implicit, parent=spec.parent or ""), defined, str(error)
+
+    def namespace_children(self, parent: str) -> list[str]:
+        specs = self.namespace_specs.items()
+        return [n for n, spec in specs if isinstance(spec, QueueSpec) and spec.parent == parent]
+
+    def affected_by(self, queue: Queue) -> list[Queue]:
+        """The queues whose path or rules can change when this one is edited."""
+        return [below for top in (queue, *self._cut) for below in top.subtree()]
+
+    def reread(self, queue: Queue) -> None:
+        self.version += 1
+        queue.policy, queue.defined, queue.invalid = self.read(queue.name)
+        for edited in (queue, *self._cut):
+            self._link(edited)
+
+    def refusal(self, queue: Queue, namespace: Namespace) -> Why | None:
+        """Say why a namespace cannot use a queue at all."""
+        if not queue.defined and queue.name != namespace.name:
+            return Why(Reason.QUEUE_NOT_FOUND, f"queue {queue.name} does not exist")
+        if problem := self.problem(queue):
+            return Why(Reason.QUEUE_NOT_FOUND, problem)
+        for level in queue.path:
+            selector = level.policy.namespace_selector
+            if selector and not matches(selector, namespace.labels):
+                return Why(
+                    Reason.QUEUE_NOT_ALLOWED,
+                    f"the namespaceSelector of queue {level.name} does not select "
+                    f"namespace {namespace.name}",
+                )
+        return None
+
+    def problem(self, queue: Queue) -> str:
+        for level in queue.path:
+            if level.invalid:
+                return f"queue {level.name} is invalid: {level.invalid}"
+            if level in self._cut:
+                return f"the parents of queue {level.name} form a cycle"
+            if level is not queue and not level.defined:
+                return f"queue {level.name}, above queue {queue.name}, does not exist"
+        return ""
+
+    def prune(self, in_use: Callable[[Queue], bool]) -> Iterator[Queue]:
+        """Forget queues that nothing defines or names any more."""
+        for queue in list(self.by_name.values()):
+            if queue.name not in self.namespace_specs and not (
+                queue.defined or queue.children or in_use(queue)
+            ):
+                del self.by_name[queue.name]
+                del (queue.parent or self.root).children[queue.name]
+                yield queue
+
+    def _link(self, queue: Queue) -> None:
+        name = queue.policy.parent
+        if name == queue.name and name == self._implicit.parent:
+            name = ""  # queueDefaults cannot make a queue its own parent
+        parent = self.named(name) if name else self.root
+        self._cut.discard(queue)
+        if queue in parent.path:
+            self._cut.add(queue)
+            parent = self.root
+        if parent is queue.parent:
+            return
+        _count_above(queue, -1)
+        if queue.parent is not None:
+            del queue.parent.children[queue.name]
+        queue.parent = parent
+        parent.children[queue.name] = queue
+        for below in queue.subtree():
+            above = below.parent or self.root
+            below.path = (below,) if above is self.root else (below, *above.path)
+        _count_above(queue, 1)
+
+
+def _count_above(queue: Queue, sign: int) -> None:
+    for level in queue.path[1:]:
+        add_counts(level.used, queue.used, sign)
+        add_counts(level.applications, queue.applications, sign)
+
+
+def borrowed(used: Resources, guaranteed: Resources) -> Resources:
+    """The number of pods is borrowed only where a number is guaranteed."""
+    above = {name: amount - guaranteed.get(name, 0) for name, amount in used.items()}
+    return {
+        name: n for name, n in above.items() if n > 0 and (name != "pods" or name in guaranteed)
+    }

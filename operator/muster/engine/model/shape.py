@@ -1,0 +1,205 @@
+"""All that placement knows about a pod. Equal shapes are one object, so they group cheaply."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.api import objects
+from muster.api.objects import NodeSelector, PodSpec, PodStatus, Requirement
+from muster.api.quantity import Resources
+from muster.api.requests import effective_requests
+from muster.api.selectors import Selector, equalities, flatten
+
+# Keeps every sum on a node inside numpy's int64.
+LARGEST_AMOUNT = 2**53
+_NO_POD: Selector = (Requirement("", "In"),)
+
+
+class NodeRules(NamedTuple):
+    """Constraints that depend on the node alone, and not on what runs there."""
+
+    labels: Selector = ()
+    affinity: NodeSelector | None = None
+    volumes: tuple[NodeSelector, ...] = ()
+    tolerations: tuple[objects.Toleration, ...] = ()
+    any_health: bool = False  # leaves aside cordons and the taints of a node's health
+
+
+class PodTerm(NamedTuple):
+    selector: Selector
+    topology_key: str
+    namespaces: tuple[str, ...]
+    namespace_selector: Selector | None = None
+
+
+class Spread(NamedTuple):
+    term: PodTerm
+    max_skew: int
+    min_domains: int
+    honours_affinity: bool
+    honours_taints: bool
+
+
+class HostPort(NamedTuple):
+    protocol: str
+    number: int
+    address: str
+
+
+class Traits(NamedTuple):
+    requests: tuple[tuple[str, int], ...]
+    priority: int = 0
+    may_preempt: bool = True
+    rules: NodeRules = NodeRules()
+    preferred: tuple[objects.PreferredTerm, ...] = ()
+    ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    # The pod's own values for the labels that its terms test.
+    tested_labels: tuple[tuple[str, str], ...] = ()
+    quota_only: bool = False
+
+
+class Shape(msgspec.Struct, eq=False, weakref=True):
+    traits: Traits
+    requests: Resources
+    priority: int
+    rules: NodeRules
+    inter_pod: bool  # whether a node suits it depends on which other pods are there
+
+    @classmethod
+    def of(cls, traits: Traits) -> "Shape":
+        shape = _shapes.get(traits)
+        if shape is None:
+            inter_pod = any((traits.ports, traits.affinity, traits.anti_affinity, traits.spread))
+            shape = cls(traits, dict(traits.requests), traits.priority, traits.rules, inter_pod)
+            _shapes[traits] = shape
+        return shape
+
+    def with_volumes(self, volumes: tuple[NodeSelector, ...]) -> "Shape":
+        if volumes == self.rules.volumes:
+            return self
+        return Shape.of(self.traits._replace(rules=self.rules._replace(volumes=volumes)))
+
+    def as_placeholder(self) -> "Shape":
+        return Shape.of(self.traits._replace(may_preempt=False))
+
+
+_shapes: WeakValueDictionary[Traits, Shape] = WeakValueDictionary()
+
+
+def read_shape(
+    spec: PodSpec,
+    requests: Resources,
+    namespace: str,
+    labels: Mapping[str, str],
+    quota_only: bool = False,
+) -> Shape:
+    affinity = spec.affinity or objects.Affinity()
+    nodes = affinity.node_affinity or objects.NodeAffinity()
+    together = _terms(affinity.pod_affinity, namespace, labels)
+    apart = _terms(affinity.pod_anti_affinity, namespace, labels)
+    spread = _spread(spec, namespace, labels)
+    tested = {
+        requirement.key
+        for term in (*together, *apart, *(constraint.term for constraint in spread))
+        for requirement in term.selector
+    }
+    return Shape.of(
+        Traits(
+            requests=tuple(sorted((name, min(n, LARGEST_AMOUNT)) for name, n in requests.items())),
+            priority=spec.priority,
+            may_preempt=spec.preemption_policy != "Never",
+            rules=NodeRules(equalities(spec.node_selector), nodes.required, (), spec.tolerations),
+            preferred=nodes.preferred,
+            ports=_host_ports(spec),
+            affinity=together,
+            anti_affinity=apart,
+            spread=spread,
+            tested_labels=tuple((key, labels[key]) for key in sorted(tested) if key in labels),
+            quota_only=quota_only,
+        )
+    )
+
+
+def pod_shape(pod: objects.Pod, quota_only: bool) -> Shape:
+    spec, status, metadata = pod.spec, pod.status, pod.metadata
+    terms = spec.affinity or spec.topology_spread_constraints  # these may depend on its labels
+    if terms or any(condition.type == "PodResizePending" for condition in status.conditions):
+        requests = effective_requests(spec, status)
+        return read_shape(spec, requests, metadata.namespace, metadata.labels, quota_only)
+    spec = replace(spec, node_name="", scheduling_gates=(), volumes=())
+    status = replace(status, message="", nominated_node_name="", start_time=None, conditions=())
+    return _plain_shape(msgspec.msgpack.encode((spec, status)), quota_only)
+
+
+@lru_cache(maxsize=2048)
+def _plain_shape(encoded: bytes, quota_only: bool) -> Shape:
+    """Most pods repeat a recent one, and encoding what matters is quicker than reading it."""
+    spec, status = msgspec.msgpack.decode(encoded, type=tuple[PodSpec, PodStatus])
+    return read_shape(spec, effective_requests(spec, status), "", {}, quota_only)
+
+
+def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+    sidecars = [c for c in spec.init_containers if c.restart_policy == "Always"]
+    return tuple(
+        HostPort(port.protocol, number, "" if port.host_ip == "0.0.0.0" else port.host_ip)
+        for container in (*spec.containers, *sidecars)
+        for port in container.ports
+        if (number := port.host_port or (port.container_port if spec.host_network else 0))
+    )
+
+
+def _terms(
+    affinity: objects.PodAffinity | None, namespace: str, labels: Mapping[str, str]
+) -> tuple[PodTerm, ...]:
+    if affinity is None:
+        return ()
+    return tuple(
+        PodTerm(
+            _selector(term.label_selector, labels, term.match_label_keys, term.mismatch_label_keys),
+            term.topology_key,
+            term.namespaces if term.namespaces or term.namespace_selector else (namespace,),
+            flatten(term.namespace_selector) if term.namespace_selector else None,
+        )
+        for term in affinity.required
+    )
+
+
+def _spread(spec: PodSpec, namespace: str, labels: Mapping[str, str]) -> tuple[Spread, ...]:
+    return tuple(
+        Spread(
+            PodTerm(
+                # For spread, unlike affinity, an empty selector counts no pod.
+                _selector(rule.label_selector, labels, rule.match_label_keys) or _NO_POD,
+                rule.topology_key,
+                (namespace,),
+            ),
+            rule.max_skew,
+            rule.min_domains,
+            rule.node_affinity_policy == "Honor",
+            rule.node_taints_policy == "Honor",
+        )
+        for rule in spec.topology_spread_constraints
+        if rule.when_unsatisfiable == "DoNotSchedule"
+    )
+
+
+def _selector(
+    selector: objects.LabelSelector | None,
+    labels: Mapping[str, str],
+    same: Iterable[str],
+    different: Iterable[str] = (),
+) -> Selector:
+    if selector is None:
+        return _NO_POD
+    return (
+        *flatten(selector),
+        *(Requirement(key, "In", (labels[key],)) for key in same if key in labels),
+        *(Requirement(key, "NotIn", (labels[key],)) for key in different if key in labels),
+    )

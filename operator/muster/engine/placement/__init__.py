@@ -1,0 +1,1 @@
+"""Where an ask could go. Nothing here changes anything."""

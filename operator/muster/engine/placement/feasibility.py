@@ -1,0 +1,60 @@
+"""Whether seats would fit the nodes if nothing else ran."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+from muster.engine.model.ask import Demand
+from muster.engine.model.causes import Misfit
+from muster.engine.model.memo import Memo
+from muster.engine.model.pod import Seat
+from muster.engine.model.room import less
+from muster.engine.model.shape import Shape
+from muster.engine.placement.layout import nobody
+from muster.engine.placement.placer import Placer, Request
+from muster.engine.placement.survey import find_misfit
+
+
+class EmptyCluster(Struct):
+    placer: Placer
+    _fits: Memo[Demand, bool] = field(default_factory=Memo)
+    _misfits: Memo[Demand, Misfit] = field(default_factory=Memo)
+
+    def fits(self, seats: Sequence[Seat], demand: Demand) -> bool:
+        known = self._fits.at(self.placer.nodes.version)
+        if demand not in known:
+            attracted = any(shape.traits.affinity for shape in demand.shapes)
+            if attracted and not self._attract_each_other(seats):
+                # The pods that it wants to be near may yet come.
+                seats = [_without_affinity(seat) for seat in seats]
+            request = self.request(seats, demand)
+            known[demand] = demand.quota_only or bool(self.placer.place(request).plan)
+        return known[demand]
+
+    def misfit(self, seats: Sequence[Seat], demand: Demand) -> Misfit:
+        known = self._misfits.at(self.placer.nodes.version)
+        if demand not in known:
+            known[demand] = find_misfit(self.placer, self.request(seats, demand))
+        return known[demand]
+
+    def request(self, seats: Sequence[Seat], demand: Demand) -> Request:
+        nodes = self.placer.nodes
+        room = nodes.room(demand.total, of=nodes.capacity)
+        if not nodes.preemptible(demand.preempts_below):
+            room = less(room, nodes.daemons)
+        return Request(seats, room, nobody, any_health=True)
+
+    def _attract_each_other(self, seats: Sequence[Seat]) -> bool:
+        samples, selects = {s.shape: s for s in seats}.values(), self.placer.neighbours.selects
+        return all(
+            any(
+                all(selects(term, other) for term in seat.shape.traits.affinity)
+                for other in samples
+            )
+            for seat in samples
+        )
+
+
+def _without_affinity(seat: Seat) -> Seat:
+    shape = Shape.of(seat.shape.traits._replace(affinity=()))
+    return Seat(shape, seat.namespace, seat.labels, seat.role)

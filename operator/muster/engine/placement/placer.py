@@ -1,0 +1,210 @@
+"""Finds a node for every seat of a request."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Pod, Seat
+from muster.engine.model.room import Amounts, Indexes, Mask, Plan, Room, copy_of
+from muster.engine.model.shape import Shape
+from muster.engine.placement.layout import Layout, Stays, everyone
+from muster.engine.placement.packing import search_packing
+from muster.engine.placement.scores import scores
+from muster.engine.state.neighbours import Neighbours
+from muster.engine.state.nodes import Nodes
+
+_FIRST_DOMAINS = 16  # how many domains to try for seats that attract each other
+
+
+class Request(Struct, frozen=True):
+    """The seats bring their own filters, preferences and topology domains."""
+
+    seats: Sequence[Seat]
+    room: Room
+    stays: Stays = everyone  # which placed pods are taken to be still there
+    first: Room | None = None  # the part of the room to use before the rest
+    any_health: bool = False  # leaves aside cordons and the taints of a node's health
+
+
+class Placement(Struct, frozen=True):
+    plan: Plan  # empty if the seats do not fit
+    options: int = 0  # for one seat: how many nodes would do
+
+
+class Placer(Struct):
+    nodes: Nodes
+    neighbours: Neighbours
+
+    def place(self, request: Request) -> Placement:
+        seats = request.seats
+        if len(seats) != 1:
+            return Placement(self._place_many(request))
+        mask = self.fitting(seats[0].shape, request.room, request.any_health)
+        if self.neighbours.matter_to(seats):
+            mask &= self.layout(request.stays).allowed(seats[0])
+        if not len(indexes := np.flatnonzero(mask)):
+            return Placement([])
+        best = self._best(seats[0].shape, indexes, request.room, request.first)
+        return Placement([best], len(indexes))
+
+    def place_some(self, request: Request) -> Plan:
+        """Place as many of the seats, which are all alike, as fit."""
+        seats = request.seats
+        if self.neighbours.matter_to(seats[:1]):
+            return list(self._one_by_one(request, [list(range(len(seats)))], None).values())
+        return self._fill(request, seats[0].shape, len(seats), copy_of(request.room), None)
+
+    def layout(self, stays: Stays) -> Layout:
+        return Layout(self.nodes, self.neighbours, stays)
+
+    def accepting(self, shape: Shape, any_health: bool = False) -> Mask:
+        rules = shape.rules._replace(any_health=True) if any_health else shape.rules
+        return self.nodes.accepting(rules)
+
+    def fitting(self, shape: Shape, room: Room, any_health: bool = False) -> Mask:
+        mask = self.accepting(shape, any_health)
+        for name, amount in shape.requests.items():
+            mask = mask & (room[name] >= amount)
+        return mask
+
+    def reach(self, shapes: Iterable[Shape]) -> Mask:
+        """The nodes that could take any of these if they were empty."""
+        reach: Mask = np.any([self.fitting(s, self.nodes.capacity) for s in shapes], axis=0)
+        return reach
+
+    def ranked(self, shape: Shape, indexes: Indexes, room: Room, first: Room | None) -> Indexes:
+        ranked: Indexes = indexes[np.lexsort(list(scores(self.nodes, shape, indexes, room, first)))]
+        return ranked
+
+    def _best(self, shape: Shape, indexes: Indexes, room: Room, first: Room | None) -> int:
+        """Cheaper than ranking them all."""
+        keys = list(scores(self.nodes, shape, indexes, room, first))
+        while len(keys) > 1:
+            strongest = keys.pop()
+            tied = strongest == strongest.min()
+            indexes, keys = indexes[tied], [key[tied] for key in keys]
+        return int(indexes[keys[0].argmin()])
+
+    def _place_many(self, request: Request) -> Plan:
+        seats, room, total = request.seats, request.room, self.nodes.total
+        groups: dict[Shape, list[int]] = {}
+        for position, seat in enumerate(seats):
+            groups.setdefault(seat.shape, []).append(position)
+        options = {s: np.flatnonzero(self.fitting(s, room, request.any_health)) for s in groups}
+        slots = {shape: int(_slots(shape, options[shape], room).sum()) for shape in groups}
+        if any(slots[shape] < len(positions) for shape, positions in groups.items()):
+            return []
+
+        def size(shape: Shape) -> float:
+            return max(amount / (total.get(name) or 1) for name, amount in shape.requests.items())
+
+        hardest = sorted(groups, key=lambda shape: slots[shape] / len(groups[shape]))
+        largest = sorted(hardest, key=size, reverse=True)
+        orders = [largest] if largest == hardest else [largest, hardest]
+        if self.neighbours.matter_to(seats):
+            for order, domain in ((o, d) for o in orders for d in self._domains(request)):
+                placed = self._one_by_one(request, [groups[shape] for shape in order], domain)
+                if len(placed) == len(seats):
+                    return [placed[position] for position in range(len(seats))]
+            return []
+        firsts = (request.first, None) if request.first else (None,)
+        for first, order in itertools.product(firsts, orders):
+            if plan := self._pack(request, {shape: groups[shape] for shape in order}, first):
+                return plan
+        return search_packing([seat.shape for seat in seats], largest, options, room) or []
+
+    def _pack(self, request: Request, groups: dict[Shape, list[int]], first: Room | None) -> Plan:
+        room, first = copy_of(request.room), first and copy_of(first)
+        plan = [0] * len(request.seats)
+        for shape, positions in groups.items():
+            chosen = self._fill(request, shape, len(positions), room, first)
+            if len(chosen) < len(positions):
+                return []
+            for position, index in zip(positions, chosen, strict=True):
+                plan[position] = index
+        return plan
+
+    def _fill(
+        self, request: Request, shape: Shape, count: int, room: Room, first: Room | None
+    ) -> Plan:
+        chosen: Plan = []
+        preferred = [{n: np.minimum(room[n], first[n]) for n in shape.requests}] if first else []
+        for source in (*preferred, room):
+            indexes = np.flatnonzero(self.fitting(shape, source, request.any_health))
+            wanted = count - len(chosen)
+            if not (wanted and len(indexes)):
+                continue
+            indexes = self.ranked(shape, indexes, source, first)[:wanted]
+            ends = np.minimum(np.cumsum(_slots(shape, indexes, source)), wanted)
+            taken = np.diff(ends, prepend=0)
+            for name, amount in shape.requests.items():
+                for account in (room, first) if first else (room,):
+                    account[name][indexes] -= taken * amount
+            chosen += np.repeat(indexes, taken).tolist()
+        return chosen
+
+    def _domains(self, request: Request) -> Iterator[Mask | None]:
+        """The first seat decides where those attracted to it must go, so try several domains."""
+        yield None
+        shape = next((seat.shape for seat in request.seats if seat.shape.traits.affinity), None)
+        if shape is None:
+            return
+        indexes = np.flatnonzero(self.fitting(shape, request.room, request.any_health))
+        domains = self.nodes.domains(shape.traits.affinity[0].topology_key)
+        apart = shape.traits.anti_affinity or shape.traits.ports
+        slots = np.bincount(
+            domains[indexes], None if apart else _slots(shape, indexes, request.room)
+        )
+        for domain in np.argsort(-slots, kind="stable")[:_FIRST_DOMAINS]:
+            if domain and slots[domain]:
+                yield domains == domain
+
+    def _one_by_one(
+        self, request: Request, groups: list[list[int]], domain: Mask | None
+    ) -> dict[int, int]:
+        layout, placed = self.layout(request.stays), dict[int, int]()
+        room, first = copy_of(request.room), request.first and copy_of(request.first)
+        pending = [list(reversed(positions)) for positions in groups]
+        # A group that is stuck may be waiting for the pods of a later one.
+        while True:
+            before = len(placed)
+            for positions in pending:
+                while positions:
+                    seat = request.seats[positions[-1]]
+                    mask = self.fitting(seat.shape, room, request.any_health) & layout.allowed(seat)
+                    if domain is not None and (mask & domain).any():
+                        mask &= domain
+                    if not mask.any():
+                        break
+                    index = self._best(seat.shape, np.flatnonzero(mask), room, first)
+                    placed[positions.pop()] = index
+                    layout.place(seat, index)
+                    for name, amount in seat.shape.requests.items():
+                        for account in (room, first) if first else (room,):
+                            account[name][index] -= amount
+            if len(placed) in (before, len(request.seats)):
+                return placed
+
+
+def _slots(shape: Shape, indexes: Indexes, room: Room) -> Amounts:
+    each = [room[name][indexes] // amount for name, amount in shape.requests.items()]
+    slots: Amounts = np.maximum(np.minimum.reduce(each), 0)
+    return slots
+
+
+def keep_nominations(seats: Sequence[Seat], plan: Plan, nodes: Sequence[Node]) -> Plan:
+    """Swap nodes between seats of one shape, so that as few nominations as possible move."""
+    if len(plan) < 2 or not any(isinstance(seat, Pod) and seat.nominated for seat in seats):
+        return plan
+    spare: dict[Shape, dict[str, list[int]]] = {}
+    for seat, index in zip(seats, plan, strict=True):
+        spare.setdefault(seat.shape, {}).setdefault(nodes[index].name, []).append(index)
+    kept: dict[int, int] = {}
+    for position, seat in enumerate(seats):
+        if isinstance(seat, Pod) and (indexes := spare[seat.shape].get(seat.nominated)):
+            kept[position] = indexes.pop()
+    rest = {shape: itertools.chain(*by_node.values()) for shape, by_node in spare.items()}
+    return [kept[p] if p in kept else next(rest[seat.shape]) for p, seat in enumerate(seats)]

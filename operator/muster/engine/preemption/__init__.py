@@ -1,0 +1,1 @@
+"""Chooses victims and evicts them."""

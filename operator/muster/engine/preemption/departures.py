@@ -1,0 +1,56 @@
+"""What will come free without any further eviction."""
+
+import math
+from collections import Counter, defaultdict
+
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Placeholder, Pod
+from muster.engine.model.queues import Queue
+from muster.engine.model.quota import QuotaKey
+from muster.engine.state.budgets import Budgets
+from muster.engine.state.groups import Groups
+from muster.engine.state.ledger import Ledger
+from muster.engine.state.timeline import OVERRUN_GRACE
+
+
+class Departures:
+    def __init__(
+        self, ledger: Ledger, budgets: Budgets, groups: Groups, now: float, by: float = -math.inf
+    ) -> None:
+        """Pods that say they will end `by` that time are not evicted either."""
+        self.budgets = budgets
+        self.pods: set[Pod] = set()
+        self.budgeted: Counter[str] = Counter()  # evictions that their budget does not show yet
+        self._freeing: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
+        self._dying: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
+        # Evicting from these would free nothing, since no kubelet there ends pods.
+        self.dead_nodes = {pod.node for pod in ledger.leaving if pod.node and pod.is_stuck(now)}
+        unreachable = ledger.nodes.column("unreachable", _is_unreachable).nonzero()[0]
+        self.dead_nodes.update(ledger.nodes.slots[index] for index in unreachable)
+        timeline = ledger.timeline
+        in_time = timeline.ending_by(by) if by > -math.inf else []
+        for pod in ledger.leaving.union(
+            p for p in in_time if timeline.ends[p] + OVERRUN_GRACE > now
+        ):
+            if pod.charge is None or pod.queue is None:
+                continue
+            deleted = pod.deadline and not pod.evicted and not isinstance(pod, Placeholder)
+            frees = not (pod.is_stuck(now) or (deleted and groups.gang_of(pod)) or pod.place_size)
+            for level in pod.queue.path:
+                self._dying[level].update(pod.charge.requests)
+                self._freeing[level].update(pod.charge.requests if frees else ())
+            if frees:
+                self.pods.add(pod)
+            if pod.evicted and pod.deadline is None:
+                self.budgeted.update(budget.key for budget in budgets.guarding(pod))
+
+    def freeing(self, key: QuotaKey) -> int:
+        return self._freeing[key.scope][key.resource]
+
+    def staying(self, level: Queue, name: str) -> int:
+        """The usage that a queue is judged by."""
+        return level.used.get(name, 0) - self._dying[level][name]
+
+
+def _is_unreachable(node: Node) -> bool:
+    return any(taint.key == "node.kubernetes.io/unreachable" for taint in node.taints)

@@ -1,0 +1,186 @@
+"""Who may be evicted for an ask, and in which order they are preferred."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from muster.engine.groups.roster import Roster
+from muster.engine.model.ask import Ask
+from muster.engine.model.counts import total_of
+from muster.engine.model.group import Gang
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.queues import Queue
+from muster.engine.placement.placer import Placer
+from muster.engine.preemption.departures import Departures
+from muster.engine.state.groups import Groups
+from muster.engine.state.ledger import Ledger
+from muster.engine.state.pods import Pods
+
+_MANY = 2000
+_PROMISING_NODES = 100  # beyond two for each seat
+
+
+class Cost(NamedTuple):
+    """Lower is evicted first. For a set, each field is summed; priority is the highest."""
+
+    protected: int
+    dips: int  # it leaves its queue below the guarantee
+    priority: int
+    essential: int  # it is not a member above a gang's minimum
+    first: int  # it is its application's first pod
+    work: float
+
+
+class Unit(NamedTuple):
+    """Pods that go together: one pod, or a gang's whole minimum with its other members."""
+
+    cost: Cost
+    pods: tuple[Pod, ...]
+    queue: Queue
+    guards: tuple[Queue, ...]  # the levels whose guarantees shield it from this asker
+    requests: Mapping[str, int]
+    gang: Gang | None = None
+    spare: int = 0  # for a member above the minimum: how many of its role may go
+
+
+class _Source(NamedTuple):
+    """A queue from which victims may come."""
+
+    queue: Queue
+    guards: tuple[Queue, ...]
+    highest: int  # priority
+
+
+class Victims(Struct):
+    now: float
+    ledger: Ledger
+    groups: Groups
+    placer: Placer
+    departures: Departures
+    ask: Ask
+    spared: Mapping[Pod, float]
+    examined: int = 0
+
+    def batches(self, entitled_at: Queue | None) -> Iterator[list[Unit]]:
+        """Yield those on the most promising nodes if there are many, and then all.
+
+        `entitled_at` is the lowest level within whose guarantee the ask fits.
+        """
+        sources = {source.queue: source for source in self._sources(entitled_at)}
+        pods = [
+            pod
+            for queue, _, highest in sources.values()
+            for pod in self.ledger.charged_to(queue)
+            if pod.shape.priority <= highest
+        ]
+        self.examined += len(pods)
+        if len(pods) > _MANY:
+            yield self._units(self._on_promising_nodes(pods), sources)
+        yield self._units(pods, sources)
+
+    def on_lent_room(self, everyone: Pods) -> list[Unit]:
+        """Backfilled pods that have overrun, and those that a booking lent its room to."""
+        pods = [pod for pod in self.ledger.timeline.overrunning(self.now) if pod.backfilled]
+        if booking := self.ask.booking:
+            lent = (pod for pod in everyone.by_key.values() if pod.admitted_at >= booking[0])
+            pods += [pod for pod in lent if self.departures.budgets.time_to_evict(pod) < math.inf]
+        pods = [pod for pod in dict.fromkeys(pods) if pod not in self.departures.pods]
+        return self._units(pods, {p.queue: _Source(p.queue, (), 2**31) for p in pods if p.queue})
+
+    def _on_promising_nodes(self, pods: list[Pod]) -> list[Pod]:
+        suitable = self.placer.reach(self.ask.demand.shapes).tolist()
+        keys = (
+            [-pod.admitted_at for pod in pods],
+            [pod.shape.priority for pod in pods],
+            [not pod.preemptible for pod in pods],
+        )
+        nodes: dict[Node, None] = {}
+        for position in np.lexsort(keys).tolist():
+            if (node := pods[position].node) and suitable[node.index]:
+                nodes[node] = None
+                if len(nodes) >= 2 * len(self.ask.seats) + _PROMISING_NODES:
+                    break
+        return [pod for node in nodes for pod in self.ledger.nodes.pods_on(node.index)]
+
+    def _units(self, pods: list[Pod], sources: Mapping[Queue, _Source]) -> list[Unit]:
+        ask, units, gangs = self.ask, [], dict[Gang, _Source]()
+        for pod in pods:
+            if not pod.queue or (source := sources.get(pod.queue)) is None:
+                continue
+            gang = self.groups.gang_of(pod)
+            if gang and gang.admitted_at is not None and not gang.released:
+                gangs[gang] = source
+            elif not isinstance(pod, Placeholder) and self._may_go(pod, source):
+                units.append(self._unit((pod,), source))
+        for gang, source in gangs.items():
+            if gang is not ask.subject and not any(pod in gang.members for pod in ask.pods[:1]):
+                units += self._gang_units(gang, source)
+        return sorted(units, key=lambda unit: (unit.cost, -unit.pods[0].arrival))
+
+    def _sources(self, entitled_at: Queue | None) -> Iterator[_Source]:
+        own, priority = self.ask.queue, self.ask.demand.priority
+        if own.policy.preemption == "ReclaimAndPriority":
+            yield _Source(own, (), priority - 1)
+        fence = next((level for level in own.path if level.policy.fence), own.path[-1].parent)
+        for queue in fence.subtree() if fence and entitled_at else ():
+            if self.ledger.charged_to(queue) and entitled_at not in queue.path:
+                guards = tuple(v for v in queue.path if v not in own.path and v.policy.guaranteed)
+                if all(map(self._borrows, guards)):
+                    yield _Source(queue, guards, priority)
+
+    def _borrows(self, level: Queue) -> bool:
+        """A quick test for a whole queue; a Selection judges each victim."""
+        covering = level.policy.covering(level.used)
+        if any(self.departures.staying(level, name) > n for name, n in covering.items()):
+            return True
+        shapes = {pod.shape for pod in self.ledger.charged_below(level)}
+        return not all(level.policy.covering(shape.requests) for shape in shapes)
+
+    def _may_go(self, pod: Pod, source: _Source) -> bool:
+        return (
+            pod.stage is Stage.LIFTED
+            and pod.queue is source.queue
+            and pod.shape.priority <= source.highest
+            and not (pod.application and pod.application == self.ask.application)
+            and pod.node not in self.departures.dead_nodes
+            and not (pod.leaving or pod.place_size or pod.shape.traits.quota_only)
+            and pod not in self.spared
+        )
+
+    def _gang_units(self, gang: Gang, source: _Source) -> Iterator[Unit]:
+        roster = Roster(gang)
+        for role, members in roster.admitted.items():
+            spare = len(members) - roster.minimum.get(role, 0)
+            for pod in members if spare > 0 else ():
+                if self._may_go(pod, source):
+                    yield self._unit((pod,), source, gang, spare)
+        whole = [*(pod for pod in roster.live if pod.charge), *gang.places]
+        if whole and all(self._may_go(pod, source) for pod in whole):
+            yield self._unit(whole, source, gang)
+
+    def _unit(
+        self, pods: Sequence[Pod], source: _Source, gang: Gang | None = None, spare: int = 0
+    ) -> Unit:
+        total, staying = self.ledger.nodes.total, self.departures.staying
+        requests = total_of(pod.requests for pod in pods) if len(pods) > 1 else pods[0].requests
+        protected = first = False
+        work, priority = 0.0, pods[0].shape.priority
+        for pod in pods:
+            application = self.ledger.applications.running.get(pod.application)
+            protected |= not pod.preemptible
+            first |= application is not None and application.first is pod
+            priority = max(priority, pod.shape.priority)
+            size = max(n / (total.get(name) or n) for name, n in pod.requests.items())
+            work += size * (max(self.now - pod.admitted_at, 0) + 1)
+        dips = any(
+            staying(level, name) - requests[name] < guaranteed <= staying(level, name)
+            for level in source.guards
+            for name, guaranteed in level.policy.guaranteed.items()
+            if name in requests
+        )
+        cost = Cost(protected, dips, priority, not spare, first, work)
+        return Unit(cost, tuple(pods), source.queue, source.guards, requests, gang, spare)

@@ -1,0 +1,1 @@
+"""What is known, with one owner for each fact."""

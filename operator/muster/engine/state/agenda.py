@@ -1,0 +1,38 @@
+"""The pods and groups that must be looked at again, now or at some time."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from muster.engine.model.clock import Clock
+from muster.engine.model.group import Group, Subject
+from muster.engine.model.pod import Pod
+
+
+class Agenda(Struct):
+    clock: Clock
+    pods: dict[Pod, None] = {}  # dicts keep the order
+    groups: dict[Group, None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.pods or self.groups)
+
+    def touch(self, subject: Subject) -> None:
+        if isinstance(subject, Pod):
+            self.pods[subject] = None
+        else:
+            self.groups[subject] = None
+
+    def touch_all(self, subjects: Iterable[Subject]) -> None:
+        for subject in subjects:
+            self.touch(subject)
+
+    def is_due(self, group: Group, moment: float) -> bool:
+        """Whether this moment has come; if not, the group is looked at again when it does."""
+        if moment > self.clock.now:
+            group.wake_at = min(group.wake_at, moment)
+        return moment <= self.clock.now
+
+    def look_again(self, group: Group, seconds: float = 2.0) -> None:
+        """For a wait that no event of the group's own ends."""
+        self.is_due(group, self.clock.now + seconds)

@@ -1,0 +1,196 @@
+"""One account of quota and node room. A decision counts here from the moment it is made."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from muster.engine.model.counts import add_counts
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Charge, Placeholder, Pod
+from muster.engine.model.queues import Queue
+from muster.engine.model.room import Tally
+from muster.engine.state.applications import Applications
+from muster.engine.state.freed import Freed
+from muster.engine.state.neighbours import Neighbours
+from muster.engine.state.nodes import Nodes
+from muster.engine.state.timeline import Timeline
+
+
+class Ledger(Struct):
+    nodes: Nodes
+    neighbours: Neighbours
+    timeline: Timeline
+    applications: Applications
+    freed: Freed
+    # Pods that are smaller than their place. kube-scheduler sees the rest of it as free.
+    undersized: set[Pod] = set()
+    leaving: set[Pod] = set()  # charged, and on their way out
+    _charged: dict[Queue, dict[Pod, None]] = {}
+    _changes: int = 0
+    _fixed_releases: int = 0
+
+    @property
+    def version(self) -> int:
+        return self._changes + self.nodes.version
+
+    @property
+    def reach_version(self) -> int:
+        """Changes when more room could come free by waiting than before."""
+        return self._fixed_releases + self.nodes.version
+
+    def charged_to(self, queue: Queue) -> Collection[Pod]:
+        """Its own pods and placeholders."""
+        return self._charged.get(queue, ())
+
+    def charged_below(self, level: Queue) -> list[Pod]:
+        return [pod for queue in level.subtree() for pod in self.charged_to(queue)]
+
+    def charge(self, pod: Pod, queue: Queue | None, node: Node | None) -> None:
+        """Make this the pod's one charge."""
+        requests, old = pod.requests, pod.charge
+        if place := pod.place_size:
+            requests = {n: max(requests.get(n, 0), place.get(n, 0)) for n in requests | place}
+        tallies = self._tallies(pod, queue) if node else ()
+        application = old.application if old and queue else ""
+        if not application and queue and pod.application:
+            application = self.applications.add(pod, queue)
+        new = pod.charge = Charge(queue, node, requests, application, tallies)
+        if old is not None or pod.leaving:
+            self.note_leaving(pod)
+        if pod.duration < math.inf:
+            frees = queue is not None and not (pod.leaving or (place and pod.reservation))
+            end = max(pod.admitted_at, pod.started_at) + pod.duration
+            self.timeline.set(pod, end if frees else math.inf)
+        if old is None:
+            self._count_quota(pod, new, 1)
+            self._count_room(pod, new, 1)
+            return
+        resized = old.requests != requests
+        if resized or old.queue is not queue or old.application != application:
+            self._count_quota(pod, old, -1)
+            self._count_quota(pod, new, 1)
+            if old.application and not application:
+                self.applications.remove(old.application)
+        if resized or not self._same_room(pod, old, new):
+            self._count_room(pod, old, -1)
+            self._count_room(pod, new, 1)
+            if old.node:
+                self.nodes.drop_if_unused(old.node)
+
+    def release(self, pod: Pod) -> None:
+        if (old := pod.charge) is None:
+            return
+        self._count_quota(pod, old, -1)
+        self._count_room(pod, old, -1)
+        if old.application:
+            self.applications.remove(old.application)
+        pod.charge = None
+        self.leaving.discard(pod)
+        self.timeline.set(pod, math.inf)
+        if old.node:
+            self.nodes.drop_if_unused(old.node)
+
+    def note_leaving(self, pod: Pod) -> None:
+        leaving = pod.leaving or (isinstance(pod, Placeholder) and pod.released)
+        if leaving != (pod in self.leaving):
+            self.leaving ^= {pod}
+            self.timeline.set(pod, math.inf)
+            self._changes += 1
+
+    def is_fixed(self, pod: Pod) -> bool:
+        """Whether its room will not come free by waiting."""
+        return bool(pod.charge and pod.charge.tallies and pod.charge.tallies[0] is self.nodes.fixed)
+
+    def overfull(self, pod: Pod) -> bool:
+        """Whether its node now lacks the room that was planned for it."""
+        node, free = pod.node, self.nodes.free.cells
+        if node is None or all(
+            free[name][node.index] >= 0 for name in pod.requests if name in free
+        ):
+            return False
+        below = pod.shape.priority if pod.shape.traits.may_preempt else None
+        tallies = (self.nodes.free, *self.nodes.preemptible(below))
+        room = {name: sum(t[name].item(node.index) for t in tallies) for name in pod.requests}
+        for other in self.undersized.intersection(self.nodes.pods_on(node.index)):
+            for name, charged in other.charge.requests.items() if other.charge else ():
+                if name in room:
+                    room[name] += charged - other.requests.get(name, 0)
+        return bool(min(room.values()) < 0)
+
+    def recount(self, pods: Iterable[Pod], queues: Iterable[Queue]) -> list[str]:
+        """Call right after a step. Correct and name every total that differs from the charges."""
+        nodes, drift, taken = self.nodes, [], Tally(len(self.nodes.slots))
+        used = {queue: Counter[str]() for queue in queues}
+        for charge in (pod.charge for pod in pods if pod.charge):
+            for level in charge.queue.path if charge.queue else ():
+                used[level].update(charge.requests)
+            if charge.node:
+                taken.add(charge.node.index, charge.requests)
+        for queue, amounts in used.items():
+            if Counter(queue.used) != amounts:
+                drift.append(f"queue {queue.name} counts {queue.used}, not {dict(amounts)}")
+                queue.used = dict(amounts)
+                self.freed.levels.add(queue)
+        for name in nodes.free.keys() | taken.keys():
+            free = nodes.capacity[name] - taken[name]
+            if wrong := np.flatnonzero(nodes.free[name] != free).tolist():
+                drift.append(f"the free {name} of {len(wrong)} nodes is not what their pods leave")
+                nodes.free[name] = free
+                self.freed.nodes.update(wrong)
+        return drift
+
+    def _same_room(self, pod: Pod, old: Charge, new: Charge) -> bool:
+        return (
+            old.node is new.node
+            and list(map(id, old.tallies)) == list(map(id, new.tallies))
+            and (new.node is None or self.neighbours.is_current(pod))
+        )
+
+    def _tallies(self, pod: Pod, queue: Queue | None) -> tuple[Tally, ...]:
+        nodes = self.nodes
+        if queue is None:
+            outside = nodes.outside.setdefault(pod.shape.priority, Tally(len(nodes.slots)))
+            per_node = pod.owner and pod.owner.kind in ("DaemonSet", "Node")
+            return (nodes.fixed, outside, nodes.daemons) if per_node else (nodes.fixed, outside)
+        if pod.shape.traits.quota_only:
+            return (nodes.fixed, nodes.daemons)
+        if isinstance(pod, Placeholder):
+            return (nodes.fixed,) if pod.group.kind == "Reservation" else ()
+        if pod.place_size and pod.reservation:
+            return (nodes.fixed,)
+        return (nodes.services,) if pod.service else ()
+
+    def _count_quota(self, pod: Pod, charge: Charge, sign: int) -> None:
+        if (queue := charge.queue) is None:
+            return
+        self._changes += 1
+        application = {charge.application: 1} if charge.application else {}
+        for level in queue.path:
+            add_counts(level.used, charge.requests, sign)
+            add_counts(level.applications, application, sign)
+        if application:
+            add_counts(self.applications.running[charge.application].used, charge.requests, sign)
+        if sign > 0:
+            self._charged.setdefault(queue, {})[pod] = None
+            return
+        del self._charged[queue][pod]
+        if not self._charged[queue]:
+            del self._charged[queue]
+        self.freed.levels.update(queue.path)
+
+    def _count_room(self, pod: Pod, charge: Charge, sign: int) -> None:
+        if charge.node is None:
+            return
+        self._changes += 1
+        self.nodes.count(pod, charge.node, charge.requests, charge.tallies, sign)
+        if sign > 0:
+            self.neighbours.add(pod)
+            if charge.requests != pod.requests:
+                self.undersized.add(pod)
+        else:
+            self.neighbours.remove(pod)
+            self.undersized.discard(pod)
+            self._fixed_releases += bool(charge.tallies and charge.tallies[0] is self.nodes.fixed)

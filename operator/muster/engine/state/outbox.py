@@ -1,0 +1,16 @@
+"""The decisions of the step that is under way."""
+
+from muster.engine.model.decisions import Decision, Notice, Record
+from muster.engine.model.group import Group, Subject
+
+
+class Outbox(list[Decision]):
+    def notice(self, subject: Subject, reason: str, message: str) -> None:
+        self.append(Notice(subject.ref, reason, message))
+
+    def warn(self, subject: Subject, reason: str, message: str) -> None:
+        self.append(Notice(subject.ref, reason, message, warning=True))
+
+    def record(self, group: Group) -> None:
+        group.unrecorded += 1
+        self.append(Record(group.ref))

@@ -1,0 +1,128 @@
+"""All pods, and what their objects say."""
+
+import math
+
+from msgspec import Struct
+
+from muster.api import names, objects
+from muster.api.duration import DurationError, parse_duration, parse_time, read_time
+from muster.api.requests import effective_requests
+from muster.engine.model.decisions import Ref
+from muster.engine.model.pod import BLANK, Placeholder, Pod
+from muster.engine.model.shape import pod_shape, read_shape
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.freed import Freed
+
+
+class Pods(Struct):
+    agenda: Agenda
+    freed: Freed
+    by_key: dict[str, Pod] = {}
+
+    def find(self, ref: Ref) -> Pod | None:
+        pod = self.by_key.get(ref.key)
+        return pod if pod and ref.uid in ("", pod.uid) else None
+
+    def observe(self, key: str, view: objects.Pod | None) -> None:
+        pod = self.by_key.get(key)
+        if pod and (view is None or pod.uid not in ("", view.metadata.uid)):
+            pod.gone = True
+            self.agenda.touch(self.by_key.pop(key))
+            pod = None
+        if view is not None:
+            pod = pod or _new_record(key, view.metadata)
+            self.freed.pods_moved |= pod.node_name != view.spec.node_name
+            _read(pod, view)
+            self.by_key[key] = pod
+            self.agenda.touch(pod)
+
+
+def _new_record(key: str, metadata: objects.Metadata) -> Pod:
+    namespace, name = metadata.namespace, metadata.name
+    if names.PLACEHOLDER_LABEL in metadata.labels:
+        match metadata.annotations.get(names.HOLDER_ANNOTATION, "").split("/"):
+            case kind, group_name, uid:
+                group = Ref(kind, namespace, group_name, uid)
+                return Placeholder(BLANK, namespace, {}, name=name, key=key, group=group)
+    return Pod(BLANK, namespace, {}, name=name, key=key)
+
+
+def _read(pod: Pod, view: objects.Pod) -> None:
+    metadata, spec, status = view.metadata, view.spec, view.status
+    if first := not pod.uid:
+        _read_once(pod, view)
+    if isinstance(pod, Placeholder):
+        _read_place(pod, view)
+    else:
+        _read_marks(pod, view)
+    pod.owner = metadata.controller
+    pod.preemptible = metadata.annotations.get(names.PREEMPTIBLE_ANNOTATION) != "false"
+    pod.duration = _duration(view)
+    if status.start_time and not pod.started_at and pod.duration < math.inf:
+        pod.started_at = parse_time(status.start_time)
+    pod.left_starting |= metadata.annotations.get(names.APPLICATION_STATE_ANNOTATION) == "Running"
+    pod.other_gates = tuple([g.name for g in spec.scheduling_gates if g.name != names.GATE])
+    pod.gated = len(spec.scheduling_gates) > len(pod.other_gates)
+    pod.node_name, pod.phase, pod.unschedulable = spec.node_name, status.phase, ""
+    if metadata.deletion_timestamp:
+        pod.deadline = parse_time(metadata.deletion_timestamp)
+    if not pod.gated and not pod.unconfirmed:
+        pod.nominated = status.nominated_node_name
+    for condition in status.conditions:
+        if condition.type == "PodScheduled" and condition.reason == "Unschedulable":
+            pod.unschedulable = condition.message or condition.reason
+        elif condition.type == "DisruptionTarget" and pod.deadline is not None:
+            pod.evicted |= condition.reason == "EvictionByEvictionAPI" and first
+
+
+def _read_once(pod: Pod, view: objects.Pod) -> None:
+    metadata, annotations = view.metadata, view.metadata.annotations
+    pod.uid, pod.created = metadata.uid, read_time(metadata.creation_timestamp, 0)
+    pod.nominated = view.status.nominated_node_name
+    pod.grace = view.spec.termination_grace_period_seconds
+    pod.backfilled = names.BACKFILLED_ANNOTATION in annotations
+    pod.service = view.spec.restart_policy == "Always"
+    pod.admitted_queue = annotations.get(names.ADMITTED_QUEUE_ANNOTATION, pod.admitted_queue)
+    pod.admitted_at = read_time(annotations.get(names.ADMITTED_AT_ANNOTATION), pod.created)
+    minimum = annotations.get(names.MIN_MEMBER_ANNOTATION, "").strip()[:20]
+    pod.declared_gang = annotations.get(names.GROUP_SPEC_ANNOTATION) or (
+        minimum and f'{{"minMember": {int(minimum) if minimum.isdecimal() else "null"}}}'
+    )
+    pod.preferred_queue = annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
+    for volume in view.spec.volumes:
+        if volume.persistent_volume_claim:
+            pod.claims += (volume.persistent_volume_claim.claim_name,)
+        elif volume.ephemeral:
+            pod.claims += (f"{pod.name}-{volume.name}",)
+
+
+def _read_marks(pod: Pod, view: objects.Pod) -> None:
+    labels = pod.labels = view.metadata.labels
+    pod.gang = labels.get(names.POD_GROUP_LABEL, "")
+    pod.role = labels.get(names.ROLE_LABEL, "")
+    pod.reservation = labels.get(names.RESERVATION_LABEL, "")
+    pod.state_aware = labels.get(names.STATE_AWARE_LABEL) != "false"
+    pod.application = f"{pod.namespace}/{names.application_in(labels) or pod.uid}"
+    daemon = view.metadata.annotations.get(names.DAEMON_ANNOTATION) == "true"
+    pod.shape = pod_shape(view, daemon).with_volumes(pod.shape.rules.volumes)
+    pod.requests = pod.shape.requests
+
+
+def _read_place(place: Placeholder, view: objects.Pod) -> None:
+    # A LimitRange may have added to what we asked for.
+    place.requests = effective_requests(view.spec, view.status)
+    if place.shape is BLANK:  # made before a restart
+        annotations = view.metadata.annotations
+        place.shape = read_shape(view.spec, place.requests, place.namespace, {})
+        place.role = annotations.get(names.PLACE_ROLE_ANNOTATION, "")
+        place.kept_until = read_time(annotations.get(names.KEPT_UNTIL_ANNOTATION), math.inf)
+        place.pinned_to, place.requested_at = place.only_node, place.created
+
+
+def _duration(view: objects.Pod) -> float:
+    if declared := view.metadata.annotations.get(names.DURATION_ANNOTATION):
+        try:
+            return parse_duration(declared)
+        except DurationError:  # the webhook refuses these, but never saw an unmanaged pod
+            return math.inf
+    return view.spec.active_deadline_seconds or math.inf

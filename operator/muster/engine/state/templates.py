@@ -1,0 +1,78 @@
+"""Seats for pods that do not exist yet, completed as the API server would complete the pod."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from muster.api import objects
+from muster.api.crds import Role
+from muster.api.objects import Container, PodSpec, PodTemplate, ResourceRequirements
+from muster.api.requests import effective_requests
+from muster.engine.model.pod import Seat
+from muster.engine.model.shape import read_shape
+
+
+class Templates(Struct):
+    """Each method raises ValueError if no pod could be made."""
+
+    priority_classes: dict[str, objects.PriorityClass] = {}
+    runtime_classes: dict[str, objects.RuntimeClass] = {}
+    limit_ranges: dict[str, objects.LimitRange] = {}
+
+    def seat(self, namespace: str, template: PodTemplate) -> Seat:
+        spec = replace(template.spec, priority=self._priority(template.spec.priority_class_name))
+        if spec.runtime_class_name:
+            runtime = self.runtime_classes.get(spec.runtime_class_name)
+            if runtime is None:
+                raise ValueError(f"RuntimeClass {spec.runtime_class_name} does not exist")
+            spec = replace(
+                spec,
+                overhead=runtime.overhead.pod_fixed,
+                node_selector=spec.node_selector | runtime.scheduling.node_selector,
+                tolerations=spec.tolerations + runtime.scheduling.tolerations,
+            )
+        return self._seat(spec, namespace, template.metadata.labels, "")
+
+    def never_preempts(self, template: PodTemplate) -> bool:
+        named = self.priority_classes.get(template.spec.priority_class_name)
+        return "Never" in (template.spec.preemption_policy, named and named.preemption_policy)
+
+    def role_seat(self, role: Role, namespace: str, labels: dict[str, str], priority: int) -> Seat:
+        spec = PodSpec(
+            containers=(Container(resources=ResourceRequirements(requests=role.resources or {})),),
+            node_selector=role.node_selector,
+            tolerations=role.tolerations,
+            affinity=role.affinity,
+            topology_spread_constraints=role.topology_spread_constraints,
+            priority=priority,
+        )
+        return self._seat(spec, namespace, labels | role.labels, role.name)
+
+    def _seat(self, spec: PodSpec, namespace: str, labels: dict[str, str], role: str) -> Seat:
+        defaults = {
+            name: amount
+            for limits in self.limit_ranges.values()
+            if limits.metadata.namespace == namespace
+            for limit in limits.spec.limits
+            if limit.type == "Container"
+            for name, amount in limit.default_request.items()
+        }
+
+        def defaulted(container: Container) -> Container:
+            stated = container.resources.limits | container.resources.requests
+            return replace(container, resources=ResourceRequirements(requests=defaults | stated))
+
+        spec = replace(
+            spec,
+            containers=tuple(map(defaulted, spec.containers)),
+            init_containers=tuple(map(defaulted, spec.init_containers)),
+        )
+        shape = read_shape(spec, effective_requests(spec), namespace, labels)
+        return Seat(shape.as_placeholder(), namespace, labels, role)
+
+    def _priority(self, class_name: str) -> int:
+        classes = self.priority_classes
+        if not class_name:
+            return min((c.value for c in classes.values() if c.global_default), default=0)
+        if class_name not in classes:
+            raise ValueError(f"PriorityClass {class_name} does not exist")
+        return classes[class_name].value

@@ -1,0 +1,95 @@
+"""The quota and room that some work may use: what is free, less what is kept for others."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from muster.engine.model.ask import ALL_THAT_IS_FREE, Claim, Demand
+from muster.engine.model.pod import Pod, Seat
+from muster.engine.model.queues import Queue
+from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.room import Mask, Room, less
+from muster.engine.placement.placer import Placement, Placer, Request, keep_nominations
+from muster.engine.state.ledger import Ledger
+from muster.engine.waiting.bookings import Bookings
+from muster.engine.waiting.gatherings import Gatherings
+
+
+class Available(Struct):
+    ledger: Ledger
+    placer: Placer
+    gatherings: Gatherings
+    bookings: Bookings
+
+    @property
+    def version(self) -> int:
+        return self.ledger.version + self.gatherings.version + self.bookings.version
+
+    def quota(self, key: QuotaKey, claim: Claim = ALL_THAT_IS_FREE) -> int:
+        left = key.free
+        if claim.grace and self.bookings.honoured:
+            left -= self.bookings.kept_from(claim)[1].get(key, 0)
+        for gathering in self.gatherings.on_quota.get(key, ()):
+            if gathering.binds(claim):
+                needed = gathering.ask.demand.total[key.resource]
+                left -= max(needed - gathering.freed_quota.get(key, 0), 0)
+        return left
+
+    def lacking(
+        self, queue: Queue, needs: Mapping[str, int], claim: Claim = ALL_THAT_IS_FREE
+    ) -> list[QuotaKey]:
+        return [
+            key for key in keys_for(queue, needs) if needs[key.resource] > self.quota(key, claim)
+        ]
+
+    def room(
+        self, names: Iterable[str], claim: Claim, below: int | None = None, of: Room | None = None
+    ) -> Room:
+        """As `Nodes.room`, less what is kept from this claim."""
+        room = self.ledger.nodes.room(names, below, of)
+        if claim.grace and self.bookings.honoured:
+            room = less(room, self.bookings.kept_from(claim)[0])
+        for gathering in self.gatherings.on_nodes:
+            if gathering.binds(claim):
+                room = less(room, gathering.kept.grow(len(self.ledger.nodes.slots)))
+        return room
+
+    def bounds(
+        self, name: str, claim: Claim, below: int | None, among: list[int] | None = None
+    ) -> tuple[int, float]:
+        """The most that one node has, of those `among` if given, and what all have together."""
+        room = np.maximum(self.room([name], claim, below)[name], 0)
+        most = (room if among is None else room[among]).max(initial=0)
+        # Floats cannot overflow; the margin covers their rounding.
+        return int(most), room.sum(dtype=float) * 1.000001
+
+    def place(
+        self, seats: Sequence[Seat], demand: Demand, claim: Claim = ALL_THAT_IS_FREE
+    ) -> Placement:
+        for request in self.requests(seats, demand, claim):
+            if (found := self.placer.place(request)).plan:
+                plan = keep_nominations(seats, found.plan, self.ledger.nodes.slots)
+                return Placement(plan, found.options)
+        return Placement([])
+
+    def requests(self, seats: Sequence[Seat], demand: Demand, claim: Claim) -> list[Request]:
+        """On room that is really free, then with that of unmanaged pods that would be preempted."""
+        requests = [Request(seats, self.room(demand.total, claim))]
+        if self.ledger.nodes.preemptible(demand.preempts_below):
+
+            def stays(pod: Pod) -> bool:
+                return pod.queue is not None or pod.shape.priority >= demand.priority
+
+            requests.append(Request(seats, self.room(demand.total, claim, demand.priority), stays))
+        return requests
+
+    @property
+    def keeps_nodes(self) -> bool:
+        return bool(self.gatherings.on_nodes or self.bookings.honoured)
+
+    def is_contested(self, nodes: Mask) -> bool:
+        """Whether room gathers or is booked on any of these."""
+        plans = [gathering.plan for gathering in self.gatherings.on_nodes if gathering.ask.overdue]
+        plans += [booking.plan for booking in self.bookings.honoured.values()]
+        return any(nodes[plan].any() for plan in plans)

@@ -1,0 +1,197 @@
+"""Quota and node room that is kept back for blocked asks until they have all they need.
+
+Nothing here is charged. An ask respects only gatherings of a lower rank, and only the lowest
+of those that compete keeps anything, so no two asks ever wait for each other.
+"""
+
+import math
+from collections.abc import Collection
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from msgspec import Struct, field
+
+from muster.engine.model.ask import PASSING, Ask, Claim, Demand, Profile, Rank
+from muster.engine.model.group import Subject
+from muster.engine.model.memo import Memo
+from muster.engine.model.pod import Pod
+from muster.engine.model.queues import Queue
+from muster.engine.model.quota import QuotaKey
+from muster.engine.model.room import Plan, Room, Tally
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.projection import Headroom
+from muster.engine.state.freed import Freed
+
+K = TypeVar("K")
+
+
+class Gathering(Struct, eq=False):
+    ask: Ask
+    rank: Rank
+    watches: set[Queue] = set()  # where a release is a reason to try again
+    # Once lacked, always kept: otherwise quota and nodes could run short by turns for ever.
+    quota: set[QuotaKey] = set()
+    lacks: frozenset[str] = frozenset()  # on nodes
+    plan: Plan = []
+    kept: Tally = field(default_factory=Tally)
+    # If declared durations say when it will fit: that time, and the quota freed by then.
+    until: float = -math.inf
+    freed_quota: Headroom = {}
+    # One exit would make room for it, so fair order at that moment should decide instead.
+    tentative: bool = False
+    tried_on: object = None  # the version of the facts at its last try
+    # While these are leaving, it has all it needs in prospect, and is nobody's rival.
+    victims: set[Pod] = set()
+
+    def binds(self, claim: Claim) -> bool:
+        """Whether work with this claim must leave its quota and room alone."""
+        if claim.rank is None or not self.ask.overdue or claim.end <= self.until:
+            return False
+        return self.rank < claim.rank or (claim.rank is PASSING and bool(self.victims))
+
+
+class ScaleUp(NamedTuple):
+    """Placeholders that wait for the autoscaler."""
+
+    demand: Demand
+    queue: Queue
+
+
+class Gatherings(Struct):
+    placer: Placer
+    freed: Freed
+    version: int = 0  # of who gathers, and of the times at which kept room is needed
+    by_ask: dict[Ask, Gathering] = {}
+    untried: dict[Gathering, None] = {}
+    watching: dict[Queue, dict[Gathering, None]] = {}
+    on_quota: dict[QuotaKey, dict[Gathering, None]] = {}
+    on_nodes: dict[Gathering, None] = {}
+    preemptors: dict[Gathering, None] = {}
+    scale_ups: dict[Subject, ScaleUp] = {}
+    _overlaps: Memo[tuple[Demand, Demand], bool] = field(default_factory=Memo)
+
+    def begin(self, ask: Ask, rank: Rank) -> Gathering:
+        self.version += 1
+        gathering = self.by_ask[ask] = Gathering(ask, rank)
+        return gathering
+
+    def end(self, gathering: Gathering) -> None:
+        self.version += 1
+        del self.by_ask[gathering.ask]
+        self.untried.pop(gathering, None)
+        self.keep_quota(gathering, set())
+        self.keep_nodes(gathering, frozenset(), [])
+        self.watch(gathering, set())
+        self.await_victims(gathering, set())
+
+    def retry(self, gathering: Gathering) -> None:
+        self.untried[gathering] = None
+
+    def await_victims(self, gathering: Gathering, victims: set[Pod]) -> None:
+        if gathering.victims and not victims:
+            self.freed.levels.update(gathering.ask.queue.path)
+            self.freed.nodes.update(gathering.plan)
+        gathering.victims = victims
+        _list_if(victims, self.preemptors, gathering)
+
+    def watch(self, gathering: Gathering, levels: set[Queue]) -> None:
+        _move(self.watching, gathering, gathering.watches, levels)
+        gathering.watches = levels
+
+    def keep_quota(self, gathering: Gathering, keys: set[QuotaKey]) -> None:
+        if keys != gathering.quota:
+            self.freed.levels.update(key.scope for key in gathering.quota | keys)
+            _move(self.on_quota, gathering, gathering.quota, keys)
+            gathering.quota = keys
+
+    def keep_nodes(
+        self, gathering: Gathering, lacks: frozenset[str], plan: Plan, coming: Room | None = None
+    ) -> None:
+        """`coming` is room that will be freed in time, and so need not be kept back now."""
+        if (lacks, plan) == (gathering.lacks, gathering.plan) and not plan:
+            return
+        size = len(self.placer.nodes.slots)
+        kept = Tally(size).add_plan((seat.shape for seat in gathering.ask.seats), plan)
+        for name, amounts in kept.items() if coming else ():
+            kept[name] = np.maximum(amounts - (coming or {})[name], 0)
+        for name, before in gathering.kept.grow(size).items():
+            self.freed.nodes.update(np.flatnonzero(kept[name] < before).tolist())
+        self.freed.contest_ended |= lacks != gathering.lacks
+        gathering.lacks, gathering.plan, gathering.kept = lacks, plan, kept
+        _list_if(lacks, self.on_nodes, gathering)
+
+    def expect(self, gathering: Gathering, until: float, freed_quota: Headroom) -> bool:
+        """Note when it will fit, and return whether that is news."""
+        if (until, freed_quota) == (gathering.until, gathering.freed_quota):
+            return False
+        if freed_quota != gathering.freed_quota:
+            self.freed.levels.update(key.scope for key in gathering.quota)
+        gathering.until, gathering.freed_quota = until, freed_quota
+        self.version += 1
+        return True
+
+    def set_scale_up(self, subject: Subject, scale_up: ScaleUp | None) -> None:
+        if scale_up:
+            self.scale_ups[subject] = scale_up
+        elif self.scale_ups.pop(subject, None):
+            self.freed.contest_ended = True
+
+    def quota_rival(self, key: QuotaKey, rank: Rank) -> Gathering | None:
+        """The earlier gathering that keeps this quota."""
+        rivals = self.on_quota.get(key, ())
+        return next((g for g in rivals if g.rank < rank and not g.victims), None)
+
+    def node_rival(
+        self, profile: Profile, rank: Rank, subject: Subject | None = None
+    ) -> Ask | ScaleUp | None:
+        """The earlier ask that keeps part of the node room for which this profile competes."""
+        demand, holds_part = profile.demand, profile.partial or profile.scale_up
+        for other in self.on_nodes:
+            if (
+                other.rank < rank
+                and not other.victims
+                and (other.plan or holds_part)
+                and not other.lacks.isdisjoint(demand.total)
+                and self._overlap(demand, other.ask.demand)
+            ):
+                return other.ask
+        others = (scale_up for who, scale_up in self.scale_ups.items() if who is not subject)
+        return next((other for other in others if self._overlap(demand, other.demand)), None)
+
+    def _overlap(self, one: Demand, other: Demand) -> bool:
+        known = self._overlaps.at(self.placer.nodes.version)
+        if (one, other) not in known:
+            mine, theirs = self.placer.reach(one.shapes), self.placer.reach(other.shapes)
+            if mine.any() and theirs.any():
+                known[one, other] = bool((mine & theirs).any())
+            else:  # nodes that do not exist yet could suit both
+                known[one, other] = not _selectors_conflict(one, other)
+        return known[one, other]
+
+
+def _selectors_conflict(one: Demand, other: Demand) -> bool:
+    return all(
+        any(
+            mine.key == theirs.key and mine.values != theirs.values
+            for mine in shape.rules.labels
+            for theirs in other_shape.rules.labels
+        )
+        for shape in one.shapes
+        for other_shape in other.shapes
+    )
+
+
+def _list_if(held: Collection[object], table: dict[Gathering, None], gathering: Gathering) -> None:
+    if held:
+        table[gathering] = None
+    else:
+        table.pop(gathering, None)
+
+
+def _move(index: dict[K, dict[Gathering, None]], one: Gathering, old: set[K], new: set[K]) -> None:
+    for key in old - new:
+        del index[key][one]
+        if not index[key]:
+            del index[key]
+    for key in new - old:
+        index.setdefault(key, {})[one] = None

@@ -1,0 +1,137 @@
+"""The one policy for whose turn it is: between sibling queues, and within one queue."""
+
+import heapq
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from muster.api import crds
+from muster.api.quantity import Resources
+from muster.engine.model.ask import Ask
+from muster.engine.model.counts import add_counts
+from muster.engine.model.memo import Memo
+from muster.engine.model.queues import Queue, QueueTree
+from muster.engine.model.quota import keys_for
+from muster.engine.state.applications import Applications
+from muster.engine.state.nodes import Nodes
+from muster.engine.waiting.backlog import Line, Position
+
+Share = tuple[int, float, int]  # 0 while under its guarantee; how much it has; its last turn
+
+
+class Ordering(NamedTuple):
+    """Within a queue, priority comes first, then an application's share, then `position`."""
+
+    position: Callable[[Ask], Position]  # it may change only when the ask turns overdue
+    shares_by_application: bool = False
+
+
+def _oldest_first(ask: Ask) -> Position:
+    return (0, 0, ask.since, ask.subject.arrival)
+
+
+def _shortest_first(ask: Ask) -> Position:
+    return _oldest_first(ask) if ask.overdue else (1, ask.duration, ask.since, ask.subject.arrival)
+
+
+ORDERINGS: dict[crds.Ordering, Ordering] = {
+    "Fifo": Ordering(_oldest_first),
+    "StateAware": Ordering(_oldest_first),
+    "ShortestFirst": Ordering(_shortest_first),
+    "Fair": Ordering(_oldest_first, shares_by_application=True),
+}
+
+
+def position_of(ask: Ask) -> Position:
+    return ORDERINGS[ask.queue.policy.ordering].position(ask)
+
+
+def shares_by_application(queue: Queue) -> bool:
+    return ORDERINGS[queue.policy.ordering].shares_by_application
+
+
+def seniority(ask: Ask) -> Position:
+    """Which of a queue's asks may evict first. Shares and durations give no such right."""
+    return (-ask.demand.priority, *_oldest_first(ask))
+
+
+class Order(Struct):
+    tree: QueueTree
+    nodes: Nodes
+    applications: Applications
+    _pools: Memo[Queue, Resources] = field(default_factory=Memo)  # what siblings share
+    _turns: Iterator[int] = field(default_factory=lambda: itertools.count(1))
+
+    def served(self, queue: Queue) -> None:
+        """Equal shares take turns."""
+        queue.own_turn = turn = next(self._turns)
+        for level in queue.path:
+            level.turn = turn
+
+    def of_queue(self, queue: Queue, covered: bool = True) -> Share:
+        """Queues under their guarantee first, then by weighted dominant share of what is spare."""
+        guaranteed, used = queue.policy.guaranteed, queue.used
+        if guaranteed and covered:
+            parts = (used.get(name, 0) / whole for name, whole in guaranteed.items() if whole)
+            if (filled := max(parts, default=1)) < 1:
+                return (0, filled, queue.turn)
+        share = self._dominant(used, guaranteed, queue.parent or queue)
+        return (1, share / queue.policy.weight, queue.turn)
+
+    def of_own_pods(self, queue: Queue) -> Share:
+        own = queue.used.copy()
+        for child in queue.children.values():
+            add_counts(own, child.used, -1)
+        return (1, self._dominant(own, {}, queue), queue.own_turn)
+
+    def of_line(self, line: Line) -> Position:
+        """Too early, if its head has gone since it was last asked for."""
+        used = self._used_by(line.application) if line.application else None
+        return self._turn(line.profile.demand.priority, used, line.level.queue, line.earliest)
+
+    def in_turn(self, asks: Iterable[Ask]) -> Iterator[Ask]:
+        """Asks of one queue, as they would be served if each could start."""
+        by_application: dict[str, list[Ask]] = {}
+        for ask in asks:
+            application = ask.application if shares_by_application(ask.queue) else ""
+            by_application.setdefault(application, []).append(ask)
+
+        def entry(line: list[Ask], used: Resources) -> tuple[Position, list[Ask], Resources]:
+            ask = line[-1]
+            return self._turn(ask.demand.priority, used, ask.queue, position_of(ask)), line, used
+
+        heap = []
+        for application, line in by_application.items():
+            line.sort(key=lambda ask: (-ask.demand.priority, position_of(ask)), reverse=True)
+            heap.append(entry(line, dict(self._used_by(application))))
+        heapq.heapify(heap)
+        while len(heap) > 1:
+            _, line, used = heapq.heappop(heap)
+            yield (ask := line.pop())
+            add_counts(used, ask.demand.total if ask.application else {}, 1)
+            if line:
+                heapq.heappush(heap, entry(line, used))
+        yield from reversed(heap[0][1]) if heap else ()
+
+    def _turn(self, priority: int, used: Resources | None, queue: Queue, at: Position) -> Position:
+        return (-priority, self._dominant(used, {}, queue) if used else 0, *at)
+
+    def _used_by(self, application: str) -> Resources:
+        running = self.applications.running.get(application)
+        return running.used if running else {}
+
+    def _dominant(self, used: Mapping[str, int], free_of_charge: Resources, pool: Queue) -> float:
+        pools = self._pools.at(self.nodes.version + self.tree.version)
+        if (wholes := pools.get(pool)) is None:
+            wholes = pools[pool] = {name: n for name, n in self.nodes.total.items() if n}
+            for key in (key for key in keys_for(pool) if key.limit):
+                wholes[key.resource] = min(wholes.get(key.resource, key.limit), key.limit)
+        share = 0.0
+        for name, amount in used.items():
+            if free_of_charge:
+                amount -= free_of_charge.get(name, 0)
+            if name in wholes and (part := amount / wholes[name]) > share:
+                share = part
+        return share

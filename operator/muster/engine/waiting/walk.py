@@ -1,0 +1,96 @@
+"""Finds the next ask in the order, without sorting the backlog."""
+
+import bisect
+import heapq
+from operator import itemgetter
+
+from msgspec import Struct
+
+from muster.engine.model.ask import Ask, Profile
+from muster.engine.waiting.backlog import Backlog, Level, Line, Position
+from muster.engine.waiting.order import Order
+
+_Sibling = tuple[int, float, int, str, Level]  # a Share comes first: flat tuples compare quicker
+_Opens = tuple[set[Profile], ...]  # what is open at each level on the way down
+_POSITION = itemgetter(0)
+
+
+class Walk(Struct):
+    """Gives the next ask that is open at every level. Shares may only grow while it is in use."""
+
+    _backlog: Backlog
+    _order: Order
+    _additions: int = -1
+    _uncovered: set[Level] = set()  # their next ask wants nothing that is guaranteed
+    _children: dict[Level, list[_Sibling]] = {}  # heaps
+    _lines: dict[Level, list[tuple[Position, Line]]] = {}  # sorted, since most are served once
+
+    def next(self) -> Ask | None:
+        if self._additions != self._backlog.additions:
+            self._additions, self._children, self._lines = self._backlog.additions, {}, {}
+        root = self._backlog.root
+        return self._first(root, (root.open,)) if root.open else None
+
+    def _first(self, level: Level, opens: _Opens) -> Ask | None:
+        if not level.below:
+            return self._first_own(level, opens)
+        heap = self._children.get(level)
+        if heap is None:
+            heap = self._children[level] = self._siblings(level, opens)
+        while heap:
+            tier, _, turn, _, child = heap[0]
+            contested = len(heap) > 1
+            # A share changes only when its queue is served, which also gives it a new turn.
+            if contested and turn != (level.queue.own_turn if child is level else child.queue.turn):
+                heapq.heapreplace(heap, self._sibling(level, child))
+                continue
+            if child is level:
+                ask = self._first_own(level, opens)
+            else:
+                ask = self._first(child, (*opens, child.open)) if child.open else None
+            guaranteed = child.queue.policy.guaranteed
+            if not ask:
+                heapq.heappop(heap)
+            elif tier == 0 and contested and not any(map(guaranteed.get, ask.demand.total)):
+                self._uncovered.add(child)
+                heapq.heapreplace(heap, self._sibling(level, child))
+            else:
+                return ask
+        return None
+
+    def _siblings(self, level: Level, opens: _Opens) -> list[_Sibling]:
+        """The level stands among its children for its own pods."""
+        children = {level} if level.lines else set()
+        children.update(*filter(None, map(level.below.get, _common(opens))))
+        if len(children) == 1:
+            return [(1, 0.0, 0, "", children.pop())]
+        return sorted(self._sibling(level, child) for child in children)
+
+    def _sibling(self, level: Level, child: Level) -> _Sibling:
+        queue = child.queue
+        if child is level:
+            return (*self._order.of_own_pods(queue), queue.name, child)
+        return (*self._order.of_queue(queue, child not in self._uncovered), queue.name, child)
+
+    def _first_own(self, level: Level, opens: _Opens) -> Ask | None:
+        turns = self._lines.get(level)
+        if turns is None:
+            lines = (line for p in _common(opens) for line in level.lines.get(p, {}).values())
+            turns = self._lines[level] = [(self._order.of_line(line), line) for line in lines]
+            turns.sort(key=_POSITION)
+        while turns:
+            position, line = turns[0]
+            for profiles in opens:
+                if line.profile not in profiles or not line.asks:
+                    break
+            else:
+                ask = line.head()
+                if len(turns) == 1 or (current := self._order.of_line(line)) == position:
+                    return ask
+                bisect.insort(turns, (current, line), lo=1, key=_POSITION)
+            del turns[0]
+        return None
+
+
+def _common(opens: _Opens) -> set[Profile]:
+    return opens[0] if len(opens) == 1 else opens[-1].intersection(*opens[:-1])
