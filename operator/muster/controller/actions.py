@@ -169,7 +169,7 @@ class Actions:
             },
             "spec": msgspec.to_builtins(decision.spec),
         }
-        await self._create(resource_path(ref._replace(name="")), group)
+        await self._create(resource_path(Ref(ref.kind, ref.namespace, "", "")), group)
 
     async def _create(self, path: str, body: object, params: Params | None = None) -> None:
         try:

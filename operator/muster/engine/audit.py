@@ -12,7 +12,6 @@ from muster.engine.model.ask import LAST, Ask, Claim
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
-from muster.engine.model.quota import keys_for
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gatherings
@@ -41,7 +40,7 @@ def _admitted_past_max(engine: Engine, before: Snapshot) -> Iterator[str]:
     """Usage may be above a max that was lowered, but no admission may add to that."""
     for pod in engine.pods.values():
         if pod.charge and pod.queue and pod.admitted_queue and pod not in before.charged:
-            for key in keys_for(pod.queue, pod.charge.requests):
+            for key in pod.queue.quotas_of(pod.charge.requests):
                 earlier = before.used.get(key.scope, {}).get(key.resource, 0)
                 if key.limit - key.free > max(key.limit, earlier):
                     yield f"admitting {pod.key} took {key.scope} past its max of {key.resource}"

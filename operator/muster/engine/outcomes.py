@@ -46,6 +46,8 @@ class Outcomes(Struct):
     def confirm(self, decision: d.Decision) -> None:
         """The API server has taken this write, or its object is gone."""
         match decision:
+            case d.Lift():
+                pass  # it has counted since it was decided
             case d.Nominate(ref):
                 self.launcher.nominations.written(ref)
             case d.Record(ref) if group := self.groups.find(ref):

@@ -20,8 +20,7 @@ from muster.engine.model.causes import ShapeFit
 from muster.engine.model.decisions import Ref
 from muster.engine.model.group import Gang, Group, Reservation, Subject
 from muster.engine.model.pod import Placeholder, Pod, Seat, Stage
-from muster.engine.model.queues import Queue, QueueMarks
-from muster.engine.model.quota import QuotaKey
+from muster.engine.model.queues import Queue, QueueMarks, QuotaKey
 from muster.engine.placement.feasibility import EmptyCluster
 from muster.engine.placement.survey import samples, survey
 from muster.engine.state.groups import Groups
@@ -167,7 +166,7 @@ def _seats_of(group: Group | None) -> Sequence[Seat]:
 
 def _user(pod: Pod) -> Ref:
     if isinstance(pod, Placeholder):
-        return pod.group._replace(uid="")
+        return Ref(pod.group.kind, pod.namespace, pod.group.name, "")
     owner = (pod.owner.kind, pod.owner.name) if pod.owner else ("Pod", pod.name)
     kind, name = (Gang.kind, pod.gang) if pod.gang else owner
     return Ref(kind, pod.namespace, name, "")

@@ -11,7 +11,6 @@ from muster.engine.admission.judge import Fits, Judge
 from muster.engine.model.ask import LAST, Ask, Claim, Profile
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue, QueueTree
-from muster.engine.model.quota import keys_at
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
@@ -143,7 +142,7 @@ class Backfill(Struct):
 
     def _passes(self, profile: Profile, level: Queue, duration: float) -> bool:
         needs, claim = profile.demand.total, self._claim(profile, duration)
-        for key in keys_at(level):
+        for key in level.own_quotas:
             if key.resource in needs and needs[key.resource] > self.available.quota(key, claim):
                 return False
         return not self.judge.refusal_at(level, profile)

@@ -17,7 +17,7 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.memo import Memo
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Pod, room_without
-from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, Tally, less
 from muster.engine.placement.feasibility import EmptyCluster
 from muster.engine.placement.placer import Placer, Request, keep_nominations
@@ -176,7 +176,7 @@ class GatheringPolicy(Struct):
         if not self.ledger.timeline or ask.partial:
             return None
         needs, claim = ask.demand.total, Claim(rank, ask.profile.grace)
-        headroom = {key: self.available.quota(key, claim) for key in keys_for(ask.queue, needs)}
+        headroom = {key: self.available.quota(key, claim) for key in ask.queue.quotas_of(needs)}
         room = self.available.room(needs, claim)
         projection = Projection(self.placer, self.ledger, self.clock.now, room, headroom)
         if (plan := projection.first_fit(ask)) is None:
@@ -216,7 +216,7 @@ class GatheringPolicy(Struct):
         ask, rank = gathering.ask, gathering.rank
         size, claim = ask.seats[0].shape.requests, Claim(rank, ask.profile.grace)
         affordable = (
-            self.available.quota(k, claim) // size[k.resource] for k in keys_for(ask.queue, size)
+            self.available.quota(k, claim) // size[k.resource] for k in ask.queue.quotas_of(size)
         )
         if (most := min([len(ask.seats), *affordable])) <= 0:
             return

@@ -35,7 +35,7 @@ class Granter(Struct):
         seats, rest = ask.seats, ask.seats[len(fits.nodes) :]
         if not rest:
             self.asks.withdraw(ask.subject)
-            self.last_served = ask.demand.total
+            self.last_served = self.last_served if ask.partial else ask.demand.total
         self.seats_served += len(fits.nodes)
         self.order.served(ask.queue)
         if ask.owner:
@@ -66,4 +66,4 @@ class Granter(Struct):
         needs = pod.requests
         if instead_of:
             needs = Counter(needs) - total_of(place.requests for place in instead_of)
-        return not self.available.lacking(queue, needs)
+        return not [k for k in queue.quotas if k.resource in needs and needs[k.resource] > k.free]

@@ -1,10 +1,11 @@
 """The verdict on an ask. Judging changes nothing."""
 
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from msgspec import Struct
 
-from muster.engine.admission.limits import LIMITS, Entrant, refusal_at
+from muster.engine.admission.limits import LIMITS, Entrant, first_refusal
 from muster.engine.model.ask import Ask, Demand, Profile, Rank
 from muster.engine.model.causes import Cause, ExceedsCluster, ShortOfNodes, ShortOfQuota
 from muster.engine.model.node import Node
@@ -48,9 +49,8 @@ class Judge(Struct):
     def verdict(self, ask: Ask, rank: Rank, granted: int) -> Verdict:
         """`granted` counts all seats granted so far."""
         profile, demand, claim = ask.profile, ask.demand, ask.profile.claim(rank)
-        for level in ask.queue.path:
-            if cause := self.refusal_at(level, profile, ask):
-                return Refused(cause)
+        if cause := first_refusal(ask.queue.path, self._entrant(profile, ask)):
+            return Refused(cause)
         if lacking := self.available.lacking(ask.queue, demand.total, claim):
             return Blocked(ShortOfQuota(lacking[0].scope, lacking, demand.total))
         if demand.quota_only:
@@ -64,13 +64,12 @@ class Judge(Struct):
             return Fits([None] * len(ask.seats))
         return Blocked(ShortOfNodes(None))
 
-    def refusal_at(self, level: Queue, profile: Profile, ask: Ask | None = None) -> Cause | None:
-        return refusal_at(level, self._entrant(level, profile, ask))
+    def refusal_at(self, level: Queue, profile: Profile) -> Cause | None:
+        return first_refusal((level,), self._entrant(profile, None))
 
     def refusals(self, ask: Ask) -> Iterator[Cause]:
         """By every limit on its path."""
-        entrants = [(level, self._entrant(level, ask.profile, ask)) for level in ask.queue.path]
-        return filter(None, (limit(*entrant) for limit in LIMITS for entrant in entrants))
+        return _all_refusals(ask.queue, self._entrant(ask.profile, ask))
 
     def impossibility(
         self, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
@@ -78,9 +77,8 @@ class Judge(Struct):
         """Why they could not start if nothing else ran. The `unknown` count only for limits."""
         demand = Demand.of(seats)
         entrant = Entrant((Demand.of([*seats, *unknown]) if unknown else demand).total)
-        for cause in (limit(level, entrant) for limit in LIMITS for level in queue.path):
-            if cause and cause.reason.is_final:
-                return cause
+        if cause := next((c for c in _all_refusals(queue, entrant) if c.reason.is_final), None):
+            return cause
         if not seats or queue.policy.scale_up or self.empty_cluster.fits(seats, demand):
             return None
         return ExceedsCluster(None, self.empty_cluster.misfit(seats, demand))
@@ -89,11 +87,10 @@ class Judge(Struct):
         """Call whenever room may have come free."""
         self._ranked.clear()
 
-    def _entrant(self, level: Queue, profile: Profile, ask: Ask | None) -> Entrant:
-        if not self.gatherings.preemptors:
-            return Entrant(profile.demand.total, profile.new_application)
-        ahead = [g.ask for g in self.gatherings.preemptors if level in g.ask.queue.path]
-        ahead = ahead[: ahead.index(ask)] if ask in ahead else ahead
+    def _entrant(self, profile: Profile, ask: Ask | None) -> Entrant:
+        ahead: Sequence[Ask] = ()
+        if preemptors := self.gatherings.preemptors:
+            ahead = list(takewhile(lambda other: other is not ask, (g.ask for g in preemptors)))
         return Entrant(profile.demand.total, profile.new_application, ahead)
 
     def _best_ranked(self, ask: Ask, granted: int) -> Placement | None:
@@ -106,3 +103,7 @@ class Judge(Struct):
         ranked = self._ranked[demand] or RankedNodes(placer, ask.seats[0].shape, granted)
         self._ranked[demand], found = ranked, ranked.best(granted)
         return None if placer.neighbours.repelling(ask.seats[0]) else found
+
+
+def _all_refusals(queue: Queue, entrant: Entrant) -> Iterator[Cause]:
+    return filter(None, (limit(level, entrant) for limit in LIMITS for level in queue.path))

@@ -11,7 +11,6 @@ from msgspec import Struct
 from muster.engine.model import causes
 from muster.engine.model.ask import Ask
 from muster.engine.model.queues import Queue
-from muster.engine.model.quota import keys_at
 
 
 class Entrant(Struct, frozen=True):
@@ -23,7 +22,7 @@ class Entrant(Struct, frozen=True):
 
 
 def _larger_than_max(level: Queue, entrant: Entrant) -> causes.Cause | None:
-    for key in keys_at(level):
+    for key in level.own_quotas:
         if entrant.needs.get(key.resource, 0) > key.limit:
             return causes.ExceedsQuota(level, key, entrant.needs[key.resource])
     return None
@@ -36,7 +35,7 @@ def _paused(level: Queue, _: Entrant) -> causes.Cause | None:
 def _applications(level: Queue, entrant: Entrant) -> causes.Cause | None:
     if not entrant.new_application:
         return None
-    coming = [ask for ask in entrant.ahead if ask.profile.new_application]
+    coming = [a for a in entrant.ahead if a.profile.new_application and level in a.queue.path]
     running, limit = len(level.applications) + len(coming), level.policy.max_applications
     if limit is not None and running >= limit:
         return causes.TooManyApplications(level, running, limit)
@@ -55,8 +54,9 @@ LIMITS: Sequence[Callable[[Queue, Entrant], causes.Cause | None]] = (
 )
 
 
-def refusal_at(level: Queue, entrant: Entrant) -> causes.Cause | None:
-    for limit in LIMITS:
-        if cause := limit(level, entrant):
-            return cause
+def first_refusal(levels: Sequence[Queue], entrant: Entrant) -> causes.Cause | None:
+    for level in levels:
+        for limit in LIMITS:
+            if cause := limit(level, entrant):
+                return cause
     return None

@@ -8,7 +8,6 @@ from msgspec import Struct
 from muster.engine.admission.judge import Judge
 from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, PASSING, Claim, Demand, Profile, Rank
 from muster.engine.model.queues import Queue
-from muster.engine.model.quota import keys_at
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
 
@@ -37,7 +36,7 @@ class Prospects(Struct):
                 [self.available.quota(key, Claim(rank)) for rank in (LAST, PASSING)],
                 self.gatherings.quota_rival(key, LAST) is None,
             )
-            for key in keys_at(level)
+            for key in level.own_quotas
         ]
         worth = []
         for profile in profiles:
@@ -53,7 +52,7 @@ class Prospects(Struct):
     def most(self, name: str, level: Queue) -> float:
         """A bound on what one pod can now get of a resource at this level."""
         if level.parent is not None:
-            return next((key.free for key in keys_at(level) if key.resource == name), math.inf)
+            return next((key.free for key in level.own_quotas if key.resource == name), math.inf)
         among = list(self.freed_nodes)
         return self.available.bounds(name, ALL_THAT_IS_FREE, 2**31, among)[0]
 

@@ -12,7 +12,6 @@ from muster.engine.model.counts import total_of
 from muster.engine.model.group import Gang
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue, borrowed
-from muster.engine.model.quota import keys_at
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.waiting.asks import Asks
@@ -129,7 +128,7 @@ class Census:
 
     def _warning(self, queue: Queue) -> str:
         below = _promised_below(queue)
-        for key in (key for key in keys_at(queue) if below[key.resource] > key.limit):
+        for key in (key for key in queue.own_quotas if below[key.resource] > key.limit):
             name = key.resource
             promised, limit = format_amount(name, below[name]), format_amount(name, key.limit)
             return f"its children's guarantees add up to {promised} {name}, but its max is {limit}"

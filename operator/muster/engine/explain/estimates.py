@@ -14,7 +14,6 @@ from muster.engine.model import causes
 from muster.engine.model.ask import LAST, Ask
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
-from muster.engine.model.quota import keys_for
 from muster.engine.placement.projection import Projection
 from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.waiting.asks import Asks
@@ -81,7 +80,7 @@ class Estimates(Struct):
         names = {
             name for ask in itertools.chain(others, asks[:PROJECTED]) for name in ask.demand.total
         }
-        room, headroom = ledger.nodes.room(names), {key: key.free for key in keys_for(queue)}
+        room, headroom = ledger.nodes.room(names), {key: key.free for key in queue.quotas}
         projection = Projection(self.available.placer, ledger, self.clock.now, room, headroom)
 
         def starts(ask: Ask) -> bool:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from muster.api.duration import format_time
 from muster.api.names import Reason, Why
 from muster.api.quantity import format_amount
-from muster.engine.admission.limits import Entrant, refusal_at
+from muster.engine.admission.limits import Entrant, first_refusal
 from muster.engine.explain.explainer import Explainer
 from muster.engine.explain.words import in_words
 from muster.engine.model.group import Gang, Reservation
@@ -45,10 +45,8 @@ class Offers(Struct):
     def refusal(self, reservation: Reservation, pod: Pod) -> str:
         """Room is no licence to start in a queue whose limits refuse the pod."""
         entrant = Entrant({}, pod.application not in self.applications.running)
-        for level in reservation.queue.path if reservation.queue else ():
-            if cause := refusal_at(level, entrant):
-                return in_words(cause, "pod", level).message
-        return ""
+        cause = first_refusal(reservation.queue.path if reservation.queue else (), entrant)
+        return in_words(cause, "pod", cause.level).message if cause and cause.level else ""
 
     def why_waiting(self, reservation: Reservation, pod: Pod) -> Why:
         return Why(Reason.WAITING_FOR_RESERVATION, self._obstacle(reservation, pod))

@@ -25,13 +25,13 @@ _UNSETTLED_FOR = 5.0
 BINDINGS_PER_SECOND = 20
 
 
-class Launch(Struct, eq=False):
+class Launch(Struct, eq=False, gc=False):
     """Pods that are lifted together or not at all."""
 
     pods: Sequence[Pod]
-    unnominated: list[Pod]
+    unnominated: int  # the pods from this index on have their nominations
     undeleted: Sequence[Placeholder]
-    lingering: list[Placeholder]
+    lingering: Sequence[Placeholder]
     number: float = math.inf  # it waits for what was unsettled before this
 
 
@@ -75,7 +75,7 @@ class Launcher(Struct, eq=False):
         mixed = roaming > self._roaming_shapes.get(shape, 0)
         tight = shape.inter_pod or (mixed and fewest <= roaming + 1)
         if tight or contested or self.need_their_node or self.ledger.undersized or pod.nominated:
-            self.start([pod], exact=tight)
+            self.start((pod,), exact=tight)
             return
         self._fewest_options = fewest
         self._roaming[pod] = (next(self.nominations.sequence), shape)
@@ -85,7 +85,7 @@ class Launcher(Struct, eq=False):
     def start(
         self, pods: Sequence[Pod], spent: Sequence[Placeholder] = (), exact: bool = True
     ) -> None:
-        launch = Launch(pods, list(pods), spent, list(spent))
+        launch = Launch(pods, len(pods), spent, spent)
         self.launches[launch] = None
         for pod in pods:
             self.nominations.set_to_plan(pod)
@@ -180,13 +180,13 @@ class Launcher(Struct, eq=False):
             self.agenda.touch(place)
 
     def _is_clear(self, launch: Launch) -> bool:
-        while launch.unnominated and not launch.unnominated[-1].unconfirmed:
-            launch.unnominated.pop()
-        if launch.unnominated:
-            return False
-        self._delete_spent(launch)
-        while launch.lingering and (launch.lingering[-1].gone or launch.lingering[-1].deleted):
-            launch.lingering.pop()
+        while launch.unnominated:
+            if launch.pods[launch.unnominated - 1].unconfirmed:
+                return False
+            launch.unnominated -= 1
+        if launch.lingering:
+            self._delete_spent(launch)
+            launch.lingering = [p for p in launch.lingering if not (p.gone or p.deleted)]
         return not launch.lingering
 
     def _delete_spent(self, launch: Launch) -> None:
@@ -225,9 +225,9 @@ class Launcher(Struct, eq=False):
 
     def _lift(self, pod: Pod, beside: int = 0) -> None:
         pod.stage, pod.admitted_at = Stage.LIFTED, self.clock.now
-        node = pod.node.name if pod.node else ""
         marks = (pod.admitted_at, pod.created, bool(pod.gang), pod.backfilled, pod.left_starting)
-        self.outbox.append(Lift(pod.ref, pod.admitted_queue, node, *marks))
+        node = pod.node
+        self.outbox.append(Lift(pod.ref, pod.admitted_queue, node.name if node else "", *marks))
         self.expect_binding(pod, beside)
 
     def _give_back_room(self, pod: Pod) -> None:

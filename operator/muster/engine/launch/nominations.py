@@ -32,11 +32,11 @@ class Nominations(Struct):
                 self.moving.setdefault(pod, (next(self.sequence), self.clock.now))
             pod.nominated = node
             pod.unconfirmed += 1
-            self._unconfirmed[pod.ref] = pod
-            self.outbox.append(Nominate(pod.ref, node))
+            self._unconfirmed[ref := pod.ref] = pod
+            self.outbox.append(Nominate(ref, node))
 
     def set_to_plan(self, pod: Pod) -> None:
-        self.set(pod, pod.node.name if pod.node else "")
+        self.set(pod, node.name if (node := pod.node) else "")
 
     def written(self, ref: Ref) -> None:
         if pod := self._unconfirmed.get(ref):

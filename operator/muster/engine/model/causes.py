@@ -7,8 +7,7 @@ from msgspec import Struct
 from muster.api.names import Reason
 from muster.api.quantity import Resources
 from muster.engine.model.node import Constraint
-from muster.engine.model.queues import Queue
-from muster.engine.model.quota import QuotaKey
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.shape import Shape
 
 

@@ -9,6 +9,9 @@ K = TypeVar("K")
 
 def add_counts(totals: dict[K, int], amounts: Mapping[K, int], sign: int) -> None:
     """Add or subtract. A name whose total falls to zero is dropped."""
+    if not totals and sign == 1:
+        totals.update(amounts)
+        return
     for name, amount in amounts.items():
         if total := totals.get(name, 0) + sign * amount:
             totals[name] = total

@@ -1,7 +1,6 @@
 """What the engine answers with. Each is a value, later reported back as confirmed or refused."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -10,7 +9,11 @@ from muster.api.objects import OwnerReference
 from muster.engine.model.shape import Shape
 
 
-class Ref(NamedTuple):
+class _Value(Struct, frozen=True, gc=False):
+    """It is in no cycle, so the garbage collector need not track it."""
+
+
+class Ref(_Value, frozen=True):
     """Names one object. The uid is empty while it does not exist."""
 
     kind: str
@@ -23,14 +26,14 @@ class Ref(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-class Nominate(Struct, frozen=True):
+class Nominate(_Value, frozen=True):
     """Set `status.nominatedNodeName`, or clear it if the node is empty."""
 
     pod: Ref
     node: str
 
 
-class Lift(Struct, frozen=True):
+class Lift(_Value, frozen=True):
     """Remove our gate. The queue is empty for a pod that is no longer managed."""
 
     pod: Ref
@@ -43,7 +46,7 @@ class Lift(Struct, frozen=True):
     left_starting: bool = False
 
 
-class Hold(Struct, frozen=True):
+class Hold(_Value, frozen=True):
     """Create a placeholder."""
 
     pod: Ref
@@ -58,39 +61,39 @@ class Hold(Struct, frozen=True):
     peers: tuple[tuple[str, Mapping[str, str]], ...]  # the role and labels of each kind of member
 
 
-class Release(Struct, frozen=True):
+class Release(_Value, frozen=True):
     """Delete a placeholder."""
 
     pod: Ref
 
 
-class Evict(Struct, frozen=True):
+class Evict(_Value, frozen=True):
     pod: Ref
     queue: str
     message: str
     reason: str = "Evicted"  # of the Event
 
 
-class MarkRunning(Struct, frozen=True):
+class MarkRunning(_Value, frozen=True):
     """Record on an application's first pod that it has left Starting."""
 
     pod: Ref
 
 
-class Fail(Struct, frozen=True):
+class Fail(_Value, frozen=True):
     """Set a gated pod's phase to Failed."""
 
     pod: Ref
     message: str
 
 
-class Record(Struct, frozen=True):
+class Record(_Value, frozen=True):
     """Store a PodGroup's or Reservation's status now: a restart depends on it."""
 
     group: Ref
 
 
-class DeclareGroup(Struct, frozen=True):
+class DeclareGroup(_Value, frozen=True):
     """Create the PodGroup that a pod's annotation describes."""
 
     group: Ref
@@ -98,13 +101,13 @@ class DeclareGroup(Struct, frozen=True):
     owner: OwnerReference | None
 
 
-class RetireGroup(Struct, frozen=True):
+class RetireGroup(_Value, frozen=True):
     """Delete a declared PodGroup that has neither pods nor an owner."""
 
     group: Ref
 
 
-class Notice(Struct, frozen=True):
+class Notice(_Value, frozen=True):
     """Record an Event."""
 
     subject: Ref

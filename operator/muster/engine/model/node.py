@@ -51,7 +51,10 @@ class Node(Struct, eq=False):
         return any(map(_is_about_health, self.taints))
 
     def accepts(self, rules: NodeRules) -> bool:
-        return self.present and all(passes(self, rules) for passes in NODE_FILTERS.values())
+        for passes in NODE_FILTERS.values():
+            if not passes(self, rules):
+                return False
+        return self.present
 
 
 def _is_about_health(taint: objects.Taint) -> bool:

@@ -31,7 +31,7 @@ class Stage(Enum):
     ENDED = "ended"
 
 
-class Charge(Struct, frozen=True):
+class Charge(Struct, frozen=True, gc=False):
     queue: Queue | None  # None for an unmanaged pod
     node: Node | None  # None while no node is planned or known
     requests: Resources
@@ -39,7 +39,7 @@ class Charge(Struct, frozen=True):
     tallies: tuple[Tally, ...]
 
 
-class Seat(Struct, eq=False):
+class Seat(Struct, eq=False, gc=False):
     """A pod, or the description of one that does not exist yet."""
 
     shape: Shape

@@ -1,7 +1,7 @@
-"""The queue tree, and what each level has in use."""
+"""The queue tree, with each level's quotas and what it has in use."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,6 +24,23 @@ class QueueMarks(NamedTuple):
     preferred: str = ""  # names separated by commas, of which none has to be usable
 
 
+class QuotaKey(msgspec.Struct, frozen=True):
+    """The one way to read quota: there is a key for each resource that a scope has a `max` of."""
+
+    scope: "Queue"
+    resource: str
+    limit: int
+
+    @property
+    def free(self) -> int:
+        """Below zero if the limit was lowered under running work."""
+        return self.limit - self.scope.used.get(self.resource, 0)
+
+    def counts(self, queue: "Queue") -> bool:
+        """Whether the work of this queue is charged to it."""
+        return self.scope in queue.path
+
+
 class Queue(msgspec.Struct, eq=False):
     """It exists as soon as anything names it; `defined` says whether a Queue object does."""
 
@@ -35,6 +52,8 @@ class Queue(msgspec.Struct, eq=False):
     parent: "Queue | None" = None
     children: dict[str, "Queue"] = {}
     path: tuple["Queue", ...] = ()  # itself, then its ancestors; without the root
+    own_quotas: tuple[QuotaKey, ...] = ()
+    quotas: tuple[QuotaKey, ...] = ()  # of all on its path, the nearest first
     used: Resources = {}  # by its own pods and all below it
     applications: dict[str, int] = {}  # charges of each running application
     starting: int = 0  # its own applications that are Starting
@@ -46,6 +65,9 @@ class Queue(msgspec.Struct, eq=False):
 
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
+
+    def quotas_of(self, resources: Container[str]) -> list[QuotaKey]:
+        return [key for key in self.quotas if key.resource in resources]
 
     def subtree(self) -> Iterator["Queue"]:
         pending = [self]
@@ -159,16 +181,16 @@ class QueueTree:
         if queue in parent.path:
             self._cut.add(queue)
             parent = self.root
-        if parent is queue.parent:
-            return
         _count_above(queue, -1)
-        if queue.parent is not None:
+        if queue.parent is not None and queue.parent is not parent:
             del queue.parent.children[queue.name]
         queue.parent = parent
         parent.children[queue.name] = queue
         for below in queue.subtree():
             above = below.parent or self.root
             below.path = (below,) if above is self.root else (below, *above.path)
+            below.own_quotas = tuple(QuotaKey(below, *limit) for limit in below.policy.max.items())
+            below.quotas = below.own_quotas + above.quotas
         _count_above(queue, 1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from muster.engine.model.ask import Ask
 from muster.engine.model.pod import Pod
-from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Amounts, Plan, Room, copy_of, less
 from muster.engine.placement.placer import Placer, Request
 from muster.engine.state.exits import NO_NODE, Exit, Exits, exits_of
@@ -68,7 +68,7 @@ class Projection:
             self._coming = self._coming.plus(exits)
 
     def _limits(self, ask: Ask) -> list[QuotaKey]:
-        return [key for key in keys_for(ask.queue, ask.demand.total) if key in self.headroom]
+        return [key for key in ask.queue.quotas_of(ask.demand.total) if key in self.headroom]
 
     def _fewest_exits(self, ask: Ask) -> int:
         """Until its quota is free, and its total is on all nodes together."""

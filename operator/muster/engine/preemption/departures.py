@@ -5,8 +5,7 @@ from collections import Counter, defaultdict
 
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod
-from muster.engine.model.queues import Queue
-from muster.engine.model.quota import QuotaKey
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger

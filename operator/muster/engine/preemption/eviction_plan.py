@@ -7,7 +7,7 @@ import numpy as np
 from muster.engine.model.ask import Ask, Claim, Rank
 from muster.engine.model.causes import Hindrance
 from muster.engine.model.pod import Pod, Seat, room_without
-from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, copy_of
 from muster.engine.model.shape import Shape
 from muster.engine.placement.placer import Request
@@ -30,7 +30,7 @@ class EvictionPlanner:
         self._room = room_without(available.room(needs, claim), departures.pods)
         shortfalls = (
             (key, needs[key.resource] - available.quota(key, claim) - departures.freeing(key))
-            for key in keys_for(ask.queue, needs)
+            for key in ask.queue.quotas_of(needs)
         )
         self._short_quota = {key: short for key, short in shortfalls if short > 0}
         self._units: Sequence[Unit] = ()

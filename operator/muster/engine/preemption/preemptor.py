@@ -14,7 +14,6 @@ from muster.engine.model.ask import PREEMPTOR, Ask, Demand
 from muster.engine.model.clock import Clock, wake
 from muster.engine.model.pod import STUCK_AFTER, Placeholder
 from muster.engine.model.queues import Queue
-from muster.engine.model.quota import keys_for
 from muster.engine.model.room import Plan
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.eviction_plan import EvictionPlanner
@@ -235,7 +234,7 @@ class Preemptor(Struct, eq=False):
         grounds: str,
     ) -> None:
         ask, gatherings, nodes = gathering.ask, self.gatherings, set(plan)
-        keys = keys_for(ask.queue, ask.demand.total)
+        keys = ask.queue.quotas_of(ask.demand.total)
         awaited = {
             pod
             for pod in going.pods

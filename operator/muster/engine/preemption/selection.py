@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from muster.engine.model.counts import add_counts, total_of
 from muster.engine.model.pod import Pod
-from muster.engine.model.queues import Queue
-from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.victims import Cost, Unit
 from muster.engine.state.budgets import Budgets
@@ -56,7 +55,7 @@ class Selection(Struct, frozen=True):
             return None
         quota, room = self.freed_quota.copy(), self.freed_room.copy()
         add_counts(
-            quota, {key: requests[key.resource] for key in keys_for(unit.queue, requests)}, 1
+            quota, {key: requests[key.resource] for key in unit.queue.quotas_of(requests)}, 1
         )
         for pod in pods:
             if node := pod.node:

@@ -9,7 +9,7 @@ from muster.engine.model.queues import Queue
 from muster.engine.state.freed import Freed
 
 
-class Application(Struct, eq=False):
+class Application(Struct, eq=False, gc=False):
     key: str
     charges: int = 0
     used: Resources = {}

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from muster.api.quantity import Resources
 from muster.engine.model.pod import Pod
-from muster.engine.model.queues import Queue
-from muster.engine.model.quota import QuotaKey
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.room import Amounts, Mask
 from muster.engine.model.shape import LARGEST_AMOUNT
 

@@ -107,8 +107,10 @@ class Ledger(Struct):
     def overfull(self, pod: Pod) -> bool:
         """Whether its node now lacks the room that was planned for it."""
         node, free = pod.node, self.nodes.free.cells
-        if node is None or all(
-            free[name][node.index] >= 0 for name in pod.requests if name in free
+        if (
+            node is None
+            or min([free[name][node.index] for name in pod.requests if name in free], default=0)
+            >= 0
         ):
             return False
         below = pod.shape.priority if pod.shape.traits.may_preempt else None
@@ -167,12 +169,15 @@ class Ledger(Struct):
         if (queue := charge.queue) is None:
             return
         self._changes += 1
-        application = {charge.application: 1} if charge.application else {}
+        application = charge.application
         for level in queue.path:
             add_counts(level.used, charge.requests, sign)
-            add_counts(level.applications, application, sign)
+            if application and (charges := level.applications.get(application, 0) + sign):
+                level.applications[application] = charges
+            elif application:
+                del level.applications[application]
         if application:
-            add_counts(self.applications.running[charge.application].used, charge.requests, sign)
+            add_counts(self.applications.running[application].used, charge.requests, sign)
         if sign > 0:
             self._charged.setdefault(queue, {})[pod] = None
             return

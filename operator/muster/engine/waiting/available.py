@@ -7,8 +7,7 @@ from msgspec import Struct
 
 from muster.engine.model.ask import ALL_THAT_IS_FREE, Claim, Demand
 from muster.engine.model.pod import Pod, Seat
-from muster.engine.model.queues import Queue
-from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.room import Mask, Room, less
 from muster.engine.placement.placer import Placement, Placer, Request, keep_nominations
 from muster.engine.state.ledger import Ledger
@@ -27,10 +26,10 @@ class Available(Struct):
         return self.ledger.version + self.gatherings.version + self.bookings.version
 
     def quota(self, key: QuotaKey, claim: Claim = ALL_THAT_IS_FREE) -> int:
-        left = key.free
+        left, on_quota = key.free, self.gatherings.on_quota
         if claim.grace and self.bookings.honoured:
             left -= self.bookings.kept_from(claim)[1].get(key, 0)
-        for gathering in self.gatherings.on_quota.get(key, ()):
+        for gathering in on_quota.get(key, ()) if on_quota else ():
             if gathering.binds(claim):
                 needed = gathering.ask.demand.total[key.resource]
                 left -= max(needed - gathering.freed_quota.get(key, 0), 0)
@@ -39,9 +38,11 @@ class Available(Struct):
     def lacking(
         self, queue: Queue, needs: Mapping[str, int], claim: Claim = ALL_THAT_IS_FREE
     ) -> list[QuotaKey]:
-        return [
-            key for key in keys_for(queue, needs) if needs[key.resource] > self.quota(key, claim)
-        ]
+        lacking = []
+        for key in queue.quotas:
+            if key.resource in needs and needs[key.resource] > self.quota(key, claim):
+                lacking.append(key)
+        return lacking
 
     def room(
         self, names: Iterable[str], claim: Claim, below: int | None = None, of: Room | None = None

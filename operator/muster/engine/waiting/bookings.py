@@ -15,8 +15,7 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Ref
 from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Placeholder, Pod, Seat, room_without
-from muster.engine.model.queues import Queue
-from muster.engine.model.quota import QuotaKey, keys_for
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.room import Plan, Tally, less
 from muster.engine.placement.placer import Placer, Request
 from muster.engine.placement.projection import Headroom
@@ -117,7 +116,7 @@ class Bookings(Struct):
         self, booking: Booking, together: list[Booking], gone: set[Pod] | None
     ) -> Iterator[tuple[QuotaKey, int]]:
         """What each limit on its path must still have free, beyond what will have been freed."""
-        for key in keys_for(booking.queue, booking.demand.total):
+        for key in booking.queue.quotas_of(booking.demand.total):
             pods, name = self.ledger.charged_below(key.scope), key.resource
             freed = self._gone_by(booking, pods) if gone is None else gone.intersection(pods)
             needed = sum(b.demand.total.get(name, 0) for b in together if key.counts(b.queue))
@@ -151,5 +150,5 @@ class Bookings(Struct):
 
 
 def _is_in_way(pod: Pod, booking: Booking) -> bool:
-    limited = pod.queue and any(key.counts(pod.queue) for key in keys_for(booking.queue))
+    limited = pod.queue and any(key.counts(pod.queue) for key in booking.queue.quotas)
     return bool(limited or (pod.node and pod.node.index in booking.plan))

@@ -15,8 +15,7 @@ from muster.engine.model.ask import PASSING, Ask, Claim, Demand, Profile, Rank
 from muster.engine.model.group import Subject
 from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Pod
-from muster.engine.model.queues import Queue
-from muster.engine.model.quota import QuotaKey
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.room import Plan, Room, Tally
 from muster.engine.placement.placer import Placer
 from muster.engine.placement.projection import Headroom

@@ -13,7 +13,6 @@ from muster.engine.model.ask import Ask
 from muster.engine.model.counts import add_counts
 from muster.engine.model.memo import Memo
 from muster.engine.model.queues import Queue, QueueTree
-from muster.engine.model.quota import keys_for
 from muster.engine.state.applications import Applications
 from muster.engine.state.nodes import Nodes
 from muster.engine.waiting.backlog import Line, Position
@@ -126,7 +125,7 @@ class Order(Struct):
         pools = self._pools.at(self.nodes.version + self.tree.version)
         if (wholes := pools.get(pool)) is None:
             wholes = pools[pool] = {name: n for name, n in self.nodes.total.items() if n}
-            for key in (key for key in keys_for(pool) if key.limit):
+            for key in (key for key in pool.quotas if key.limit):
                 wholes[key.resource] = min(wholes.get(key.resource, key.limit), key.limit)
         share = 0.0
         for name, amount in used.items():

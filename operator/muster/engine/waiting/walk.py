@@ -48,10 +48,9 @@ class Walk(Struct):
                 ask = self._first_own(level, opens)
             else:
                 ask = self._first(child, (*opens, child.open)) if child.open else None
-            guaranteed = child.queue.policy.guaranteed
             if not ask:
                 heapq.heappop(heap)
-            elif tier == 0 and contested and not any(map(guaranteed.get, ask.demand.total)):
+            elif tier == 0 and contested and not _is_covered(ask, child):
                 self._uncovered.add(child)
                 heapq.heapreplace(heap, self._sibling(level, child))
             else:
@@ -69,8 +68,10 @@ class Walk(Struct):
     def _sibling(self, level: Level, child: Level) -> _Sibling:
         queue = child.queue
         if child is level:
-            return (*self._order.of_own_pods(queue), queue.name, child)
-        return (*self._order.of_queue(queue, child not in self._uncovered), queue.name, child)
+            tier, share, turn = self._order.of_own_pods(queue)
+        else:
+            tier, share, turn = self._order.of_queue(queue, child not in self._uncovered)
+        return (tier, share, turn, queue.name, child)
 
     def _first_own(self, level: Level, opens: _Opens) -> Ask | None:
         turns = self._lines.get(level)
@@ -85,11 +86,18 @@ class Walk(Struct):
                     break
             else:
                 ask = line.head()
-                if len(turns) == 1 or (current := self._order.of_line(line)) == position:
+                # Only the line of an application moves while its head stays.
+                if len(turns) == 1 or (not line.application and line.earliest == position[2:]):
+                    return ask
+                if (current := self._order.of_line(line)) == position:
                     return ask
                 bisect.insort(turns, (current, line), lo=1, key=_POSITION)
             del turns[0]
         return None
+
+
+def _is_covered(ask: Ask, level: Level) -> bool:
+    return any(map(level.queue.policy.guaranteed.get, ask.demand.total))
 
 
 def _common(opens: _Opens) -> set[Profile]:
