@@ -1,5 +1,6 @@
 """What Muster tells users about pods, Queues, PodGroups and Reservations."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 from support.cluster import condition
@@ -108,3 +109,16 @@ def test_a_reservation_that_can_never_fit_says_so_and_recovers(cluster):
     cluster.wait_phase("room", "Available", kind="Reservation")
     assert condition(cluster.get("Reservation", "room"), "Admitted")["status"] == "True"
     assert cluster.wait_event("Reservation", "room", "Available")["type"] == "Normal"
+
+
+def test_a_pods_position_is_stored_as_data_until_it_is_lifted(cluster):
+    def standing():
+        return json.loads(condition(cluster.get("Pod", "next"), "muster.dev/InLine")["message"])
+
+    cluster.add_nodes(1, cpu=1)
+    cluster.start("busy", cpu=1)
+    cluster.create(pod("next", cpu=1))
+    expected = {"queue": cluster.namespace, "position": 1, "startUnknown": "NoDuration"}
+    assert cluster.eventually(standing) == expected
+    cluster.finish("busy")
+    cluster.eventually(lambda: not condition(cluster.get("Pod", "next"), "muster.dev/InLine"))

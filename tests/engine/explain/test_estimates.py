@@ -6,6 +6,7 @@ import pytest
 
 from model.cluster import Model
 from muster.api.duration import format_time
+from muster.engine.model.decisions import Lift
 from muster.engine.waiting.asks import Asks
 from support.manifests import lasting
 
@@ -75,3 +76,18 @@ def test_an_estimate_is_the_first_end_after_which_the_gang_fits(seed):
 
     first = next(moment for moment in range(41) if places(moment) >= size)
     assert model.status("g").estimated_start == format_time(model.now + first)
+
+
+@pytest.mark.parametrize("ordering", ["Fifo", "Fair", "ShortestFirst"])
+def test_the_positions_shown_are_the_order_served(model, ordering):
+    model.nodes(cpu=2)
+    model.queue("team", ordering=ordering)
+    model.pods("old", 2, cpu=1, app="big")
+    waiting = {"big1": "big", "new1": "new", "new2": "new", "other": "other", "big2": "big"}
+    for seconds, (name, app) in enumerate(waiting.items()):
+        model.pod(name, cpu=1, app=app, **lasting(100 - seconds))
+    shown = sorted(waiting, key=lambda name: model.standing(name).position)
+    model.nodes(cpu=5)
+    lifted = [write.pod.name for write in model.log if isinstance(write, Lift)]
+    assert lifted[2:] == shown
+    assert ordering != "Fair" or shown == ["new1", "other", "new2", "big1", "big2"]
