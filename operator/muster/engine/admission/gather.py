@@ -227,4 +227,4 @@ class GatheringPolicy(Struct):
         if nodes:
             self.gatherings.keep_nodes(gathering, gathering.lacks, [])
             self.gatherings.retry(gathering)
-            self.granter.serve(ask, Fits(nodes))
+            self.granter.serve_part(ask, Fits(nodes))

@@ -31,11 +31,15 @@ class Granter(Struct):
     seats_served: int = 0
 
     def serve(self, ask: Ask, fits: Fits) -> None:
-        """It is the ask's turn. Only a partial ask may be given fewer nodes than it has seats."""
+        """It is the ask's turn, and all of it fits."""
+        self.last_served = ask.demand.total
+        self.serve_part(ask, fits)
+
+    def serve_part(self, ask: Ask, fits: Fits) -> None:
+        """Grant as many of its seats as there are nodes for."""
         seats, rest = ask.seats, ask.seats[len(fits.nodes) :]
         if not rest:
             self.asks.withdraw(ask.subject)
-            self.last_served = self.last_served if ask.partial else ask.demand.total
         self.seats_served += len(fits.nodes)
         self.order.served(ask.queue)
         if ask.owner:
