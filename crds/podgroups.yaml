@@ -163,9 +163,18 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
               timeout:
                 description: >-
-                  How long the gang may be incomplete, infeasible or half bound, such as 15m.
+                  How long the gang may be incomplete, infeasible or below its minimum, such as 15m.
                   Waiting its turn does not count.
                 default: 15m
+                type: string
+                maxLength: 64
+                x-kubernetes-validations:
+                - rule: self.matches('^(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+)$')
+                  message: must be a duration such as 90s, 15m or 1h30m; write a day as 24h
+              readyTimeout:
+                description: >-
+                  How long its minimum may be bound and not started, as when an image cannot be
+                  pulled. Then onTimeout applies. If unset, there is no limit.
                 type: string
                 maxLength: 64
                 x-kubernetes-validations:
@@ -193,7 +202,7 @@ spec:
                 description: The queue that is charged.
                 type: string
               minMember:
-                description: The gang's minimum, over all roles.
+                description: The gang's minimum over all roles, as it follows its pods' controller.
                 type: integer
               members:
                 description: Pods that belong to the gang.
@@ -202,7 +211,10 @@ spec:
                 description: Members that have a node.
                 type: integer
               succeeded:
-                description: Members that have finished successfully.
+                description: Members of this run that have finished successfully.
+                type: integer
+              runs:
+                description: How often it has started whole.
                 type: integer
               attempts:
                 description: How often the gang has timed out and been requeued.
@@ -218,7 +230,7 @@ spec:
                 type: string
                 format: date-time
               startedAt:
-                description: When its minimum was bound. It is not asked for its minimum again.
+                description: When the minimum of this run was bound.
                 type: string
                 format: date-time
               stalledSince:

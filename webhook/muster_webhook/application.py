@@ -1,17 +1,13 @@
 """The applicationId of a pod that brings none."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 
 from muster.api import names
-from muster.api.objects import OwnerReference
+from muster.api.labels import application_id, owner_id
 from muster_webhook.frameworks import find_run
 from muster_webhook.pod import Draft, Pod
 
-_DIGEST_LENGTH = 12
-_STEM_LENGTH = 63 - 1 - _DIGEST_LENGTH
-_ILLEGAL = re.compile(r"[^A-Za-z0-9_.-]+")
 LABEL_VALUE = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
@@ -41,16 +37,6 @@ def has_application(pod: Pod) -> bool:
     return bool(given_application(labels) or find_run(labels) or pod.metadata.controller)
 
 
-def owner_id(owner: OwnerReference) -> str:
-    return application_id(owner.name, owner.uid)
-
-
 def as_label(given: str) -> str:
     """An id from an annotation may be any text."""
     return given if LABEL_VALUE.fullmatch(given) else application_id(given, given)
-
-
-def application_id(name: str, identity: str) -> str:
-    """A legal label value that reads like `name`, and differs whenever `identity` does."""
-    stem = _ILLEGAL.sub("-", name[:_STEM_LENGTH]).strip("_.-") or "pod"
-    return f"{stem}-{hashlib.sha256(identity.encode()).hexdigest()[:_DIGEST_LENGTH]}"

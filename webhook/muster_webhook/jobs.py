@@ -7,10 +7,9 @@ from typing import Any
 import jsonpatch
 
 from muster.api import names
-from muster.api.labels import group_name
+from muster.api.labels import group_name, owner_id
 from muster.api.objects import Metadata, Object, View
 from muster_webhook import marks
-from muster_webhook.application import owner_id
 from muster_webhook.dialects import kueue, volcano
 from muster_webhook.pod import Draft
 from muster_webhook.policy import Policy

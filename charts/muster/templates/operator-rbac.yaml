@@ -26,6 +26,13 @@ rules:
 - apiGroups: [node.k8s.io]
   resources: [runtimeclasses]
   verbs: [list, watch]
+# A gang's minimum follows the size of its pods' controller.
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets, statefulsets]
+  verbs: [list, watch]
 # create: placeholders run under non-preempting twins of the users' classes.
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]

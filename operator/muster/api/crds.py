@@ -90,6 +90,12 @@ class PodGroupSpec(View, frozen=True):
     min_resources: dict[str, Quantity] = {}
     timeout: str = "15m"
     on_timeout: Literal["Requeue", "Release", "Fail"] = "Requeue"
+    ready_timeout: str | None = None
+
+    @property
+    def minimums(self) -> dict[str, int]:
+        """By role; without roles, under the empty name."""
+        return {role.name: role.min_member for role in self.roles} or {"": self.min_member}
 
     @property
     def minimum(self) -> int:
@@ -108,6 +114,7 @@ class PodGroupStatus(View, frozen=True):
     members: int = 0
     bound: int = 0
     succeeded: int = 0
+    runs: int = 0
     attempts: int = 0
     rolling_back: bool = False
     released: bool = False

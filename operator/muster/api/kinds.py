@@ -36,10 +36,15 @@ RUNTIME_CLASS = Kind(
     "RuntimeClass", "node.k8s.io/v1", "runtimeclasses", objects.RuntimeClass, False
 )
 
+JOB = Kind("Job", "batch/v1", "jobs", objects.Job)
+REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets", objects.Replicated)
+STATEFUL_SET = Kind("StatefulSet", "apps/v1", "statefulsets", objects.Replicated)
+
+OWNERS = (JOB, REPLICA_SET, STATEFUL_SET)  # controllers whose number of pods is known
 OURS = (QUEUE, POD_GROUP, RESERVATION)
 # What decides where pods fit and what they cost, apart from other pods and Muster's own kinds.
 SURROUNDINGS = (
     *(NODE, VOLUME_CLAIM, VOLUME, RESOURCE_QUOTA, LIMIT_RANGE, DISRUPTION_BUDGET),
     *(STORAGE_CLASS, PRIORITY_CLASS, RUNTIME_CLASS),
 )
-BY_NAME = {kind.name: kind for kind in (POD, NAMESPACE, *OURS, *SURROUNDINGS)}
+BY_NAME = {kind.name: kind for kind in (POD, NAMESPACE, *OURS, *SURROUNDINGS, *OWNERS)}

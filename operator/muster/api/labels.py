@@ -1,10 +1,15 @@
-"""Names that must be both a legal object name and a legal label value."""
+"""The names of gangs and applications, made legal as label values."""
 
 import hashlib
 import re
 
+from muster.api.objects import OwnerReference
+
 _LEGAL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _DIGEST_LENGTH = 10
+_ID_DIGEST_LENGTH = 12
+_STEM_LENGTH = 63 - 1 - _ID_DIGEST_LENGTH
+_ILLEGAL = re.compile(r"[^A-Za-z0-9_.-]+")
 
 
 def group_name(name: str) -> str:
@@ -14,3 +19,13 @@ def group_name(name: str) -> str:
     stem = re.sub("[^a-z0-9]+", "-", name.lower())[: 62 - _DIGEST_LENGTH].strip("-") or "group"
     digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()
     return f"{stem}-{digest[:_DIGEST_LENGTH]}"
+
+
+def owner_id(owner: OwnerReference) -> str:
+    return application_id(owner.name, owner.uid)
+
+
+def application_id(name: str, identity: str) -> str:
+    """A legal label value that reads like `name`, and differs whenever `identity` does."""
+    stem = _ILLEGAL.sub("-", name[:_STEM_LENGTH]).strip("_.-") or "pod"
+    return f"{stem}-{hashlib.sha256(identity.encode()).hexdigest()[:_ID_DIGEST_LENGTH]}"

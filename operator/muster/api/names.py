@@ -24,6 +24,7 @@ PLACEHOLDER_LABEL = "muster.dev/placeholder"
 
 QUEUE_ANNOTATION = "muster.dev/queue"  # on a namespace
 MIN_MEMBER_ANNOTATION = "muster.dev/min-member"
+GANG_ANNOTATION = "muster.dev/gang"  # "true": the pods of its controller are one gang
 GROUP_SPEC_ANNOTATION = "muster.dev/group-spec"  # a whole PodGroup spec, as JSON
 # Queue names from another system's marks. If none can be used, the namespace's queue is.
 PREFERRED_QUEUE_ANNOTATION = "muster.dev/preferred-queue"

@@ -336,3 +336,30 @@ class DisruptionBudgetStatus(View, frozen=True):
 class DisruptionBudget(Object, frozen=True):
     spec: DisruptionBudgetSpec = DisruptionBudgetSpec()
     status: DisruptionBudgetStatus = DisruptionBudgetStatus()
+
+
+class JobSpec(View, frozen=True):
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+
+
+class JobStatus(View, frozen=True):
+    succeeded: int = 0
+    failed_indexes: str | None = None
+    conditions: tuple[Condition, ...] = ()
+
+
+class Job(Object, frozen=True):
+    spec: JobSpec = JobSpec()
+    status: JobStatus = JobStatus()
+
+
+class ReplicatedSpec(View, frozen=True):
+    replicas: int = 1
+
+
+class Replicated(Object, frozen=True):
+    """A ReplicaSet or a StatefulSet."""
+
+    spec: ReplicatedSpec = ReplicatedSpec()

@@ -21,7 +21,7 @@ async def read_surroundings(client: Client, snapshot: Snapshot) -> Surroundings 
     """None if anything is hidden from the caller, since half the facts give wrong reasons."""
     if snapshot.only_namespace or snapshot.denied or not snapshot.installation.known:
         return None
-    wanted = kinds.SURROUNDINGS
+    wanted = (*kinds.SURROUNDINGS, *kinds.OWNERS)
     tables = await asyncio.gather(
         *(list_if_allowed(client, api_path(k.api_version, k.plural), k.view) for k in wanted)
     )

@@ -57,7 +57,7 @@ class Leader:
             Watch(client, api_path("v1", "pods"), objects.Pod, self._set_pod, self._forget_pod)
         ]
         self._follow(kinds.NAMESPACE, self._set_namespace)
-        for kind in kinds.SURROUNDINGS:
+        for kind in (*kinds.SURROUNDINGS, *kinds.OWNERS):
             self._follow(kind, partial(engine.tell, kind))
 
     async def run(self, stop: asyncio.Event) -> None:

@@ -17,6 +17,7 @@ from muster.engine.state.freed import Freed
 from muster.engine.state.groups import Groups
 from muster.engine.state.native_quota import NativeQuotas
 from muster.engine.state.nodes import Nodes
+from muster.engine.state.owners import Owners
 from muster.engine.state.pods import Pods
 from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.state.templates import Templates
@@ -32,6 +33,7 @@ class Facts(Struct):
     freed: Freed
     pods: Pods
     groups: Groups
+    owners: Owners
     choices: QueueChoices
     volumes: Volumes
     namespaces: Namespaces
@@ -85,6 +87,8 @@ class Facts(Struct):
             case kinds.LIMIT_RANGE.name:
                 _store(self.templates.limit_ranges, key, view)
                 self._touch_waiting_groups(key.split("/")[0])
+            case kinds.JOB.name | kinds.REPLICA_SET.name | kinds.STATEFUL_SET.name:
+                self.owners.observe(kind.name, key, view)
             case kinds.DISRUPTION_BUDGET.name:
                 self.budgets.observe(key, view)
 
@@ -100,6 +104,10 @@ class Facts(Struct):
             self.agenda.touch_all(p for p in self.pods.by_key.values() if p.namespace in changed)
         if self._queues_seen != self.queues.version:
             self.agenda.touch_all(self.choices.with_preferences)
+        if resized := self.owners.changed:
+            self.owners.changed = set()
+            gangs = self.groups.gangs.values()
+            self.agenda.touch_all(g for g in gangs if not resized.isdisjoint(g.controllers))
         nodes_changed = self._nodes_seen != self.nodes.version
         for group in self.groups if nodes_changed or changed else ():
             if (nodes_changed and self._waits(group)) or group.ref.namespace in changed:

@@ -70,7 +70,7 @@ def test_deleting_all_members_keeps_no_place(model):
     assert (model.placeholders(), model.used()) == ([], 0)
 
 
-def test_a_started_gang_is_never_asked_for_its_minimum_again(model):
+def test_a_finished_gang_is_asked_for_its_minimum_again(model):
     model.nodes()
     pods = model.gang("g", 3, cpu=1)
     model.finish(*pods)
@@ -78,4 +78,4 @@ def test_a_started_gang_is_never_asked_for_its_minimum_again(model):
     model.delete("Pod", *pods)
     model.restart()
     model.pod("last", cpu=1, group="g")
-    assert model.running() == ["last"]
+    assert model.why("last") == ("WaitingForMembers", "1 of 3 pods exist")

@@ -1,7 +1,7 @@
 """Volcano's group, role, queue and preemption marks."""
 
 from muster.api.crds import PodGroupSpec
-from muster_webhook.application import owner_id
+from muster.api.labels import owner_id
 from muster_webhook.dialects.reading import Dialect, Gang, Reading
 from muster_webhook.dialects.source import Mark, Source, first, text_of
 

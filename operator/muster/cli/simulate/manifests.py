@@ -40,7 +40,8 @@ class Job(objects.Object, frozen=True):
     status: JobStatus = JobStatus()
 
 
-_KINDS = {name: kind.view for name, kind in kinds.BY_NAME.items()} | {"Job": Job}
+_KINDS = {name: kind.view for name, kind in kinds.BY_NAME.items() if kind not in kinds.OWNERS}
+_KINDS["Job"] = Job
 _CLUSTER_KINDS = {name for name, kind in kinds.BY_NAME.items() if not kind.namespaced}
 # Other batch systems have kinds of the same names.
 _GROUPS = dict.fromkeys(("Queue", "PodGroup", "Reservation"), names.GROUP) | {"Job": "batch"}

@@ -18,7 +18,6 @@ from muster.engine.model.namespaces import read_namespace
 from muster.engine.model.settings import Settings
 
 _GATE = objects.Named(names.GATE)
-_GANG_ANNOTATION = "muster.dev/gang"
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
@@ -95,7 +94,7 @@ class Workload:
         if spec.suspend or ended & {"Complete", "Failed"} or min(remaining, size) <= 0:
             return None
         labels, annotations = dict(template.metadata.labels), dict(template.metadata.annotations)
-        if annotations.get(_GANG_ANNOTATION) == "true":
+        if annotations.get(names.GANG_ANNOTATION) == "true":
             labels.setdefault(names.POD_GROUP_LABEL, group_name(own.name))
             annotations.setdefault(names.MIN_MEMBER_ANNOTATION, str(size))
         owner = objects.OwnerReference("batch/v1", "Job", own.name, own.uid, controller=True)

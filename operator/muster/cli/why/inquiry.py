@@ -8,7 +8,7 @@ from muster.cli.replay import read_surroundings, replay
 from muster.cli.snapshot import Snapshot, take_snapshot
 from muster.cli.why.advice import advise
 from muster.cli.why.answer import Answer
-from muster.cli.why.job import Event, Job, about_job
+from muster.cli.why.job import Event, about_job
 from muster.cli.why.reported import about_group, about_pod
 from muster.cli.why.worked_out import work_out
 from muster.kube.client import ApiError, Client, api_path
@@ -64,7 +64,7 @@ async def _reported(
         if kind == "reservation":
             held = snapshot.reservations.get(key) or await get(client, path, crds.Reservation)
             return about_group(held, snapshot)
-        job = await get(client, path, Job)
+        job = await get(client, path, objects.Job)
     except ApiError as error:
         if error.status == 404:
             raise ApiError(404, f"there is no {kind} {name} in namespace {namespace}") from error

@@ -1,24 +1,11 @@
 """A Job's answer is that of its oldest waiting pod, or else why it has none."""
 
 from muster.api import objects
-from muster.api.objects import Condition, Object, View
+from muster.api.objects import Job, Object
 from muster.cli.membership import state_of
 from muster.cli.snapshot import Snapshot
 from muster.cli.why.answer import Answer
 from muster.cli.why.reported import about_pod, count_states
-
-
-class _JobSpec(View, frozen=True):
-    suspend: bool = False
-
-
-class _JobStatus(View, frozen=True):
-    conditions: tuple[Condition, ...] = ()
-
-
-class Job(Object, frozen=True):
-    spec: _JobSpec = _JobSpec()
-    status: _JobStatus = _JobStatus()
 
 
 class Event(Object, frozen=True):

@@ -13,7 +13,7 @@ from muster.engine.explain.estimates import Estimates
 from muster.engine.explain.explainer import Explainer
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Ref
-from muster.engine.model.group import Gang, Group, Reservation
+from muster.engine.model.group import Gang, Group, Reservation, State
 from muster.engine.state.groups import Groups
 from muster.engine.waiting.asks import Asks
 
@@ -43,18 +43,27 @@ def _of_gang(gang: Gang, why: Why | None, standing: Standing, now: float) -> crd
     progress = f"{bound} of {len(live)} pods are bound"
     if gang.failed:
         phase, message = "Failed", gang.failed
-    elif gang.one_by_one and not gang.members:
+    elif gang.state is State.ENDED and gang.expects_pods:
+        phase, message = "Pending", "its pods have ended, and its next run will start whole"
+    elif gang.state is State.ENDED:
         phase, message = "Finished", "all its pods have ended"
-    elif gang.one_by_one:
-        phase = "Running" if gang.started_at is not None or bound else "Pending"
-        message = f"timed out and released; {progress}" if gang.released else progress
+    elif gang.state is State.RELEASED:
+        phase, message = "Running" if bound else "Pending", f"timed out and released; {progress}"
+    elif gang.state is State.BOUND:
+        deadline = _deadline(gang, gang.ready_timeout)
+        phase, message = "Admitted", f"{progress}, but too few have started; {deadline}"
+    elif gang.state is State.REPAIRING:
+        below = f"{progress}, which is below its minimum of {gang.minimum.total()}"
+        phase, message = "Running", f"{below}; {_deadline(gang, gang.timeout)}"
+    elif gang.state is State.RUNNING:
+        phase, message = "Running", progress
     elif gang.admitted_at is not None:
         held = f"{progress}, and room is held for {len(gang.places) + gang.owed} more"
         phase, message = "Admitted", why.message if why else held
     else:
         phase, message = "Infeasible" if gang.infeasible else "Pending", why.message if why else ""
     message += standing.sentence
-    admitted = not gang.failed and (gang.admitted_at is not None or gang.one_by_one)
+    admitted = not gang.failed and gang.state is not State.WAITING and not gang.expects_pods
     return crds.PodGroupStatus(
         phase=phase,
         message=message,
@@ -63,10 +72,11 @@ def _of_gang(gang: Gang, why: Why | None, standing: Standing, now: float) -> crd
         position=standing.position,
         estimated_start=standing.estimated_start,
         start_unknown=standing.start_unknown,
-        min_member=gang.spec.minimum,
+        min_member=gang.minimum.total() or gang.spec.minimum,
         members=len(live),
         bound=bound,
         succeeded=gang.done.total(),
+        runs=gang.runs,
         attempts=gang.attempts,
         rolling_back=gang.rolling_back,
         released=gang.released,
@@ -118,6 +128,10 @@ def _of_reservation(
         available_at=_time(reservation.available_at),
         expires_at=_time(reservation.expires_at),
     )
+
+
+def _deadline(gang: Gang, timeout: float) -> str:
+    return f"{gang.spec.on_timeout} applies at {_time((gang.stalled_since or 0) + timeout)}"
 
 
 def _admitted(group: Group, admitted: bool, why: Why | None, message: str) -> Condition:

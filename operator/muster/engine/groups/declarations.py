@@ -5,6 +5,7 @@ import msgspec
 from muster.api import names
 from muster.api.crds import PodGroupSpec
 from muster.engine.groups.roster import Roster
+from muster.engine.groups.sizing import Sizing
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import DeclareGroup, RetireGroup
 from muster.engine.model.group import Gang
@@ -19,15 +20,22 @@ class Declarations(msgspec.Struct):
     clock: Clock
     agenda: Agenda
     outbox: Outbox
+    sizing: Sizing
 
     def declare(self, gang: Gang) -> str:
         """Have the missing PodGroup created if a pod describes it, and say how things stand."""
         pods = [pod for pod in gang.members if not pod.leaving]
-        pod = next((pod for pod in pods if pod.declared_gang), None)
+        pod = next((pod for pod in pods if pod.declared_gang or pod.sized_by_owner), None)
         if pod is None or not any(member.gated for member in pods):
             return f"does not exist; create it, or give the pods {names.MIN_MEMBER_ANNOTATION}"
+        if pod.sized_by_owner and not (size := self.sizing.size_of([pod])):
+            return (
+                f"has no size: pod {pod.name} has neither {names.MIN_MEMBER_ANNOTATION} nor a Job, "
+                "ReplicaSet or StatefulSet that wants pods"
+            )
         try:
-            spec = msgspec.json.decode(pod.declared_gang, type=PodGroupSpec)
+            declared = pod.declared_gang or f'{{"minMember": {size}}}'
+            spec = msgspec.json.decode(declared, type=PodGroupSpec)
         except msgspec.DecodeError as error:
             return f"cannot be made from the annotations of pod {pod.name}: {error}"
         if self.agenda.is_due(gang, gang.declared_at + _DECLARE_AGAIN):

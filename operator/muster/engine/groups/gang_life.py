@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from muster.api import crds, names
-from muster.api.duration import parse_duration, parse_time, read_time
+from muster.api.duration import parse_duration
 from muster.api.names import Reason, Why
 from muster.api.quantity import parse_resources
 from muster.engine.admission.granter import Granter
@@ -15,12 +15,13 @@ from muster.engine.groups.holdings import describe_pause
 from muster.engine.groups.life import Life
 from muster.engine.groups.offers import Offers, excess, offered
 from muster.engine.groups.roster import AGE, Roster
-from muster.engine.groups.runs import Runs
+from muster.engine.groups.runs import Runs, restore
+from muster.engine.groups.sizing import Sizing
 from muster.engine.groups.spare import SPARE_ROLE, spare_seats
 from muster.engine.groups.supply import Supply
 from muster.engine.groups.timeouts import Timeouts
 from muster.engine.model.ask import REPAIR, Ask, Demand, Seated
-from muster.engine.model.group import Gang, Reservation
+from muster.engine.model.group import Gang, Reservation, State
 from muster.engine.model.pod import BLANK, Pod, Seat, Stage
 from muster.engine.model.queues import Queue, QueueMarks
 
@@ -29,6 +30,7 @@ class GangLife(Life[Gang]):
     granter: Granter
     handover: Handover
     offers: Offers
+    sizing: Sizing
     runs: Runs
     timeouts: Timeouts
     supply: Supply
@@ -36,10 +38,12 @@ class GangLife(Life[Gang]):
 
     def observe(self, gang: Gang, view: crds.PodGroup) -> None:
         if not gang.metadata.uid:
-            _restore(gang, view.status)
+            restore(gang, view)
         gang.metadata, gang.spec, gang.invalid = view.metadata, view.spec, ""
         try:
             gang.timeout = parse_duration(view.spec.timeout)
+            limit = view.spec.ready_timeout
+            gang.ready_timeout = math.inf if limit is None else parse_duration(limit)
             gang.min_resources = parse_resources(view.spec.min_resources)
             for role in view.spec.roles:
                 self.templates.role_seat(role, gang.ref.namespace, {}, 0)
@@ -48,27 +52,45 @@ class GangLife(Life[Gang]):
 
     def reconcile(self, gang: Gang) -> None:
         vacated, gang.vacated, gang.wanted = gang.vacated, [], 0
+        roster, resumed = self._take_stock(gang), gang.restored
         if (queue := self._queue_of(gang)) is None:
             self._wait_for_a_queue(gang)
             return
-        if gang.restored:
-            self._resume(gang, queue)
-        if vacated and not gang.reservation:
+        if gang.members:
+            gang.last_queue = queue.name
+        if resumed:
+            self._resume(gang, queue, roster)
+        if vacated and not gang.reservation and gang.admitted_at and gang.state is not State.ENDED:
             self.supply.keep_places(gang, queue, vacated)
-        roster = Roster(gang)
+        roster = Roster(gang) if resumed or vacated else roster
         if self.declarations.is_outlived(gang, roster):
             gang.why = Why(Reason.WAITING_FOR_MEMBERS, "its PodGroup is being renewed for this run")
             self.declarations.retire(gang)
-        elif gang.failed:
-            self.timeouts.keep_failing(gang, roster)
-        elif gang.one_by_one:
-            self.asks.withdraw(gang)
-            self.supply.keep_supplied(gang, queue, roster)
-        elif gang.admitted_at is None:
-            self._apply(gang, queue, roster)
-        else:
-            self._bring_up(gang, queue, roster)
+            return
+        match gang.state:
+            case State.WAITING:
+                self._apply(gang, queue, roster)
+            case State.ADMITTED:
+                self._bring_up(gang, queue, roster)
+            case State.BOUND | State.RUNNING | State.REPAIRING | State.RELEASED:
+                self.supply.keep_supplied(gang, queue, roster)
+                self.timeouts.watch_run(gang, roster)
+            case State.ENDED if roster.live:
+                self.runs.begin_next(gang, roster)
+            case State.FAILED:
+                self.timeouts.keep_failing(gang, roster)
         self.declarations.retire_if_abandoned(gang)
+
+    def _take_stock(self, gang: Gang) -> Roster:
+        """Bring its minimum and its state up to date with its members."""
+        if gang.restored and gang.found_done is not gang.done:
+            _credit_successes(gang)
+        roster = Roster(gang)
+        self.sizing.resize(gang, roster)
+        self.runs.follow(gang, roster)
+        unfinished = gang.state is State.ENDED and gang.done.total() < gang.minimum.total()
+        gang.expects_pods = unfinished and self.sizing.expects_pods(gang)
+        return roster
 
     def granted(self, gang: Gang, queue: Queue, seated: Seated) -> None:
         pods = [seat for seat, _ in seated if isinstance(seat, Pod)]
@@ -85,12 +107,12 @@ class GangLife(Life[Gang]):
             if place.role == SPARE_ROLE and place.kept_until == math.inf:
                 scale_up = queue.policy.scale_up_timeout if not place.pinned_to else 0
                 place.kept_until = place.admitted_at + scale_up + gang.timeout
-        if gang.admitted_at is None:
+        if gang.state is State.WAITING:
             self.runs.admit(gang, f"{len(seated)} places in queue {queue.name}")
         self.agenda.touch(gang)
 
     def roll_back(self, gang: Gang) -> None:
-        if gang.admitted_at is not None and not self.runs.has_opened(gang) and not gang.one_by_one:
+        if gang.state is State.ADMITTED and not self.runs.has_opened(gang):
             self.runs.reset(gang)
 
     def why_waiting(self, gang: Gang, pod: Pod) -> Why:
@@ -118,40 +140,39 @@ class GangLife(Life[Gang]):
             if reservation.queue is None and first:
                 gang.why = self.offers.why_waiting(reservation, first)
             return reservation.queue
-        marks = first.queue_marks if first else QueueMarks()
+        # With its pods, the label that named its queue is gone.
+        marks = (
+            first.queue_marks if first else QueueMarks(label=gang.last_queue if gang.runs else "")
+        )
         preferred = (
             gang.metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION) or marks.preferred
         )
         return self.usable_queue(gang, QueueMarks(gang.spec.queue, marks.label, preferred))
 
     def _wait_for_a_queue(self, gang: Gang) -> None:
-        """Members that were lifted before it lost its queue must still start whole or go."""
+        """Members that were lifted before it lost its queue must still be whole or go."""
         self.roll_back(gang)
         self.holdings.dissolve(gang)
-        if not gang.ref.uid or gang.one_by_one or self.settings.observe:
+        if not gang.ref.uid or self.settings.observe:
             return
         roster = Roster(gang)
-        if gang.admitted_at is None:
+        if gang.state is State.ENDED and roster.live:
+            self.runs.begin_next(gang, roster)
+        elif gang.one_by_one:
+            self.timeouts.watch_run(gang, roster)
+        elif gang.state is not State.ADMITTED:
             self.timeouts.finish_rollback(gang, roster)
         elif roster.bound:
             self.runs.start(gang)
         else:
             self.timeouts.watch_start(gang, roster)
 
-    def _resume(self, gang: Gang, queue: Queue) -> None:
+    def _resume(self, gang: Gang, queue: Queue, roster: Roster) -> None:
         """After a restart, take up the plan that the members' nominations record."""
-        gang.restored, gang.had_its_turn = False, True
-        deleted, gang.done = gang.done.total() - gang.found_done.total(), gang.found_done
-        roster = Roster(gang, gang.done)
-        for role in roster.minimum:  # status has only their number, not their roles
-            credit = max(min(deleted, roster.shortage(role) - len(roster.ready[role])), 0)
-            gang.done[role] += credit
-            deleted -= credit
-        gang.done[""] += max(deleted, 0)
-        for role in roster.minimum if not gang.reservation and not gang.one_by_one else ():
-            for pod in [pod for pod in roster.ready[role] if pod.nominated][
-                : roster.shortage(role)
-            ]:
+        gang.restored, gang.had_its_turn = False, gang.state is State.ADMITTED
+        for role in roster.minimum if gang.had_its_turn and not gang.reservation else ():
+            nominated = [pod for pod in roster.ready[role] if pod.nominated]
+            for pod in nominated[: roster.shortage(role)]:
                 if node := self.ledger.nodes.by_name.get(pod.nominated):
                     self.granter.grant(pod, queue, node)
         for place in gang.places:
@@ -243,7 +264,9 @@ class GangLife(Life[Gang]):
         if not self.runs.has_opened(gang):
             if not self._is_ready_to_open(gang, roster, granted):
                 return
-        elif not roster.live and not roster.leaving:
+        elif not (roster.live or roster.leaving) or (
+            gang.ran_for and not any(roster.admitted.values())
+        ):
             self.runs.reset(gang)
             return
         if not self.supply.fill_places(gang, queue, roster, granted):
@@ -263,7 +286,7 @@ class GangLife(Life[Gang]):
             self.asks.withdraw(gang)
         if gang.opened:
             self._admit_extras(gang, queue, roster)
-        if gang.admitted_at is not None and (gang.opened or not in_flight(roster.live)):
+        if gang.state is State.ADMITTED and (gang.opened or not in_flight(roster.live)):
             self.timeouts.watch_start(gang, roster)
 
     def _is_ready_to_open(self, gang: Gang, roster: Roster, granted: list[Pod]) -> bool:
@@ -295,13 +318,12 @@ class GangLife(Life[Gang]):
                 self.asks.withdraw(pod)
 
 
-def _restore(gang: Gang, status: crds.PodGroupStatus) -> None:
-    times = (status.admitted_at, status.started_at, status.stalled_since)
-    gang.admitted_at, gang.started_at, gang.stalled_since = (
-        parse_time(t) if t else None for t in times
-    )
-    gang.retry_at, gang.attempts = read_time(status.retry_at, 0.0), status.attempts
-    gang.done[""], gang.released = status.succeeded, status.released
-    gang.rolling_back = gang.rollback_restored = status.rolling_back
-    gang.excusable, gang.restored = not status.rolling_back, gang.admitted_at is not None
-    gang.failed = status.message or "it failed" if status.phase == "Failed" else ""
+def _credit_successes(gang: Gang) -> None:
+    """The status has their number. Only those whose pods still exist tell their roles."""
+    deleted, gang.done = gang.done.total() - gang.found_done.total(), gang.found_done
+    roster = Roster(gang, gang.done)
+    for role in roster.minimum:
+        credit = max(min(deleted, roster.shortage(role) - len(roster.ready[role])), 0)
+        gang.done[role] += credit
+        deleted -= credit
+    gang.done[""] += max(deleted, 0)

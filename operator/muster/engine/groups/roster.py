@@ -14,7 +14,7 @@ AGE = attrgetter("created", "arrival")
 class Roster:
     def __init__(self, gang: Gang, done: Mapping[str, int] | None = None) -> None:
         self._gang, spec = gang, gang.spec
-        self.minimum = {role.name: role.min_member for role in spec.roles} or {"": spec.min_member}
+        self.minimum = gang.minimum
         self.stated = {role.name for role in spec.roles if role.resources is not None}
         self._done = done if done is not None else {} if gang.one_by_one else gang.done
         self.ready: defaultdict[str, list[Pod]] = defaultdict(list)  # could be admitted now
@@ -62,6 +62,31 @@ class Roster:
             for role in self.minimum
         )
 
+    def on_nodes(self, role: str) -> int:
+        return sum(bool(pod.node_name) for pod in self.admitted[role])
+
+    @property
+    def lost(self) -> int:
+        """How far it is below its minimum. Members that have succeeded are no loss."""
+        lost = 0
+        for role, least in self.minimum.items():
+            bound = self.on_nodes(role)
+            missing = max(least - self._gang.done[role] - bound, 0)
+            # Pods of a role that states its resources come and go, as Spark's executors do.
+            unbound = len(self.ready[role]) + len(self.admitted[role]) - bound
+            lost += min(missing, unbound) if role in self.stated else missing
+        return lost
+
+    @property
+    def unstarted(self) -> list[Pod]:
+        """The bound members that have not started, in the roles that cannot do without them."""
+        late = []
+        for role, least in self.minimum.items():
+            pending = [p for p in self.admitted[role] if p.node_name and p.phase != "Running"]
+            if self.on_nodes(role) - len(pending) + self._gang.done[role] < least:
+                late += pending
+        return late
+
     @property
     def all_ready(self) -> list[Pod]:
         return [pod for ready in self.ready.values() for pod in ready]
@@ -88,7 +113,7 @@ class Roster:
         return seats, unknown
 
     def describe_missing(self, unknown: Counter[str]) -> str:
-        total = self._gang.spec.minimum
+        total = self.minimum.total()
         if not self.live:
             return f"0 of {total} pods exist; nothing is held until the first one does"
         message = f"{total - unknown.total()} of {total} pods exist"

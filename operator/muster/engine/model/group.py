@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from enum import Enum, auto
 from typing import ClassVar
 
 from msgspec import Struct, field
@@ -51,6 +52,23 @@ class Group(Struct, eq=False):
         return bool(self.why and self.why.reason.is_final)
 
 
+class State(Enum):
+    """Of a gang. `groups/runs.py` has the transitions."""
+
+    WAITING = auto()  # for members, quota or room, or backing off
+    ADMITTED = auto()  # it holds its room, and its minimum is not yet bound
+    BOUND = auto()  # and not started; only with a readyTimeout
+    RUNNING = auto()
+    REPAIRING = auto()  # it has lost members of its minimum
+    RELEASED = auto()  # it timed out, and its members are admitted one by one
+    ENDED = auto()  # its run is over, and the next has no pod yet
+    FAILED = auto()
+
+    @property
+    def has_started(self) -> bool:
+        return self in (State.BOUND, State.RUNNING, State.REPAIRING, State.RELEASED)
+
+
 class Gang(Group):
     """A PodGroup: admitted whole, started whole, and then kept supplied."""
 
@@ -58,7 +76,15 @@ class Gang(Group):
     noun = "gang"
 
     spec: crds.PodGroupSpec = crds.PodGroupSpec()
+    state: State = State.WAITING
+    minimum: Counter[str] = field(default_factory=Counter)  # by role, as `Sizing` has it now
+    runs: int = 0
+    controllers: set[str] = set()  # the uids of all whose size concerns it
+    ran_for: set[str] = set()  # those whose pods were lifted in this run; empty for a bare pod
+    expects_pods: bool = False  # once its run has ended
+    last_queue: str = ""
     timeout: float = math.inf
+    ready_timeout: float = math.inf
     min_resources: Resources = {}
     admitted_at: float | None = None
     started_at: float | None = None
@@ -79,7 +105,6 @@ class Gang(Group):
 
     # Its timeout.
     stalled_since: float | None = None
-    released: bool = False
     failed: str = ""
     rolling_back: bool = False
     evict_after: float = 0.0
@@ -94,7 +119,11 @@ class Gang(Group):
 
     @property
     def one_by_one(self) -> bool:
-        return self.started_at is not None or self.released
+        return self.state.has_started or self.state is State.ENDED
+
+    @property
+    def released(self) -> bool:
+        return self.state is State.RELEASED
 
     @property
     def application(self) -> str:

@@ -62,6 +62,7 @@ class Pod(Seat, kw_only=True):
     gang: str = ""
     reservation: str = ""
     declared_gang: str = ""  # a PodGroup spec, as JSON
+    sized_by_owner: bool = False  # its gang is as large as its controller says
     preferred_queue: str = ""
     state_aware: bool = True
     claims: tuple[str, ...] = ()
@@ -100,6 +101,10 @@ class Pod(Seat, kw_only=True):
     @property
     def ref(self) -> Ref:
         return Ref("Pod", self.namespace, self.name, self.uid)
+
+    @property
+    def owner_uid(self) -> str:
+        return self.owner.uid if self.owner else ""
 
     @property
     def queue_marks(self) -> QueueMarks:

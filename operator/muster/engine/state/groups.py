@@ -86,9 +86,7 @@ class Groups(Struct):
         elif pod.finished and (gang := self.gang_of(pod)):
             _note_end(gang, pod)
         elif pod.phase == "Succeeded" and (gang := self.gangs.get(f"{pod.namespace}/{pod.gang}")):
-            # It ended before this operator started.
-            this_run = pod.admitted_queue and pod.admitted_at >= (gang.admitted_at or 0)
-            gang.found_done[gang.role_of(pod)] += bool(gang.restored and this_run)
+            _note_earlier_success(gang, pod)
         for group in self.of(pod):
             group.members.pop(pod, None)
             if isinstance(pod, Placeholder):
@@ -104,3 +102,10 @@ def _note_end(gang: Gang, pod: Pod) -> None:
         gang.done[gang.role_of(pod)] += 1
     elif pod.node and gang.admitted_at is not None and not pod.evicted:
         gang.vacated.append((pod, pod.node.name))
+
+
+def _note_earlier_success(gang: Gang, pod: Pod) -> None:
+    """It ended before this operator started."""
+    if gang.restored and pod.admitted_queue and pod.admitted_at >= (gang.admitted_at or 0):
+        gang.found_done[gang.role_of(pod)] += 1
+        gang.ran_for.add(pod.owner_uid)

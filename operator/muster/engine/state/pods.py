@@ -88,6 +88,7 @@ def _read_once(pod: Pod, view: objects.Pod) -> None:
     pod.declared_gang = annotations.get(names.GROUP_SPEC_ANNOTATION) or (
         minimum and f'{{"minMember": {int(minimum) if minimum.isdecimal() else "null"}}}'
     )
+    pod.sized_by_owner = annotations.get(names.GANG_ANNOTATION) == "true" and not pod.declared_gang
     pod.preferred_queue = annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
     for volume in view.spec.volumes:
         if volume.persistent_volume_claim:

@@ -1,0 +1,47 @@
+"""The Jobs, ReplicaSets and StatefulSets that own pods, and how many pods each wants."""
+
+from msgspec import Struct
+
+from muster.api import objects
+from muster.engine.model.decisions import Ref
+
+
+class Owner(Struct, frozen=True, gc=False):
+    ref: Ref
+    size: int  # the pods that it runs at once, when it is not suspended
+    part_done: bool = False  # a Job, some of whose pods will never run again
+    suspended: bool = False
+
+
+class Owners(Struct):
+    by_uid: dict[str, Owner] = {}
+    changed: set[str] = set()  # uids, since the engine last looked
+    _uids: dict[tuple[str, str], str] = {}
+
+    def observe(self, kind: str, key: str, view: objects.Job | objects.Replicated | None) -> None:
+        new = _read(kind, view) if view else None
+        old = self.by_uid.pop(self._uids.pop((kind, key), ""), None)
+        if new:
+            self.by_uid[new.ref.uid], self._uids[kind, key] = new, new.ref.uid
+        if new != old:
+            self.changed.update(owner.ref.uid for owner in (old, new) if owner)
+
+
+def _read(kind: str, view: objects.Job | objects.Replicated) -> Owner:
+    ref = Ref(kind, view.metadata.namespace, view.metadata.name, view.metadata.uid)
+    if isinstance(view, objects.Replicated):
+        return Owner(ref, view.spec.replicas)
+    spec, status = view.spec, view.status
+    done = status.succeeded + _count_indexes(status.failed_indexes or "")
+    if spec.completions is None:  # one success ends it: no pod is created after that
+        left = 0 if done else spec.parallelism
+    else:
+        left = max(spec.completions - done, 0)
+    ended = any(c.type in ("Complete", "Failed") and c.status == "True" for c in status.conditions)
+    return Owner(ref, 0 if ended else min(spec.parallelism, left), bool(done), spec.suspend)
+
+
+def _count_indexes(ranges: str) -> int:
+    """Such as `1,3-5`, which the API server has validated."""
+    bounds = (part.split("-") for part in ranges.split(",") if part)
+    return sum(int(ends[-1]) - int(ends[0]) + 1 for ends in bounds)
