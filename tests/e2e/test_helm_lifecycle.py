@@ -16,13 +16,14 @@ import pytest
 import yaml
 
 from support.cluster import GATE, OPERATOR, SYSTEM_NAMESPACE, WEBHOOK, Cluster, condition, has_gate
-from support.manifests import Manifest, pod, pod_group, priority_class, queue, reservation
+from support.manifests import Manifest, job, pod, pod_group, priority_class, queue, reservation
 from support.placeholders import PLACEHOLDER, wait_held
 from support.rest import ApiError
 
 CHART = Path(__file__).parents[2] / "charts" / "muster"
 SECRET = "muster-webhook-tls"
 CONFIGURATIONS = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
+ASIDE = "muster.dev/stands-aside"
 OTHER_GATE = {"name": "example.com/other"}
 
 
@@ -176,6 +177,18 @@ def test_dry_run_says_what_it_would_do_and_changes_nothing(cluster: Cluster) -> 
     assert "remove 2 placeholders" in said
 
 
+def set_a_gang_aside(cluster: Cluster) -> str:
+    """In a namespace of its own, a gang Job of two under a ResourceQuota of one pod."""
+    namespace = cluster.new_namespace()
+    header = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "one"}}
+    cluster.create(header | {"spec": {"hard": {"pods": 1}}}, namespace)
+    cluster.eventually(lambda: cluster.get("ResourceQuota", "one", namespace)["status"]["used"])
+    cluster.create(job("pair", 2, annotations={"muster.dev/gang": "true"}), namespace)
+    cluster.eventually(lambda: cluster.list("PodGroup", namespace, labels=ASIDE))
+    cluster.wait_pods("pair", 0, namespace)
+    return namespace
+
+
 @pytest.mark.usefixtures("values")
 def test_uninstall_leaves_no_webhook_gate_or_placeholder(cluster: Cluster) -> None:
     fill(cluster)
@@ -187,6 +200,7 @@ def test_uninstall_leaves_no_webhook_gate_or_placeholder(cluster: Cluster) -> No
     nomination = {"status": {"nominatedNodeName": node}}
     cluster.patch("Pod", "twice-gated", nomination, subresource="status")
     running = [cluster.get("Pod", "running"), cluster.get("Pod", "lookalike", unmanaged)]
+    limited = set_a_gang_aside(cluster)
 
     cluster.helm("uninstall", "muster", "--timeout=90s")
 
@@ -197,6 +211,9 @@ def test_uninstall_leaves_no_webhook_gate_or_placeholder(cluster: Cluster) -> No
     assert cluster.exists("PriorityClass", "muster-placeholder-of-a-user")
     assert [cluster.get("Pod", "running"), cluster.get("Pod", "lookalike", unmanaged)] == running
     cluster.wait_running(["over-quota", "member"])
+    assert cluster.list("PodGroup", limited, labels=ASIDE) == []
+    assert "muster.dev/woken-at" in cluster.get("Job", "pair", limited)["metadata"]["annotations"]
+    cluster.wait_running(cluster.wait_pods("pair", 1, limited), limited)
     for name in ("over-quota", "member", "twice-gated"):
         released = cluster.get("Pod", name)
         assert not condition(released)

@@ -13,9 +13,11 @@ import uvloop
 from aiohttp import web
 
 from muster.api import logs
+from muster.api.aside import Aside
 from muster.api.crds import QueueSpec
 from muster.api.flags import add_log_flags, duration
 from muster.api.quantity import parse_resources
+from muster.kube import asides
 from muster.kube.client import Client
 from muster.kube.credentials import Credentials, CredentialsError
 from muster_webhook.dialects.translation import DIALECTS, absent_schedulers
@@ -103,6 +105,7 @@ async def _serve(options: argparse.Namespace) -> None:
     stopping = asyncio.Event()
     for signum in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signum, stopping.set)
+    standing_aside: dict[str, Aside] = {}
     policy = Policy(
         options.operator_user or f"system:serviceaccount:{options.namespace}:muster-operator",
         frozenset(options.admin_group),
@@ -110,6 +113,7 @@ async def _serve(options: argparse.Namespace) -> None:
         frozenset(options.dialect),
         absent_schedulers(options.rewrite_scheduler_name, options.dialect),
         options.observe,
+        asides=standing_aside,
     )
     names = Installation(options.namespace, options.service, options.secret, options.configuration)
     tls = ServingContext()
@@ -133,7 +137,9 @@ async def _serve(options: argparse.Namespace) -> None:
 
         async with asyncio.TaskGroup() as tasks:
             keeping = tasks.create_task(keeper.run())
+            following = tasks.create_task(asides.follow(client, standing_aside).run())
             await stopping.wait()
+            following.cancel()
             keeping.cancel()
         # A Service goes on sending new connections for a moment after the pod is told to stop.
         await asyncio.sleep(options.drain)

@@ -7,6 +7,7 @@ when a later webhook edits the pod.
 from muster.api import names
 from muster_webhook import marks
 from muster_webhook.application import assign_application
+from muster_webhook.asides import stands_aside
 from muster_webhook.dialects.translation import translate
 from muster_webhook.jobs import name_gang
 from muster_webhook.pod import Draft, Pod
@@ -43,6 +44,7 @@ def mutate_pod(request: Request, policy: Policy) -> Verdict:
     # The draft is checked, and not the pod, so that whatever a step writes is checked too.
     faults = [*preset_node(pod, needs_gate), *foreign.refusals]
     faults += marks.refusals(draft.labels, draft.annotations)
+    faults += stands_aside(draft, request.namespace, policy.asides)
     judged = policy.enforce(faults, forgeries(pod))
     warnings = [*judged.warnings, *marks.warnings(draft.labels, draft.annotations)]
     warnings += foreign.warnings

@@ -1,8 +1,9 @@
 """Who is trusted with what. Trust follows the sender, never a mark that anyone can write."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
+from muster.api.aside import Aside
 from muster_webhook.pod import Pod
 from muster_webhook.review import Request, Verdict
 
@@ -21,6 +22,7 @@ class Policy:
     dialects: frozenset[str] = frozenset()
     absent_schedulers: frozenset[str] = frozenset()
     observe: bool = False  # label pods, and change nothing about whether or when they run
+    asides: Mapping[str, Aside] = field(default_factory=dict)  # a watch keeps this up to date
 
     def enforce(self, faults: Iterable[str], forgeries: Iterable[str] = ()) -> Verdict:
         """Faults matter only to gating. A forged mark would still be there once gating is on."""

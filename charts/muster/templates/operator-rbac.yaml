@@ -26,13 +26,14 @@ rules:
 - apiGroups: [node.k8s.io]
   resources: [runtimeclasses]
   verbs: [list, watch]
-# A gang's minimum follows the size of its pods' controller.
+# A gang's minimum follows the size of its pods' controller. patch sets one annotation, which
+# wakes a controller when its gang's turn under a ResourceQuota has come.
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 - apiGroups: [apps]
   resources: [replicasets, statefulsets]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 # create: placeholders run under non-preempting twins of the users' classes.
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
@@ -54,10 +55,10 @@ rules:
 - apiGroups: [muster.dev]
   resources: [queues/status, podgroups/status, reservations/status]
   verbs: [patch]
-# For gangs that are declared on their pods.
+# For gangs that are declared on their pods. patch is for mirrors, and gangs that stand aside.
 - apiGroups: [muster.dev]
   resources: [podgroups]
-  verbs: [create, delete]
+  verbs: [create, patch, delete]
 {{- $dialects := .Values.dialects | default dict }}
 {{- $groups := list }}
 {{- if $dialects.volcano }}
@@ -81,9 +82,6 @@ rules:
 - apiGroups: {{ toJson . }}
   resources: [podgroups]
   verbs: [list, watch]
-- apiGroups: [muster.dev]
-  resources: [podgroups]
-  verbs: [patch]
 {{- end }}
 {{- if $dialects.volcano }}
 # Job controllers wait for the phase. Older CRDs have no status subresource.

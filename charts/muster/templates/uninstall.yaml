@@ -35,6 +35,16 @@ rules:
 - apiGroups: [""]
   resources: [pods/status]
   verbs: [patch]
+# To call back the gangs that stand aside under a ResourceQuota, and wake their controllers.
+- apiGroups: [muster.dev]
+  resources: [podgroups]
+  verbs: [list, patch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [patch]
+- apiGroups: [apps]
+  resources: [replicasets, statefulsets]
+  verbs: [patch]
 # RBAC cannot match a name by its prefix.
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]

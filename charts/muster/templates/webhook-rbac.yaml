@@ -26,6 +26,10 @@ rules:
 - apiGroups: [muster.dev]
   resources: [queues]
   verbs: [get, list, watch]
+# To refuse the pods of gangs that stand aside under a ResourceQuota.
+- apiGroups: [muster.dev]
+  resources: [podgroups]
+  verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -69,6 +69,10 @@ PLACE_ROLE_ANNOTATION = "muster.dev/place-role"
 KEPT_UNTIL_ANNOTATION = "muster.dev/kept-until"
 # On a PodGroup that the operator made from its pods' annotations.
 DECLARED_LABEL = "muster.dev/declared-by-pods"
+# A label and an annotation, on a PodGroup that waits without pods for a ResourceQuota.
+ASIDE_MARK = "muster.dev/stands-aside"
+# On such a gang's Job, ReplicaSet or StatefulSet. Only the change matters.
+WOKEN_ANNOTATION = "muster.dev/woken-at"
 
 # Placeholders use a twin of their owner's PriorityClass that never preempts.
 PLACEHOLDER_CLASS_PREFIX = "muster-placeholder-"

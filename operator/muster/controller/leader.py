@@ -18,6 +18,7 @@ from muster.controller.actions import Actions
 from muster.controller.dialects.mirrors import Mirrors
 from muster.controller.options import Options
 from muster.controller.pacing import rest_after
+from muster.controller.quota_line import QuotaWrites
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
 from muster.engine.engine import Engine
@@ -48,6 +49,7 @@ class Leader:
             engine, client, self.writes, self.reports, options.placeholder_image, wake
         )
         self._resources = Resources(engine, client, self.reports, wake)
+        self._quota_writes = QuotaWrites(engine, client, self.writes, self.reports)
         self._dialects = options.dialects
         self._mirrors = Mirrors(client, self.writes, options.dialects, self._is_managed)
         self._recount_interval = options.recount_interval
@@ -56,6 +58,7 @@ class Leader:
         self.watches: list[Watch[Any]] = [
             Watch(client, api_path("v1", "pods"), objects.Pod, self._set_pod, self._forget_pod)
         ]
+        self.watches.append(self._quota_writes.watch)
         self._follow(kinds.NAMESPACE, self._set_namespace)
         for kind in (*kinds.SURROUNDINGS, *kinds.OWNERS):
             self._follow(kind, partial(engine.tell, kind))
@@ -109,6 +112,7 @@ class Leader:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.reports.run(self._catch_up))
             group.create_task(self._recount())
+            group.create_task(self._quota_writes.run(self._catch_up, self._wake))
             await self._step_when_woken()
 
     async def _step_when_woken(self) -> None:

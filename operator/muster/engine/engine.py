@@ -6,6 +6,7 @@ from muster.engine.explain.estimates import Estimates
 from muster.engine.explain.explainer import Explainer
 from muster.engine.explain.group_status import GroupStatuses
 from muster.engine.facts import Facts
+from muster.engine.groups.quota_line import QuotaLine
 from muster.engine.groups.reconciler import Reconciler
 from muster.engine.intake import Intake
 from muster.engine.launch.launcher import Launcher
@@ -34,6 +35,7 @@ class Engine:
         self.confirm, self.refuse = outcomes.confirm, outcomes.refuse
         self.is_wanted = outcomes.is_wanted
         self.queries, self.status_of = parts[Queries], parts[GroupStatuses].of
+        self.quota_line = parts[QuotaLine]
         # For the operator's reports to read.
         self.pods, self.groups, self.queues = facts.pods.by_key, facts.groups, facts.queues
         self.namespaces, self.priority_classes = facts.namespaces, facts.templates.priority_classes

@@ -9,6 +9,7 @@ from muster.kube.client import METADATA_ONLY, STRATEGIC, ApiError, Body, Client,
 _OTHER_UID = re.compile(r"metadata\.uid:|UID in (the )?precondition")
 # Otherwise the API server searches the whole patched pod for unknown fields, to warn of them.
 _TRUSTED = "?fieldValidation=Ignore"
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
 class Identified(Protocol):
@@ -56,6 +57,13 @@ async def delete_now(client: Client, pod: Identified) -> None:
         {"preconditions": {"uid": pod.uid}} if pod.uid else {}
     )
     await client.request("DELETE", _path(pod), options, accept=METADATA_ONLY)
+
+
+async def delete_uncounted(client: Client, pod: Identified) -> None:
+    """As the Job controller deletes the pods of a suspended Job, which are no failures."""
+    metadata = {"uid": pod.uid, "$deleteFromPrimitiveList/finalizers": [_JOB_TRACKING]}
+    await _patch(client, pod, "", {"metadata": metadata})
+    await delete_now(client, pod)
 
 
 async def _patch(client: Client, pod: Identified, subresource: str, body: Body) -> None:

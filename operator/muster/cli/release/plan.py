@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import msgspec
 
 from muster.api import names
-from muster.api.objects import Condition, Metadata, Pod
+from muster.api.objects import Condition, Metadata, Object, Pod
 from muster.cli.terminal import counted
-from muster.kube.client import ApiError, Body, Client, api_path
+from muster.kube import asides
+from muster.kube.client import ApiError, Body, Client, Params, api_path
 
 OPERATOR = "muster-operator"
 PRIORITY_CLASSES = api_path("scheduling.k8s.io/v1", "priorityclasses")
@@ -31,6 +32,8 @@ class Leftovers:
     mislabelled: list[Pod] = field(default_factory=list)
     placeholders: list[Metadata] = field(default_factory=list)
     priority_classes: list[str] = field(default_factory=list)
+    # The PodGroups of gangs that wait without pods for a ResourceQuota.
+    aside: list[Metadata] = field(default_factory=list)
 
     def __len__(self) -> int:
         return sum(map(len, vars(self).values()))
@@ -65,6 +68,8 @@ class Plan:
             yield f"    the rest in {counted(others, 'other namespace')}"
         placeholders = counted(len(left.placeholders), "placeholder")
         yield f"  remove {placeholders} and {counted(len(left.priority_classes), 'PriorityClass')}"
+        if left.aside:
+            yield f"  let {counted(len(left.aside), 'gang')} without pods create them again"
         yield "Lifted pods start with no regard to quotas or gangs."
         yield "Running pods, other gates, Queues, PodGroups and Reservations stay."
 
@@ -110,6 +115,8 @@ async def leftovers(client: Client) -> Leftovers:
         name, labels = item["metadata"]["name"], item["metadata"].get("labels", {})
         if name.startswith(names.PLACEHOLDER_CLASS_PREFIX) and names.PLACEHOLDER_LABEL in labels:
             left.priority_classes.append(name)
+    for item in (await _find(client, asides.POD_GROUPS, asides.MARKED)).get("items", ()):
+        left.aside.append(msgspec.convert(item, Object).metadata)
     return left
 
 
@@ -137,9 +144,9 @@ async def _items(client: Client, path: str) -> AsyncIterator[Body]:
         params["continue"] = page["metadata"]["continue"]
 
 
-async def _find(client: Client, path: str) -> Body:
+async def _find(client: Client, path: str, params: Params | None = None) -> Body:
     try:
-        return await client.get(path)
+        return await client.get(path, params)
     except ApiError as error:
         if error.status != 404:
             raise

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 
 from muster.api import names
-from muster.api.objects import Pod
+from muster.api.aside import read_aside
+from muster.api.objects import Metadata, Pod
 from muster.cli.release import plan
 from muster.cli.terminal import counted, say, warn
-from muster.kube import pods
+from muster.kube import asides, pods
 from muster.kube.client import ApiError, Body, Client
 
 Write = Callable[[], Awaitable[object]]
@@ -74,6 +75,7 @@ async def _sweep(client: Client, left: plan.Leftovers) -> list[ApiError]:
             [partial(pods.delete_now, client, p) for p in left.placeholders],
         ),
         ("Removed", "PriorityClass", [partial(client.delete, path) for path in classes]),
+        ("Called back", "gang", [partial(_call_back, client, group) for group in left.aside]),
     ]
     refusals = []
     for verb, noun, writes in stages:
@@ -88,6 +90,13 @@ async def _lift(client: Client, pod: Pod) -> None:
     # First, since after the lift a nomination may be kube-scheduler's own.
     await _clear(client, pod, nomination=True)
     await pods.lift_gate(client, pod.metadata, {})
+
+
+async def _call_back(client: Client, group: Metadata) -> None:
+    await asides.mark(client, group, None)
+    for creator in read_aside(group).creators:
+        if creator.kind in asides.CREATORS:
+            await _send(partial(asides.wake, client, group.namespace, creator))
 
 
 async def _clear(client: Client, pod: Pod, *, nomination: bool = False) -> None:

@@ -204,6 +204,13 @@ class GangLife(Life[Gang]):
         gang.why = self._impossibility(gang, queue, seats, unknown.total())
         if gang.why is None and (unknown or not roster.live):
             gang.why = Why(Reason.WAITING_FOR_MEMBERS, roster.describe_missing(unknown))
+        wait = self.native_quotas.waits.get(gang.ref)
+        if wait and (wait.aside or (unknown and not gang.infeasible)):
+            gang.why = wait.why
+            if wait.patient:
+                gang.stalled_since = None
+                self.asks.withdraw(gang)
+                return
         # A placeholder and the pod that claims it are both charged for a moment.
         unborn = [] if gang.reservation else [s for s in seats if not isinstance(s, Pod)] * 2
         if not self.timeouts.may_ask(gang, roster) or self.lacks_native_quota(gang, unborn):

@@ -7,6 +7,7 @@ from enum import Enum
 
 from msgspec import Struct, field
 
+from muster.api.footprint import Footprint
 from muster.api.names import QUEUE_LABEL, Why
 from muster.api.objects import OwnerReference
 from muster.api.quantity import Resources
@@ -58,6 +59,7 @@ class Pod(Seat, kw_only=True):
     created: float = 0.0
     owner: OwnerReference | None = None
     requests: Resources = field(default_factory=lambda: BLANK.requests)
+    footprint: Footprint = Footprint()  # read only for the members of gangs
     application: str = ""
     gang: str = ""
     reservation: str = ""

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from muster.api import objects
+from muster.api.duration import read_time
 from muster.engine.model.decisions import Ref
 
 
@@ -11,6 +12,8 @@ class Owner(Struct, frozen=True, gc=False):
     size: int  # the pods that it runs at once, when it is not suspended
     part_done: bool = False  # a Job, some of whose pods will never run again
     suspended: bool = False
+    generation: int = 0
+    created: float = 0.0
 
 
 class Owners(Struct):
@@ -29,8 +32,9 @@ class Owners(Struct):
 
 def _read(kind: str, view: objects.Job | objects.Replicated) -> Owner:
     ref = Ref(kind, view.metadata.namespace, view.metadata.name, view.metadata.uid)
+    generation, created = view.metadata.generation, read_time(view.metadata.creation_timestamp, 0)
     if isinstance(view, objects.Replicated):
-        return Owner(ref, view.spec.replicas)
+        return Owner(ref, view.spec.replicas, generation=generation, created=created)
     spec, status = view.spec, view.status
     done = status.succeeded + _count_indexes(status.failed_indexes or "")
     if spec.completions is None:  # one success ends it: no pod is created after that
@@ -38,7 +42,8 @@ def _read(kind: str, view: objects.Job | objects.Replicated) -> Owner:
     else:
         left = max(spec.completions - done, 0)
     ended = any(c.type in ("Complete", "Failed") and c.status == "True" for c in status.conditions)
-    return Owner(ref, 0 if ended else min(spec.parallelism, left), bool(done), spec.suspend)
+    size = 0 if ended else min(spec.parallelism, left)
+    return Owner(ref, size, bool(done), spec.suspend, generation, created)
 
 
 def _count_indexes(ranges: str) -> int:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from muster.api import names, objects
 from muster.api.duration import DurationError, parse_duration, parse_time, read_time
+from muster.api.footprint import Footprint
 from muster.api.requests import effective_requests
 from muster.engine.model.decisions import Ref
 from muster.engine.model.pod import BLANK, Placeholder, Pod
@@ -90,6 +91,8 @@ def _read_once(pod: Pod, view: objects.Pod) -> None:
     )
     pod.sized_by_owner = annotations.get(names.GANG_ANNOTATION) == "true" and not pod.declared_gang
     pod.preferred_queue = annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
+    if names.POD_GROUP_LABEL in metadata.labels:
+        pod.footprint = Footprint.of(view.spec)
     for volume in view.spec.volumes:
         if volume.persistent_volume_claim:
             pod.claims += (volume.persistent_volume_claim.claim_name,)
