@@ -322,13 +322,14 @@ class Model:
                 self._remove("Pod", place.key)
             case d.Record(ref):
                 self._store_status(ref)
-            case d.DeclareGroup(ref, spec) if (
+            case d.DeclareGroup(ref, spec, owner) if (
                 f"{ref.namespace}/{ref.name}" not in self.objects["PodGroup"]
             ):
                 group = manifests.pod_group(
                     ref.name, namespace=ref.namespace, **msgspec.to_builtins(spec)
                 )
                 group["metadata"]["labels"] = {names.DECLARED_LABEL: "true"}
+                group["metadata"]["ownerReferences"] = msgspec.to_builtins([owner] if owner else [])
                 self._add_quietly(group)
             case d.RetireGroup(ref):
                 self._remove("PodGroup", f"{ref.namespace}/{ref.name}")

@@ -138,7 +138,7 @@ class Draws:
         return {
             "timeout": self.one("20s", "2m", "15m"),
             "onTimeout": self.one("Requeue", "Requeue", "Release", "Fail"),
-        }
+        } | ({"readyTimeout": "1m"} if self.chance(0.3) else {})
 
 
 def _number(amount):

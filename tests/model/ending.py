@@ -57,6 +57,7 @@ def drain(history):
 def _mend_the_cluster(history):
     model = history.model
     model.refuse = lambda decision: None
+    history.owners.clear()
     model.delete("ResourceQuota", *model.objects["ResourceQuota"])
     for name, queue in model.objects["Queue"].items():
         if queue["spec"].get("paused"):

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from model import promises
+from model.controllers import GangOwner, gang_job
 from model.draws import CLAIMS, TAINT, TIERS, ZONE, ZONES
 from model.ending import drain
 from model.filters import fits
@@ -184,6 +185,44 @@ def gang_is_resized(h):
     groups = h.model.objects["PodGroup"]
     for key in h.some(key for key in groups if groups[key]["spec"].get("minMember")):
         h.model.edit("PodGroup", key, minMember=h.draw.one(1, 2, 3, 4))
+
+
+@event(3, "gangs")
+def gang_owner_arrives(h):
+    name, size = h.name("w"), h.draw.one(2, 3, 4)
+    template = h.draw.template(name) | {"queue": h.some_queue()}
+    if h.draw.chance(0.5):
+        h.model.add(manifests.pod_group(name, size, **h.draw.timeout()))
+        template["group"] = name
+    if h.draw.chance(0.3):
+        h.owners.append(GangOwner(h.model, name, "ReplicaSet", template=template, replicas=size))
+    else:
+        h.owners.append(gang_job(h.model, name, size, size + h.draw.one(0, 0, 1, 4), **template))
+
+
+@event(1.5, "gangs")
+def gang_owner_is_scaled_or_suspended(h):
+    for owner in h.some(h.owners):
+        if owner.kind == "Job" and h.draw.chance(0.5):
+            owner.edit(suspend=not h.model.get(owner.name, "Job")["spec"].get("suspend"))
+        else:
+            field = "parallelism" if owner.kind == "Job" else "replicas"
+            owner.edit(**{field: h.draw.one(0, 1, 2, 3, 4)})
+
+
+@event(3, "gangs")
+def gang_runs_again(h):
+    """All its pods go at once, and other work takes some of their room before they are back."""
+    h.rest()
+    for owner in h.some(owner for owner in h.owners if owner.active()):
+        if h.draw.chance(0.5):
+            h.model.finish(*owner.active(), phase="Failed")
+        else:
+            h.model.delete("Pod", *owner.active())
+        pod_arrives(h)
+        h.model.settle()
+        owner.sync()
+        promises.a_run_starts_whole(h.model, owner)
 
 
 @event(3, "reservations")

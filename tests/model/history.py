@@ -34,6 +34,8 @@ class History:
         self.on_rest = lambda: None
         self.queues = []
         self.templates = {}  # of the pods that may still join a PodGroup or claim a Reservation
+        self.owners = []  # controllers that replace their pods
+        self.in_part_since = {}
         self.highest_max = defaultdict(dict)
         self.lasting_parent = {}  # None once a queue has been moved or deleted
         self._numbers = itertools.count(1)
@@ -65,7 +67,10 @@ class History:
     def rest(self):
         """Let every event and write through, and check what must hold then."""
         self.model.settle()
+        if sum(owner.sync() for owner in self.owners):
+            self.model.settle()
         self.on_rest()
+        promises.no_gang_stays_in_part(self)
         promises.no_max_is_exceeded(self)
         promises.nothing_waits_for_room_that_is_there(self)
 

@@ -18,8 +18,10 @@ from model.pods import (
     requests,
 )
 from muster.api import names
+from muster.api.duration import parse_duration
 
 _MOST_JUDGED = 5
+_SLACK = 5
 
 
 def no_max_is_exceeded(history):
@@ -41,6 +43,45 @@ def a_restart_rebuilds_the_same_ledger(model):
     model.restart()
     lost = before.items() - model.charges().items()
     assert not lost, f"a restart lost the charges {sorted(lost)}"
+
+
+def a_run_starts_whole(model, owner):
+    """Call when none of the owner's pods is admitted, and it has just created new ones."""
+    pods, before = set(owner.active()), len(model.log)
+    model.settle()
+    group = model.objects["PodGroup"].get(f"team/{owner.gang}")
+    if group is None or group["status"].get("released"):
+        return
+    writes = map(model.summarize, model.log[before:])
+    lifted = {w.subject for w in writes if w.action == "Lift" and w.subject[5:] in pods}
+    # Those with rules between pods are lifted one at a time, with places held for the rest.
+    held = len(lifted) + len(model.placeholders(owner.gang[:40]))
+    least = len(pods) if owner.gang != owner.name else min(len(pods), group["spec"]["minMember"])
+    least -= group["status"].get("succeeded", 0) if owner.gang == owner.name else 0
+    assert not lifted or held >= least, f"only {sorted(lifted)} of {sorted(pods)} were let in"
+
+
+def no_gang_stays_in_part(history):
+    """A pod that holds room for a gang below its minimum is evicted within the timeout."""
+    model, since = history.model, {}
+    for key, group in model.objects["PodGroup"].items():
+        status, spec = group.get("status", {}), group["spec"]
+        if spec.get("roles") or status.get("released") or "refusals" in history.draw.features:
+            continue
+        marked = (names.POD_GROUP_LABEL, key.split("/")[1])
+        members = (p for p in model.live() if marked in p["metadata"]["labels"].items())
+        bound = [pod for pod in members if bound_to(pod) and not is_terminating(pod)]
+        if len(bound) + status.get("succeeded", 0) >= status.get("minMember", 0):
+            continue
+        if not (status.get("runs") or status.get("admittedAt") or status.get("rollingBack")):
+            continue  # they ran before this PodGroup was made
+        for pod in (p for p in bound if admitted_queue(p) and "ownerReferences" in p["metadata"]):
+            # A change among the bound members may have made it whole between two looks.
+            run = (key_of(pod), status.get("runs"), frozenset(map(key_of, bound)))
+            since[run] = history.in_part_since.get(run, model.now)
+            allowed = parse_duration(spec.get("timeout", "15m")) + _SLACK
+            assert model.now - since[run] <= allowed, f"{key} stays in part: {status['message']}"
+    history.in_part_since = since
 
 
 def nothing_waits_for_room_that_is_there(history):

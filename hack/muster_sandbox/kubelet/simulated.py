@@ -41,9 +41,19 @@ class Script:
 
 async def simulate(pod: BoundPod) -> Outcome:
     try:
+        await _pull_images(pod)
         return await _run(pod) or await _stop(pod)
     except AnnotationError as error:
         return Outcome(1, "InvalidAnnotation", str(error))
+
+
+async def _pull_images(pod: BoundPod) -> None:
+    bound = time.monotonic()
+    while not (pod.deleting or pod.ended):
+        left = _duration(pod.latest, names.START_AFTER, 0) - (time.monotonic() - bound)
+        if left <= 0:
+            return
+        await _next_update(pod, pod.latest, left)
 
 
 async def _run(pod: BoundPod) -> Outcome | None:
