@@ -62,5 +62,6 @@ def _essence(manifest: Manifest, fields: tuple[str, ...]) -> Manifest:
         "conditions": {
             entry["type"]: (entry["status"], entry.get("reason"), entry.get("lastTransitionTime"))
             for entry in status.get("conditions", ())
+            if entry["type"] != "muster.dev/InLine"  # the release does not write it
         },
     }
