@@ -73,7 +73,11 @@ class Client:
                 ssl=credentials.ssl_context(), limit=0, keepalive_timeout=_KEEP_ALIVE
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
+            headers=[
+                ("User-Agent", user_agent),
+                ("Accept-Encoding", "identity"),
+                *credentials.impersonation,
+            ],
             read_bufsize=2**18,
         )
 
@@ -150,6 +154,7 @@ class Client:
                 params=params,
                 data=data,
                 timeout=timeout,
+                proxy=self.credentials.proxy,
                 server_hostname=self.credentials.configuration.tls_server_name,
             ) as response:
                 if method != "GET":
