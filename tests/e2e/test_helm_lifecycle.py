@@ -217,6 +217,7 @@ def test_uninstall_leaves_no_webhook_gate_or_placeholder(cluster: Cluster) -> No
     for name in ("over-quota", "member", "twice-gated"):
         released = cluster.get("Pod", name)
         assert not condition(released)
+        assert not condition(released, "muster.dev/InLine")
         assert not {"message", "nominatedNodeName"} & set(released["status"])
     assert cluster.get("Pod", "twice-gated")["spec"]["schedulingGates"] == [OTHER_GATE]
     for kind, name in (("Queue", "small"), ("PodGroup", "pair"), ("Reservation", "room")):

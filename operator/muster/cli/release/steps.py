@@ -104,7 +104,10 @@ async def _clear(client: Client, pod: Pod, *, nomination: bool = False) -> None:
     if nomination and pod.status.nominated_node_name:
         status["nominatedNodeName"] = None
     if condition := plan.our_condition(pod):
-        status["conditions"] = [{"type": names.ADMITTED_CONDITION, "$patch": "delete"}]
+        status["conditions"] = [
+            {"type": kind, "$patch": "delete"}
+            for kind in (names.ADMITTED_CONDITION, names.IN_LINE_CONDITION)
+        ]
         if pod.status.message == condition.message:
             status["message"] = None
     if status:
