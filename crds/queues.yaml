@@ -28,6 +28,7 @@ spec:
     - {name: Borrowed, type: string, jsonPath: .status.borrowed, priority: 1}
     - {name: Paused, type: boolean, jsonPath: .spec.paused, priority: 1}
     - {name: Message, type: string, jsonPath: .status.message, priority: 1}
+    - {name: State, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     schema:
       openAPIV3Schema:

@@ -8,8 +8,9 @@ import msgspec
 import pytest
 import yaml
 
-from model.cluster import KINDS, NAMESPACE, START, Model
-from muster.api import kinds, names
+from model.cluster import NAMESPACE, START, Model
+from model.commands import plain, snapshot_of, why
+from muster.api import names
 from muster.api.duration import format_time
 from muster.cli.apps import view as apps_view
 from muster.cli.apps.summary import applications
@@ -18,40 +19,16 @@ from muster.cli.installation import Deployment, Installation, installation_of
 from muster.cli.layout import show, show_document
 from muster.cli.options import Format
 from muster.cli.queues import view as queues_view
-from muster.cli.replay import replay
 from muster.cli.snapshot import Snapshot
 from muster.cli.usage import queue_usage
 from muster.cli.why import view as why_view
-from muster.cli.why.advice import advise
 from muster.cli.why.answer import Answer
 from muster.cli.why.job import Job, about_job
-from muster.cli.why.reported import about_group, about_pod
-from muster.cli.why.worked_out import work_out
 from muster_webhook.certificates import LIFETIME, Keyring, issue
 from support import manifests
 
 HOUR = {names.DURATION_ANNOTATION: "1h"}
 HOSTILE = "[red]x[/red] :smile: \x1b[2J\x9b\nnext"
-
-
-def listed(model, kind):
-    return {k: msgspec.convert(item, KINDS[kind].view) for k, item in model.objects[kind].items()}
-
-
-def snapshot_of(model):
-    installation = Installation(known=True, settings=model.settings)
-    listing = ("Pod", "Namespace", "Queue", "PodGroup", "Reservation")
-    return Snapshot(installation, "", set(), *(listed(model, kind) for kind in listing))
-
-
-def why(model, name, kind="Pod", replayed=True):
-    snapshot = snapshot_of(model)
-    view = listed(model, kind)[f"{NAMESPACE}/{name}"]
-    answer = about_pod(view, snapshot) if kind == "Pod" else about_group(view, snapshot)
-    if replayed:
-        work_out(answer, replay(snapshot, {kinds.NODE: listed(model, "Node")}, model.now))
-    answer.advice = advise(answer)
-    return answer
 
 
 def report(model, name):
@@ -62,10 +39,6 @@ def report(model, name):
         {"type": names.ADMITTED_CONDITION, "status": "False", "reason": reason, "message": message},
         {"type": names.IN_LINE_CONDITION, "status": "True", "message": standing},
     ]
-
-
-def plain(lines):
-    return "\n".join(line.plain for line in lines)
 
 
 @pytest.fixture
@@ -160,7 +133,7 @@ def test_why_names_the_level_that_binds_the_line_and_the_start(busy):
     assert answer.estimated_start > why(busy, "second").estimated_start >= format_time(START + 3600)
     drawn = plain(why_view.draw(answer, busy.now, wide=False))
     assert "most is used by pod/team/first (6 cpu)" in drawn
-    assert "Request at most 2 cpu, or have max.cpu of queue lab raised above 8." in drawn
+    assert "Request at most 2 cpu, or have max.cpu raised to 10 in queue lab." in drawn
 
 
 def test_why_gives_a_position_far_down_the_queue(busy):

@@ -12,6 +12,7 @@ GATE = "muster.dev/admission"
 MANAGED_LABEL = "muster.dev/managed"
 ADMITTED_CONDITION = "muster.dev/Admitted"
 IN_LINE_CONDITION = "muster.dev/InLine"
+UNKNOWN_RESOURCE = "UnknownResource"  # a Queue's condition, and its reason
 
 APPLICATION_LABEL = "applicationId"
 SPARK_APPLICATION_LABEL = "spark-app-selector"

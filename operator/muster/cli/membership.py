@@ -24,6 +24,16 @@ def is_placeholder(pod: objects.Pod) -> bool:
     )
 
 
+def gang_key(pod: objects.Pod) -> str:
+    """The key of the PodGroup that it belongs to or holds room for, if any."""
+    metadata = pod.metadata
+    name = metadata.labels.get(names.POD_GROUP_LABEL, "")
+    if is_placeholder(pod):
+        kind, _, rest = metadata.annotations[names.HOLDER_ANNOTATION].partition("/")
+        name = rest.partition("/")[0] if kind == "PodGroup" else ""
+    return name and f"{metadata.namespace}/{name}"
+
+
 def state_of(pod: objects.Pod) -> State:
     """Admitted is lifted and not yet bound."""
     if pod.status.phase in ("Succeeded", "Failed"):

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from muster.api import crds, kinds, objects
+from muster.api.quantity import Resources, parse_resources
 from muster.cli.installation import Installation, read_installation, require_muster
 from muster.cli.listing import get_if_visible, list_all, list_if_allowed
+from muster.engine.model.counts import total_of
 from muster.kube.client import Client, api_path
 
 
@@ -22,6 +24,7 @@ class Snapshot:
     queues: dict[str, crds.Queue] = field(default_factory=dict)
     pod_groups: dict[str, crds.PodGroup] = field(default_factory=dict)
     reservations: dict[str, crds.Reservation] = field(default_factory=dict)
+    capacity: Resources = field(default_factory=dict)  # of all nodes, once `read_capacity` has run
 
     @property
     def tables(self) -> dict[kinds.Kind, dict[str, Any]]:
@@ -65,3 +68,8 @@ async def take_snapshot(client: Client, namespace: str, *, everywhere: bool = Tr
         if own := await get_if_visible(client, path, objects.Object):
             snapshot.namespaces[namespace] = own
     return snapshot
+
+
+async def read_capacity(client: Client, snapshot: Snapshot) -> None:
+    nodes = await list_if_allowed(client, api_path("v1", "nodes"), objects.Node) or {}
+    snapshot.capacity = total_of(parse_resources(n.status.allocatable) for n in nodes.values())

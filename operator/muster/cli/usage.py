@@ -10,6 +10,7 @@ from muster.api.requests import effective_requests
 from muster.cli.membership import Membership, is_gated, is_placeholder, refusal_in, state_of
 from muster.cli.snapshot import Snapshot
 from muster.engine.model.queues import Queue, borrowed
+from muster.engine.model.unknown_resources import unknown_resources
 
 UNREPORTED = "NotReported"  # the operator has written no reason on the pod yet
 
@@ -29,6 +30,7 @@ class QueueUsage:
     weight: float
     guaranteed: Resources
     max: Resources
+    warning: str = ""  # about a limit that has no effect
     used: Counter[str] = field(default_factory=Counter)
     running: int = 0
     waiting: Counter[str] = field(default_factory=Counter)  # pods, by reason
@@ -37,6 +39,11 @@ class QueueUsage:
     @property
     def borrowed(self) -> Resources:
         return borrowed(self.used, self.guaranteed)
+
+    @property
+    def devices(self) -> set[str]:
+        """Those in use. They are too dear to leave out of view for want of a limit."""
+        return {name for name in +self.used if "/" in name}
 
 
 def queue_usage(snapshot: Snapshot, membership: Membership | None = None) -> list[QueueUsage]:
@@ -82,7 +89,7 @@ def _row(queue: Queue, snapshot: Snapshot, membership: Membership) -> QueueUsage
         parent=queue.parent.name if queue.parent else "",
         depth=len(queue.path) - 1,
         source="Queue" if queue.defined else "Implicit",
-        state="Invalid" if problem else "Paused" if policy.paused else "Ready",
+        state="Invalid" if problem else "Paused" if queue.paused_by else "Ready",
         problem=problem,
         ordering=policy.ordering,
         weight=policy.weight,
@@ -90,6 +97,11 @@ def _row(queue: Queue, snapshot: Snapshot, membership: Membership) -> QueueUsage
         max=policy.max,
         partial=bool(snapshot.only_namespace),
     )
+    if view := snapshot.queues.get(queue.name):
+        remarks = (c for c in view.status.conditions if c.type == names.UNKNOWN_RESOURCE)
+        row.warning = next((condition.message for condition in remarks), "")
+    else:  # its limits come from queueDefaults or its namespace, and it has no status
+        row.warning = unknown_resources(queue, snapshot.capacity)
     if "queues" in snapshot.denied:
         row.source = row.state = "Unknown"
     elif not (
@@ -97,6 +109,7 @@ def _row(queue: Queue, snapshot: Snapshot, membership: Membership) -> QueueUsage
     ):
         row.source, row.state = "Missing", "Invalid"
         row.problem, row.guaranteed, row.max = f"queue {queue.name} does not exist", {}, {}
+        row.warning = ""
     return row
 
 

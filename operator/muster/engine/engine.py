@@ -100,7 +100,7 @@ class Engine:
 
     def census(self) -> Census:
         parts = self.parts
-        return Census(parts[QueueChoices], parts[Ledger], parts[Asks], self.queries.why)
+        return Census(parts[QueueChoices], parts[Ledger], parts[Explainer], self.queries.why)
 
     def recount(self) -> list[str]:
         """Call right after a step. Correct every total that has drifted, and name it."""

@@ -1,10 +1,7 @@
 """What others may ask about pods and groups. Objects are named by kind and key."""
 
-import itertools
 import math
-from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Iterator
 
 from msgspec import Struct
 
@@ -14,15 +11,13 @@ from muster.api.quantity import Resources
 from muster.api.standing import NOT_IN_LINE, Standing
 from muster.engine.explain.estimates import Estimates
 from muster.engine.explain.explainer import Explainer
+from muster.engine.explain.inspector import Inspector
 from muster.engine.groups.gang_life import GangLife
-from muster.engine.model.ask import ALL_THAT_IS_FREE, Demand
-from muster.engine.model.causes import ShapeFit
-from muster.engine.model.decisions import Ref
-from muster.engine.model.group import Gang, Group, Reservation, Subject
-from muster.engine.model.pod import Placeholder, Pod, Seat, Stage
-from muster.engine.model.queues import Queue, QueueMarks, QuotaKey
-from muster.engine.placement.feasibility import EmptyCluster
-from muster.engine.placement.survey import samples, survey
+from muster.engine.model.ask import Demand
+from muster.engine.model.group import Gang, Subject
+from muster.engine.model.inspection import Inspection
+from muster.engine.model.pod import Stage
+from muster.engine.model.queues import QueueMarks
 from muster.engine.state.groups import Groups
 from muster.engine.state.pods import Pods
 from muster.engine.state.queue_choices import QueueChoices
@@ -30,31 +25,14 @@ from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 
 
-class Shortage(NamedTuple):
-    key: QuotaKey
-    needed: int
-    used_by: Counter[Ref]  # groups, controllers and bare pods
-
-
-class Inspection(NamedTuple):
-    """All that is known about one wait."""
-
-    why: Why | None  # None if nothing stands in its way
-    queue: str = ""
-    shortages: Sequence[Shortage] = ()
-    fits: Sequence[ShapeFit] = ()  # on the empty cluster, if it exceeds that
-    ahead: Sequence[tuple[Ref, Resources]] | None = None  # None if it is not in line
-    standing: Standing = NOT_IN_LINE
-
-
 class Queries(Struct):
     pods: Pods
     groups: Groups
     choices: QueueChoices
-    empty_cluster: EmptyCluster
     asks: Asks
     available: Available
     explainer: Explainer
+    inspector: Inspector
     estimates: Estimates
     gangs: GangLife
 
@@ -79,32 +57,18 @@ class Queries(Struct):
 
     def inspect(self, kind: kinds.Kind, key: str) -> Inspection | None:
         """None if it is unknown, or a pod without our gate."""
-        group = self.groups.named(kind.name, key)
-        if kind is kinds.POD:
-            if not (pod := self.pods.by_key.get(key)) or not pod.gated:
-                return None
-            group = next(iter(self.groups.of(pod)), None)
-            waits = pod.stage is Stage.WAITING and self.choices.namespace_of(pod).managed
-            why, subjects = self.why(key) if waits else None, [] if pod.why else [pod, group]
-        elif group:
-            why, subjects = self.explainer.why(group), [group]
-        else:
+        if kind is not kinds.POD:
+            group = self.groups.named(kind.name, key)
+            return self.inspector.inspect(group, self.explainer.why(group)) if group else None
+        if not (pod := self.pods.by_key.get(key)) or not pod.gated:
             return None
-        ask = next((self.asks.of[s] for s in subjects if s and s in self.asks.of), None)
-        queue = (group and group.named_queue) or (ask and ask.queue)
-        found = Inspection(why, queue.name if queue else "")
-        if not (why and queue and (ask or (group and why.reason.is_final))):
-            return found
-        seats = ask.seats if ask else _seats_of(group)
-        if seats and (ask or why.reason is Reason.EXCEEDS_QUOTA):
-            found = found._replace(shortages=self._shortages(seats, queue, why.reason))
-        if seats and (ask or why.reason is Reason.EXCEEDS_CLUSTER):
-            found = found._replace(fits=self._fits(seats, why.reason))
-        if not ask or why.reason.is_final:
-            return found
-        in_line = itertools.takewhile(lambda a: a is not ask, self.estimates.in_order(queue, True))
-        ahead = [(other.subject.ref, other.demand.total) for other in in_line]
-        return found._replace(ahead=ahead, standing=self.estimates.of(ask))
+        group = next(iter(self.groups.of(pod)), None)
+        waits = pod.stage is Stage.WAITING and self.choices.namespace_of(pod).managed
+        subject = pod if pod.why or pod in self.asks.of or not group else group
+        found = self.inspector.inspect(subject, self.why(key) if waits else None)
+        return (
+            found._replace(queue=group.named_queue.name) if group and group.named_queue else found
+        )
 
     def queue_of(self, metadata: objects.Metadata) -> str:
         """The queue that is charged for a pod, or in which it waits or would wait."""
@@ -134,39 +98,3 @@ class Queries(Struct):
         """When Reservations start and expire."""
         for reservation in self.groups.reservations.values():
             yield from filter(math.isfinite, (reservation.start, reservation.expires_at))
-
-    def _shortages(self, seats: Sequence[Seat], queue: Queue, reason: Reason) -> list[Shortage]:
-        needs, shortages = Demand.of(seats).total, []
-        for key in self.available.lacking(queue, needs):
-            used = Counter[Ref]()
-            if reason is not Reason.EXCEEDS_QUOTA:
-                for pod in self.available.ledger.charged_below(key.scope):
-                    used[_user(pod)] += (
-                        pod.charge.requests.get(key.resource, 0) if pod.charge else 0
-                    )
-            if reason is not Reason.EXCEEDS_QUOTA or needs[key.resource] > key.limit:
-                shortages.append(Shortage(key, needs[key.resource], +used))
-        return shortages
-
-    def _fits(self, seats: Sequence[Seat], reason: Reason) -> list[ShapeFit]:
-        demand, placer = Demand.of(seats), self.available.placer
-        request = self.available.requests(seats, demand, ALL_THAT_IS_FREE)[-1]
-        if reason is Reason.EXCEEDS_CLUSTER:
-            request = self.empty_cluster.request(seats, demand)
-        placed = (sample for sample in samples(request) if not sample[0].shape.traits.quota_only)
-        return [survey(placer, request, *sample) for sample in placed]
-
-
-def _seats_of(group: Group | None) -> Sequence[Seat]:
-    """A group that can never fit does not ask, so its members or places stand for it."""
-    if isinstance(group, Reservation):
-        return [group.seat] * group.spec.replicas if group.seat else []
-    return list(group.members) if group else []
-
-
-def _user(pod: Pod) -> Ref:
-    if isinstance(pod, Placeholder):
-        return Ref(pod.group.kind, pod.namespace, pod.group.name, "")
-    owner = (pod.owner.kind, pod.owner.name) if pod.owner else ("Pod", pod.name)
-    kind, name = (Gang.kind, pod.gang) if pod.gang else owner
-    return Ref(kind, pod.namespace, name, "")

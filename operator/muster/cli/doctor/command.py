@@ -26,12 +26,13 @@ def doctor(
     It changes nothing, and exits with 3 if a check fails.
     """
     from muster.cli.doctor.finding import Finding
+    from muster.cli.doctor.gangs import gangs_in_part
     from muster.cli.doctor.health import check_crds, check_health
     from muster.cli.doctor.obstacles import check_obstacles
     from muster.cli.doctor.view import draw
     from muster.cli.installation import require_muster
     from muster.cli.layout import show, show_document
-    from muster.cli.snapshot import take_snapshot
+    from muster.cli.snapshot import read_capacity, take_snapshot
 
     async def examine(client: "Client") -> list[Finding]:
         await require_muster(client)
@@ -40,8 +41,10 @@ def doctor(
             return [crds]
         own = chosen_namespace(namespace, kubeconfig, context)
         snapshot = await take_snapshot(client, own)
+        gangs = gangs_in_part(snapshot, time.time())
+        await read_capacity(client, snapshot)
         health = await check_health(client, snapshot, own, time.time())
-        return [crds, *health, *await check_obstacles(client, snapshot)]
+        return [crds, *health, gangs, *await check_obstacles(client, snapshot)]
 
     findings = with_client(kubeconfig, context, examine)
     if output in (Format.JSON, Format.YAML):

@@ -55,7 +55,7 @@ def queues(snapshot: Snapshot) -> Finding:
     if "queues" in snapshot.denied:
         return hidden("queues", "Queues")
     rows = queue_usage(snapshot)
-    problems = {row.problem for row in rows if row.problem} | {
+    problems = {line for row in rows for line in (row.problem, row.warning) if line} | {
         condition.message
         for queue in snapshot.queues.values()
         for condition in queue.status.conditions

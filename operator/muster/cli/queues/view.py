@@ -70,6 +70,7 @@ def draw(rows: Sequence[QueueUsage], wide: bool) -> list[Text]:
             name, rest = text(stem, "dim"), [""] * len(rest)
     lines = table(header, cells)
     lines += [text(line, "red") for line in dict.fromkeys(row.problem for row in rows) if line]
+    lines += [text(row.warning, "yellow") for row in rows if row.warning]
     if fancy:
         meanings = ("used within guarantee", "borrowed", "idle guarantee", "free up to max")
         legend = zip(_BLOCKS, _COLOURS, meanings, strict=True)
@@ -95,7 +96,7 @@ def bar(used: int, guaranteed: int, most: int | None, fancy: bool) -> Text:
 
 def _resources(row: QueueUsage, wide: bool) -> list[str]:
     limited = row.guaranteed.keys() | row.max.keys()
-    shown = limited | (row.used.keys() - {"pods"} if wide or not limited else set())
+    shown = limited | (row.used.keys() - {"pods"} if wide or not limited else row.devices)
     return sorted(shown) or ["cpu"]
 
 
@@ -136,6 +137,7 @@ def _document(row: QueueUsage) -> dict[str, object]:
         "source": row.source,
         "state": row.state,
         "problem": row.problem or None,
+        "warning": row.warning or None,
         "ordering": row.ordering if known else None,
         "weight": row.weight if known else None,
         "guaranteed": format_resources(row.guaranteed) if known else None,

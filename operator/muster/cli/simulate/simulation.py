@@ -48,7 +48,7 @@ def run(
 def _submit_first(cluster: Cluster, workload: Workload) -> None:
     """What exists at the start, in the order of the files."""
     for index, work in enumerate([*workload.works, None]):
-        for view in workload.holders.get(index, ()):
+        for view in workload.groups.get(index, ()):
             kind = kinds.POD_GROUP if isinstance(view, crds.PodGroup) else kinds.RESERVATION
             cluster.engine.tell(kind, view.metadata.key, view)
         if work and not work.submit:

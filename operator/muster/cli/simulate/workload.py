@@ -30,7 +30,7 @@ class Workload:
         self._outcomes: dict[tuple[str, str], Outcome] = {}
         self.works: list[Work] = []
         # Each follows this many works, since the order of arrival breaks ties between them all.
-        self.holders: dict[int, list[crds.PodGroup | crds.Reservation]] = {}
+        self.groups: dict[int, list[crds.PodGroup | crds.Reservation]] = {}
         self.finished: list[objects.Pod] = []  # a gang counts the members that have succeeded
         self.namespaces = dict(manifests.of(objects.Object))
         jobs = {job.metadata.uid: self._from_job(job) for job in manifests.of(Job).values()}
@@ -39,7 +39,7 @@ class Workload:
             if isinstance(view, Job) and (work := jobs[view.metadata.uid]):
                 self.works.append(work)
             elif isinstance(view, crds.PodGroup | crds.Reservation):
-                self.holders.setdefault(len(self.works), []).append(view)
+                self.groups.setdefault(len(self.works), []).append(view)
             elif isinstance(view, objects.Pod):
                 owner = view.metadata.controller
                 self._add_pod(view, jobs.get(owner.uid) if owner else None)

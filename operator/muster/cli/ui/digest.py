@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 from muster.api.objects import Node, Pod
 from muster.api.requests import effective_requests
-from muster.cli.membership import Membership, is_gated, is_placeholder
+from muster.cli.membership import Membership, gang_key, is_gated, is_placeholder
 from muster.cli.snapshot import Snapshot
-from muster.cli.ui.holders import booking_row, gang_key, gang_row, live_first
+from muster.cli.ui.groups import booking_row, gang_row, live_first
 from muster.cli.ui.room import Room, Tenancy
 from muster.cli.ui.waiting import reason_of, waiting_work
 from muster.cli.usage import queue_usage

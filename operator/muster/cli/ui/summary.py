@@ -49,6 +49,7 @@ def summarise(digest: Digest, choices: Choices) -> Json:
     waiting = _first(work, choices.waiting, _work_row)
     waiting["rows"].sort(key=lambda row: row["queue"])
     limited = {name for queue in queues for name in (*queue.guaranteed, *queue.max)}
+    resources = (limited or {"cpu", "memory"}).union(*(queue.devices for queue in queues))
     return {
         "notes": _notes(digest),
         "namespaces": [digest.only_namespace]
@@ -63,7 +64,7 @@ def summarise(digest: Digest, choices: Choices) -> Json:
             ("Reservations", len(bookings)),
         ],
         "queues": _first(queues, choices.queues, _queue_row)
-        | {"resources": sorted(limited or ("cpu", "memory"), key=resource_order)},
+        | {"resources": sorted(resources, key=resource_order)},
         "waiting": waiting | {"reasons": reasons.most_common()},
         "gangs": _first(gangs, choices.gangs),
         "reservations": _first(bookings, choices.reservations),
@@ -100,7 +101,7 @@ def _queue_row(queue: QueueUsage) -> Json:
         "name": queue.name,
         "depth": queue.depth,
         "marks": [_QUEUE_MARKS[key] for key in (queue.source, queue.state) if key in _QUEUE_MARKS],
-        "problem": queue.problem,
+        "problem": queue.problem or queue.warning,
         "known": queue.source != "Unknown",
         "used": dict(queue.used),
         "guaranteed": queue.guaranteed,

@@ -1,11 +1,15 @@
-"""What the user could change, for each reason."""
+"""What the user could change, for each cause."""
+
+from collections.abc import Iterator, Sequence
 
 from muster.api import names
 from muster.api.names import Reason
+from muster.api.quantity import parse_resources
 from muster.api.standing import Unknown
 from muster.cli.usage import UNREPORTED
-from muster.cli.why.answer import Answer
+from muster.cli.why.answer import Answer, Cause, Limit, Remedy
 from muster.cli.why.worked_out import ADMISSIBLE
+from muster.engine.model import causes
 from muster.engine.model.node import Constraint
 
 _DOCTOR = "If this lasts, run `muster doctor`: the operator may be down."
@@ -14,21 +18,19 @@ _GENERAL: dict[str, str] = {
     "`muster queues` lists.",
     Reason.QUEUE_NOT_ALLOWED: "Submit again to another queue, or have an administrator admit "
     "this namespace.",
-    Reason.QUEUE_PAUSED: "Ask an administrator to unset spec.paused on that Queue.",
+    Reason.QUEUE_PAUSED: "Ask an administrator to end the pause.",
     Reason.OTHER_GATES: "See the controller that owns each gate. Muster lifts only its own.",
-    Reason.WAITING_FOR_TURN: "Wait, or submit again with a higher PriorityClass.",
+    Reason.WAITING_FOR_TURN: "Wait for its turn.",
     Reason.WAITING_FOR_QUOTA: "Wait for running work to end, request less, or have the limit "
     "raised.",
-    Reason.WAITING_FOR_NODES: "Wait for running work to end, request less for each pod, or have "
-    "nodes added.",
+    Reason.WAITING_FOR_NODES: "Wait, mend what the message names, or have suitable nodes added.",
     Reason.WAITING_FOR_VOLUME: "Create or mend the claim; `kubectl describe pvc` shows its state.",
     Reason.WAITING_FOR_MEMBERS: "Create the missing pods or PodGroup, or lower minMember. A Job's "
     "parallelism must reach it.",
     Reason.WAITING_FOR_RESERVATION: "Check that the Reservation exists and that the pod fits its "
     "template, or raise its replicas.",
     Reason.EXCEEDS_QUOTA: "Request less, use another queue, or have the max raised.",
-    Reason.EXCEEDS_CLUSTER: "Request less, check selectors and tolerations, or have suitable "
-    "nodes added.",
+    Reason.EXCEEDS_CLUSTER: "Mend what the message names, or have suitable nodes added.",
     "Unschedulable": "Muster does not hold it back. Mend what the scheduler names, or wait for "
     "room.",
     "NotBound": "If this lasts, check that the scheduler in spec.schedulerName runs.",
@@ -37,10 +39,27 @@ _GENERAL: dict[str, str] = {
     UNREPORTED: _DOCTOR,
     ADMISSIBLE: _DOCTOR,
 }
+_BACKFILL = f"Wait, or give it a {names.DURATION_ANNOTATION} that ends before the room is needed."
+_FOR_KIND: dict[str, str] = {
+    causes.Paused.__name__: "Ask an administrator to unset spec.paused on queue {queue}.",
+    causes.TooManyApplications.__name__: "Wait for an application to end, or have "
+    "maxRunningApplications of queue {queue} raised.",
+    causes.AnotherIsStarting.__name__: "Wait for that application to start.",
+    causes.Booked.__name__: _BACKFILL,
+    causes.Overbooked.__name__: "Book fewer places, or another time.",
+}
+_FOR_REMEDY = {
+    "Wait": "Wait for running work to end.",
+    "RequestLess": "Request less for each pod.",
+    "ReopenNodes": "Have the cordoned or unhealthy nodes brought back.",
+}
 _FOR_CONSTRAINT: dict[str, str] = {
     Constraint.SELECTOR: "Loosen its nodeSelector or node affinity",
-    Constraint.TAINTS: "Tolerate the taint, if those nodes are meant for this work",
+    Constraint.VOLUMES: "Use volumes that other nodes can reach",
+    Constraint.HOST_PORT: "Drop or change its host ports",
 }
+_ABOUT_QUOTA = (causes.ShortOfQuota.__name__, causes.ExceedsQuota.__name__)
+_ABOUT_NODES = (causes.ShortOfNodes.__name__, causes.ExceedsCluster.__name__)
 
 
 def advise(answer: Answer) -> list[str]:
@@ -48,21 +67,8 @@ def advise(answer: Answer) -> list[str]:
         return []
     if answer.booked and answer.reason == Reason.WAITING_FOR_TURN:
         return ["Wait, or set an earlier spec.startTime."]
-    lines = []
-    for limit in answer.limits:
-        within = limit.max if answer.reason == Reason.EXCEEDS_QUOTA else limit.free
-        less = "" if within == "0" else f"request at most {within} {limit.resource}, or "
-        line = f"{less}have max.{limit.resource} of queue {limit.queue} raised above {limit.max}."
-        lines.append(line[0].upper() + line[1:])
-    if not lines and answer.reason in _GENERAL:
-        lines.append(_GENERAL[answer.reason])
-    if answer.reason in (Reason.WAITING_FOR_NODES, Reason.EXCEEDS_CLUSTER):
-        lines += [
-            f"{_FOR_CONSTRAINT[out.constraint]}: it rules out {out.nodes} of {fit.nodes} nodes."
-            for fit in answer.nodes
-            for out in fit.ruled_out
-            if out.constraint in _FOR_CONSTRAINT
-        ]
+    found = answer.causes or [Cause(answer.reason, answer.reason, answer.message)]
+    lines = [line for cause in found for line in _for_cause(cause, answer)]
     if answer.start_unknown == Unknown.NO_DURATION:
         lines.append(f"Annotate pods with {names.DURATION_ANNOTATION} to get start estimates.")
     lines += [
@@ -71,3 +77,43 @@ def advise(answer: Answer) -> list[str]:
         if answer.reason == Reason.WAITING_FOR_RESERVATION and name.startswith("reservation/")
     ]
     return list(dict.fromkeys(lines))
+
+
+def _for_cause(cause: Cause, answer: Answer) -> Iterator[str]:
+    if cause.kind in _ABOUT_QUOTA and answer.limits:
+        for resource in dict.fromkeys(limit.resource for limit in answer.limits):
+            yield _for_limits([limit for limit in answer.limits if limit.resource == resource])
+    elif cause.kind in _ABOUT_NODES and answer.source == "replay":
+        yield from map(_for_remedy, answer.remedies)
+        if not answer.remedies:
+            yield "No one change to its pods would give them nodes; see what rules each node out."
+        if answer.remedies != [Remedy("Loosen", Constraint.AFFINITY)]:  # else it lacks company
+            yield "Have nodes added that suit it."
+    elif cause.kind in _FOR_KIND:
+        yield _FOR_KIND[cause.kind].format(queue=cause.queue)
+    elif cause.reason in _GENERAL:
+        yield _GENERAL[cause.reason]
+
+
+def _for_limits(limits: Sequence[Limit]) -> str:
+    """For one resource. Meeting one level's limit is of no use while another's binds."""
+    name = limits[0].resource
+
+    def number(amount: str) -> int:
+        return parse_resources({name: amount}).get(name, 0)
+
+    bounds = (one.max if number(one.needed) > number(one.max) else one.free for one in limits)
+    within = min(bounds, key=number)
+    levels = " and ".join(f"to {limit.enough} in queue {limit.queue}" for limit in limits)
+    start = f"Request at most {within} {name}, or have" if number(within) else "Have"
+    return f"{start} max.{name} raised {levels}."
+
+
+def _for_remedy(remedy: Remedy) -> str:
+    if remedy.change == "Loosen":
+        change = _FOR_CONSTRAINT.get(remedy.constraint, f"Loosen {remedy.constraint}")
+        return f"{change}: without that, the nodes have room for it."
+    if remedy.change == "Tolerate":
+        taints = " and ".join(remedy.taints)
+        return f"Tolerate {taints}, if those nodes are meant for this work: they have room for it."
+    return _FOR_REMEDY[remedy.change]

@@ -35,6 +35,24 @@ class Limit(Record):
     free: str
     needed: str
     used_by: list[Work]
+    enough: str = ""  # the least max that would not bind
+
+
+class Cause(Record):
+    """One of the things that would each hold it back."""
+
+    kind: str  # finer than the reason, where the engine could be replayed
+    reason: str
+    message: str
+    queue: str = ""  # the level that it is about
+
+
+class Remedy(Record):
+    """A change that by itself gives it nodes."""
+
+    change: Literal["Loosen", "Tolerate", "ReopenNodes", "RequestLess", "Wait"]
+    constraint: str = ""
+    taints: list[str] = []
 
 
 class RuledOut(Record):
@@ -66,8 +84,10 @@ class Answer(Record):
     pods: dict[str, int] = {}  # of a Job or a group, by state
     example: str = ""  # the pod that stands for them
     created: str | None = None
+    causes: list[Cause] = []
     limits: list[Limit] = []
     nodes: list[NodeFit] = []
+    remedies: list[Remedy] = []
     position: int | None = None
     ahead: list[Work] = []  # the first of them
     estimated_start: str | None = None
@@ -81,4 +101,5 @@ class Answer(Record):
     @property
     def needs_a_change(self) -> bool:
         """Whether waiting alone will never help."""
-        return self.waiting and (self.reason in _NEEDS_A_CHANGE or self.state == "Suspended")
+        reasons = {self.reason, *(cause.reason for cause in self.causes)}
+        return self.waiting and (bool(reasons & _NEEDS_A_CHANGE) or self.state == "Suspended")

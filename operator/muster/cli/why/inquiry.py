@@ -7,7 +7,7 @@ from muster.cli.listing import get, list_all, list_if_allowed
 from muster.cli.replay import read_surroundings, replay
 from muster.cli.snapshot import Snapshot, take_snapshot
 from muster.cli.why.advice import advise
-from muster.cli.why.answer import Answer
+from muster.cli.why.answer import Answer, Cause
 from muster.cli.why.job import Event, about_job
 from muster.cli.why.reported import about_group, about_pod
 from muster.cli.why.worked_out import work_out
@@ -39,6 +39,8 @@ async def inquire(client: Client, kind: str, namespace: str, name: str) -> Answe
             answer.note = answer.note or limited
         elif answer.waiting and answer.reason not in _NOT_OURS:
             work_out(answer, replay(snapshot, surroundings, time.time()))
+    if answer.waiting and answer.reason and not answer.causes:
+        answer.causes = [Cause(answer.reason, answer.reason, answer.message)]
     answer.advice = advise(answer)
     return answer
 

@@ -62,6 +62,8 @@ def about_group(group: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -> 
         == (metadata.namespace, metadata.name)
     ]
     answer.pods = count_states(members)
+    if members and not answer.queue:
+        answer.queue = Membership(snapshot).queue_of(members[-1])
     refusal = refusal_in(status.conditions, "Admitted")
     reason = refusal.reason if refusal and answer.waiting else ""
     _add_message(answer, reason, status.message, standing_of_group(status))
@@ -76,11 +78,22 @@ def about_group(group: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -> 
         progress, answer.example, answer.waiting = answer.message, pod.metadata.name, True
         _add_scheduler(answer, pod)
         answer.message = f"{progress}; {answer.message}"
+    elif _runs_in_part(status) and (pod := min(filter(is_gated, members), key=_turn, default=None)):
+        answer.example, answer.waiting = pod.metadata.name, True
+        _add_operator(answer, pod, snapshot, Membership(snapshot))
     return answer
 
 
 def count_states(pods: Sequence[objects.Pod]) -> dict[str, int]:
     return dict(Counter(state_of(pod).lower() for pod in pods))
+
+
+def _runs_in_part(status: crds.PodGroupStatus | crds.ReservationStatus) -> bool:
+    return (
+        isinstance(status, crds.PodGroupStatus)
+        and status.phase == "Running"
+        and status.bound + status.succeeded < status.min_member
+    )
 
 
 def _add_scheduler(answer: Answer, pod: objects.Pod) -> None:

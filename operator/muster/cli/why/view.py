@@ -25,7 +25,7 @@ def draw(answer: Answer, now: float, wide: bool) -> list[Text]:
     pods = ", ".join(f"{count} {state}" for state, count in answer.pods.items())
     example = f"; this is about pod/{answer.example}" if answer.example else ""
     sections = {
-        "Why": [answer.message],
+        "Why": _why(answer),
         "Pods": [pods + example],
         "Part of": [", ".join(answer.part_of)],
         "Queue": [answer.queue],
@@ -40,6 +40,13 @@ def draw(answer: Answer, now: float, wide: bool) -> list[Text]:
     }
     entries = [(text(label, "bold"), list(filter(None, v))) for label, v in sections.items()]
     return [headline, Text(), *labelled(entries)]
+
+
+def _why(answer: Answer) -> list[str]:
+    if len(answer.causes) < 2:
+        return [answer.message]
+    listed = (f"  {number}. {cause.message}" for number, cause in enumerate(answer.causes, 1))
+    return ["each of these would hold it back by itself:", *listed]
 
 
 def _limit(limit: Limit, answer: Answer) -> list[str]:

@@ -1,15 +1,16 @@
 """The fuller answer of a replayed engine: limits by level, nodes by constraint, and the line."""
 
+from collections.abc import Iterator
+
 from muster.api import kinds
-from muster.api.names import Reason
 from muster.api.quantity import format_amount, format_resources
 from muster.api.standing import Unknown
-from muster.cli.why.answer import Answer, Limit, NodeFit, RuledOut, Work
+from muster.cli.why.answer import Answer, Cause, Limit, NodeFit, Remedy, RuledOut, Work
 from muster.cli.why.reported import MOST_AHEAD
 from muster.engine.engine import Engine
-from muster.engine.model.causes import ShapeFit
+from muster.engine.model.causes import Remedies, ShapeFit
 from muster.engine.model.decisions import Ref
-from muster.engine.queries import Inspection, Shortage
+from muster.engine.model.inspection import Inspection, Obstacle, Shortage
 
 ADMISSIBLE = "Admissible"  # our engine admits it, and the operator has not done so yet
 _MOST_USERS = 3
@@ -31,7 +32,9 @@ def work_out(answer: Answer, engine: Engine) -> None:
         return
     answer.reason, answer.message = found.why.reason.value, found.why.message
     answer.limits = list(map(_limit, found.shortages))
-    answer.nodes = [_node_fit(fit, answer.reason == Reason.EXCEEDS_CLUSTER) for fit in found.fits]
+    answer.causes = list(map(_cause, found.obstacles))
+    answer.nodes = [_node_fit(fit, found.on_empty_cluster) for fit in found.fits]
+    answer.remedies = list(_remedies(found.remedies)) if found.remedies else []
     if found.why.reason.is_final:
         answer.estimated_start = None
     _add_line(answer, found)
@@ -49,6 +52,28 @@ def _add_line(answer: Answer, found: Inspection) -> None:
         answer.start_unknown_because = "only the starts at the front of a queue are worked out"
 
 
+def _cause(obstacle: Obstacle) -> Cause:
+    (reason, message), cause = obstacle
+    if cause is None:
+        return Cause(reason.value, reason.value, message)
+    return Cause(
+        type(cause).__name__, reason.value, message, cause.level.name if cause.level else ""
+    )
+
+
+def _remedies(found: Remedies) -> Iterator[Remedy]:
+    if found.wait:
+        yield Remedy("Wait")
+    if found.request_less:
+        yield Remedy("RequestLess")
+    yield from (Remedy("Loosen", constraint.value) for constraint in found.loosen)
+    if found.tolerate:
+        spelled = [f"{t.key}{t.value and '='}{t.value}:{t.effect}" for t in found.tolerate]
+        yield Remedy("Tolerate", taints=spelled)
+    if found.reopen_nodes:
+        yield Remedy("ReopenNodes")
+
+
 def _limit(shortage: Shortage) -> Limit:
     key, name = shortage.key, shortage.key.resource
     most, free, needed = (
@@ -56,7 +81,9 @@ def _limit(shortage: Shortage) -> Limit:
     )
     largest = shortage.used_by.most_common(_MOST_USERS)
     users = [Work(_name(ref), format_resources({name: amount})) for ref, amount in largest]
-    return Limit(key.scope.name, name, most, free, needed, users)
+    used = 0 if shortage.needed > key.limit else key.limit - key.free
+    enough = format_amount(name, used + shortage.needed)
+    return Limit(key.scope.name, name, most, free, needed, users, enough)
 
 
 def _node_fit(fit: ShapeFit, empty: bool) -> NodeFit:

@@ -69,7 +69,7 @@ class Judge(Struct):
 
     def refusals(self, ask: Ask) -> Iterator[Cause]:
         """By every limit on its path."""
-        return _all_refusals(ask.queue, self._entrant(ask.profile, ask))
+        return all_refusals(ask.queue, self._entrant(ask.profile, ask))
 
     def impossibility(
         self, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
@@ -77,7 +77,7 @@ class Judge(Struct):
         """Why they could not start if nothing else ran. The `unknown` count only for limits."""
         demand = Demand.of(seats)
         entrant = Entrant((Demand.of([*seats, *unknown]) if unknown else demand).total)
-        if cause := next((c for c in _all_refusals(queue, entrant) if c.reason.is_final), None):
+        if cause := next((c for c in all_refusals(queue, entrant) if c.reason.is_final), None):
             return cause
         if not seats or queue.policy.scale_up or self.empty_cluster.fits(seats, demand):
             return None
@@ -105,5 +105,5 @@ class Judge(Struct):
         return None if placer.neighbours.repelling(ask.seats[0]) else found
 
 
-def _all_refusals(queue: Queue, entrant: Entrant) -> Iterator[Cause]:
+def all_refusals(queue: Queue, entrant: Entrant) -> Iterator[Cause]:
     return filter(None, (limit(level, entrant) for limit in LIMITS for level in queue.path))

@@ -5,25 +5,30 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from muster.api import crds
-from muster.api.names import STATE_AWARE_DISABLED_TAG, Why
+from muster.api.names import STATE_AWARE_DISABLED_TAG, UNKNOWN_RESOURCE, Why
 from muster.api.objects import Condition
 from muster.api.quantity import format_amount, format_resources
+from muster.engine.explain.explainer import Explainer
 from muster.engine.model.counts import total_of
 from muster.engine.model.group import Gang
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue, borrowed
+from muster.engine.model.unknown_resources import unknown_resources
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.queue_choices import QueueChoices
-from muster.engine.waiting.asks import Asks
 
 _MOST_APPLICATIONS = 20
 
 
 class Census:
     def __init__(
-        self, choices: QueueChoices, ledger: Ledger, asks: Asks, why: Callable[[str], Why | None]
+        self,
+        choices: QueueChoices,
+        ledger: Ledger,
+        explainer: Explainer,
+        why: Callable[[str], Why | None],
     ) -> None:
-        self._choices, self._ledger, self._asks, self._why = choices, ledger, asks, why
+        self._choices, self._ledger, self._explainer, self._why = choices, ledger, explainer, why
         self.running, self.stranded = Counter[Queue](), Counter[Queue]()
         self.waiting: dict[Queue, Counter[str]] = {}
         self.own_waiting: dict[Queue, Counter[str]] = {}
@@ -52,7 +57,13 @@ class Census:
             notes.append(entries[0].message)
         if self.stranded[queue]:
             notes.append(f"{self.stranded[queue]} admitted pods have not been bound in time")
-        state = "Invalid" if problem else "Paused" if queue.policy.paused else "Ready"
+        if (paused := queue.paused_by) and not problem:
+            notes.insert(0, "paused" if paused is queue else f"paused by queue {paused.name}")
+        state = "Invalid" if problem else "Paused" if paused else "Ready"
+        unknown = unknown_resources(queue, self._ledger.nodes.total)
+        remarks = (
+            [Condition(UNKNOWN_RESOURCE, "True", UNKNOWN_RESOURCE, unknown)] if unknown else []
+        )
         return crds.QueueStatus(
             used=dict(format_resources(queue.used)),
             borrowed=dict(format_resources(borrowed(queue.used, queue.policy.guaranteed))),
@@ -60,7 +71,7 @@ class Census:
             running_pods=self.running[queue],
             waiting=entries,
             applications=self._applications(queue),
-            message="; ".join(filter(None, (*notes, warning))),
+            message="; ".join(filter(None, (*notes, warning, unknown))),
             conditions=(
                 Condition("Ready", str(state == "Ready"), state, problem),
                 Condition(
@@ -69,6 +80,7 @@ class Census:
                     "GuaranteesExceedCapacity" if warning else "GuaranteesFit",
                     warning,
                 ),
+                *remarks,
             ),
         )
 
@@ -99,16 +111,21 @@ class Census:
             dict[str, str](),
         )
         lifted = [p for p in charged if p.stage is Stage.LIFTED and not isinstance(p, Placeholder)]
-        asks, backlog = self._asks.of, self._asks.backlog
+        asks, backlog = self._explainer.asks.of, self._explainer.asks.backlog
         # A whole line of lone pods waits for one reason.
         lines = {line: len(line.asks) for line in backlog.lines(queue) if not line.has_groups}
-        counted = [(line.head().pods[0], count) for line, count in lines.items()]
+        for line, count in lines.items():
+            ask = line.head()
+            if not ask.pods[0].gone:
+                reason = self._explainer.cause(ask).reason.value
+                reasons[reason] += count
+                # A message costs a placement more than a reason does.
+                if reason not in examples and (why := self._explainer.why(ask.subject)):
+                    examples[reason] = why.message
         for pod in self._named_pods(queue):
-            if pod not in asks or backlog.line_of.get(asks[pod]) not in lines:
-                counted.append((pod, 1))
-        for pod, count in counted:
-            if not pod.gone and (why := self._why(pod.key)):
-                reasons[why.reason.value] += count
+            counted = pod in asks and backlog.line_of.get(asks[pod]) in lines
+            if not (counted or pod.gone) and (why := self._why(pod.key)):
+                reasons[why.reason.value] += 1
                 examples.setdefault(why.reason.value, why.message)
         self.own_waiting[queue] = reasons
         stranded = sum(pod.stranded for pod in lifted)

@@ -1,18 +1,24 @@
-"""The cause of a wait, worked out when someone asks for it."""
+"""The causes of a wait, worked out when someone asks for them."""
+
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from muster.api.names import Why
-from muster.engine.admission.judge import Judge
-from muster.engine.explain.words import hindrance_in_words, in_words
+from muster.api.names import Reason, Why
+from muster.engine.admission.judge import Judge, all_refusals
+from muster.engine.admission.limits import Entrant
+from muster.engine.explain.words import also_in_words, hindrance_in_words, in_words
 from muster.engine.model import causes
 from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Ask, Claim, Demand, Profile, Rank
-from muster.engine.model.group import Subject
+from muster.engine.model.group import Gang, Group, Reservation, Subject
+from muster.engine.model.pod import Seat
 from muster.engine.model.queues import Queue
 from muster.engine.placement.survey import find_misfit
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
+
+_NOT_YET_ASKING = (Reason.OTHER_GATES, Reason.WAITING_FOR_VOLUME, Reason.WAITING_FOR_MEMBERS)
 
 
 class Explainer(Struct):
@@ -30,40 +36,104 @@ class Explainer(Struct):
 
     def why(self, subject: Subject) -> Why | None:
         """None if nothing keeps it from asking, and it asks for nothing."""
-        ask = self.asks.of.get(subject)
-        if subject.why or ask is None:
-            return subject.why
+        if subject.why:
+            if subject not in self._known:
+                self._known[subject] = self._why_not_asking(subject, subject.why)
+            return self._known[subject]
+        if (ask := self.asks.of.get(subject)) is None:
+            return None
         key = (self.asks.backlog.line_of.get(ask, ask), ask.noun)  # a line waits for one reason
         if key not in self._known:
-            reason, message = in_words(self.cause(ask), ask.noun, ask.queue)
-            gathering = self.gatherings.by_ask.get(ask)
-            if gathering and gathering.victims:
-                message += f". {len(gathering.victims)} pods are leaving to make room for it"
-            elif hindrance := self.hindrances.get((ask.queue, ask.demand)):
-                message += f". {hindrance_in_words(hindrance)}"
-            self._known[key] = Why(reason, message)
+            first, *others = self._of_ask(ask)
+            reason, message = self.first_in_words(first, ask)
+            self._known[key] = Why(reason, message + also_in_words(others, ask.noun, ask.queue))
         return self._known[key]
 
-    def cause(self, ask: Ask) -> causes.Cause:
+    def first_in_words(self, cause: causes.Cause, ask: Ask) -> Why:
+        """With what preemption is doing about it."""
+        reason, message = in_words(cause, ask.noun, ask.queue)
         gathering = self.gatherings.by_ask.get(ask)
-        if refusal := self.judge.impossibility(ask.seats, ask.queue):
-            return refusal
-        if refusal := next(self.judge.refusals(ask), None):
-            return refusal
-        if lacking := self.available.lacking(ask.queue, ask.demand.total):
-            return causes.ShortOfQuota(lacking[0].scope, lacking, ask.demand.total)
-        if misfit := self._misfit(ask):
-            return causes.ShortOfNodes(None, misfit, bool(gathering and gathering.plan))
-        return self._behind_others(ask, gathering.rank if gathering else LAST)
+        if gathering and gathering.victims:
+            message += f". {len(gathering.victims)} pods are leaving to make room for it"
+        elif hindrance := self.hindrances.get((ask.queue, ask.demand)):
+            message += f". {hindrance_in_words(hindrance)}"
+        return Why(reason, message)
+
+    def cause(self, ask: Ask) -> causes.Cause:
+        """The first, which gives the reason. It costs less than all of them."""
+        return next(self._of_ask(ask))
+
+    def all_causes(self, subject: Subject) -> list[causes.Cause]:
+        """Each would hold it back alone. They follow its own `why`, unless that is final."""
+        why, queue = subject.why, subject.named_queue
+        if why is None:
+            ask = self.asks.of.get(subject)
+            return [self._in_full(c, ask) for c in self._of_ask(ask)] if ask else []
+        if queue and why.reason.is_final:
+            return list(self._lasting(queue, *seats_of(subject)))
+        past_asking = isinstance(subject, Gang) and (subject.failed or subject.admitted_at)
+        if queue and why.reason in _NOT_YET_ASKING and not past_asking:
+            # Its nodes are not judged, since whoever holds it up may yet narrow or widen them.
+            return list(self._lasting(queue, (), seats_of(subject)[0]))
+        return []
+
+    def _why_not_asking(self, subject: Subject, why: Why) -> Why:
+        found, queue = self.all_causes(subject), subject.named_queue
+        if not (found and queue):
+            return why
+        noun = noun_of(subject)
+        if why.reason.is_final:
+            why = in_words(found.pop(0), noun, queue)
+        return Why(why.reason, why.message + also_in_words(found, noun, queue))
+
+    def _of_ask(self, ask: Ask) -> Iterator[causes.Cause]:
+        if self.judge.impossibility(ask.seats, ask.queue):
+            yield from self._lasting(ask.queue, ask.seats, ())
+            return
+        refusals, needs = list(self.judge.refusals(ask)), ask.demand.total
+        yield from refusals
+        lacking = self.available.lacking(ask.queue, needs)
+        for key in sorted(lacking, key=lambda key: (-len(key.scope.path), key.resource)):
+            yield causes.ShortOfQuota(key.scope, [key], needs)
+        gathering = self.gatherings.by_ask.get(ask)
+        if refusals or lacking:
+            if self._lacks_nodes(ask):
+                yield causes.ShortOfNodes(None)  # numbers would change with others' every move
+        elif misfit := self._misfit(ask):
+            yield causes.ShortOfNodes(None, misfit, bool(gathering and gathering.plan))
+        else:
+            yield self._behind_others(ask, gathering.rank if gathering else LAST)
+
+    def _lasting(
+        self, queue: Queue, seats: Sequence[Seat], unplaced: Sequence[Seat]
+    ) -> Iterator[causes.Cause]:
+        """What would hold them back if nothing else ran. The `unplaced` count only for limits."""
+        needs, demand = Demand.of([*seats, *unplaced]).total, Demand.of(seats)
+        for key in queue.quotas:
+            if needs.get(key.resource, 0) > key.limit:
+                yield causes.ExceedsQuota(key.scope, key, needs[key.resource])
+        refusals = all_refusals(queue, Entrant(needs))
+        others = [cause for cause in refusals if not isinstance(cause, causes.ExceedsQuota)]
+        yield from (cause for cause in others if cause.reason.is_final)
+        empty_cluster = self.judge.empty_cluster
+        if seats and not (queue.policy.scale_up or empty_cluster.fits(seats, demand)):
+            yield causes.ExceedsCluster(None, empty_cluster.misfit(seats, demand))
+        yield from (cause for cause in others if not cause.reason.is_final)
+
+    def _in_full(self, cause: causes.Cause, ask: Ask) -> causes.Cause:
+        brief = isinstance(cause, causes.ShortOfNodes) and cause.misfit is None
+        return causes.ShortOfNodes(None, self._misfit(ask)) if brief else cause
+
+    def _lacks_nodes(self, ask: Ask) -> bool:
+        if ask.demand.quota_only or ask.queue.policy.scale_up:
+            return False  # it would have asked the autoscaler, but for an earlier ask
+        return not self.available.place(ask.seats, ask.demand).plan
 
     def _misfit(self, ask: Ask) -> causes.Misfit | None:
-        if ask.demand.quota_only or ask.queue.policy.scale_up:
-            return None  # it would have asked the autoscaler, but for an earlier ask
         if ask.profile not in self._misfits:
             request = self.available.requests(ask.seats, ask.demand, ALL_THAT_IS_FREE)[-1]
-            fits = self.available.place(ask.seats, ask.demand).plan
             self._misfits[ask.profile] = (
-                None if fits else find_misfit(self.available.placer, request)
+                find_misfit(self.available.placer, request) if self._lacks_nodes(ask) else None
             )
         return self._misfits[ask.profile]
 
@@ -81,3 +151,16 @@ class Explainer(Struct):
         if rival := gatherings.node_rival(ask.profile, rank) or next(earlier, None):
             return causes.NodesKept(None, rival.queue, rival.demand.total["pods"])
         return causes.Next(None)
+
+
+def noun_of(subject: Subject) -> str:
+    return subject.noun if isinstance(subject, Group) else "pod"
+
+
+def seats_of(subject: Subject) -> tuple[Sequence[Seat], Sequence[Seat]]:
+    """Of one that does not ask: those that are known, and those that only count."""
+    if isinstance(subject, Reservation):
+        return [subject.seat] * subject.spec.replicas if subject.seat else [], ()
+    if isinstance(subject, Group):
+        return subject.unfit if subject.infeasible else ((), ())
+    return [subject], ()

@@ -1,6 +1,6 @@
 """The words for each cause. Nothing reads them back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from muster.api.duration import format_time
 from muster.api.names import Why
@@ -14,6 +14,8 @@ _RULED_OUT = {
     Constraint.VOLUMES: "unable to reach its volumes",
     Constraint.TAINTS: "tainted or cordoned",
 }
+_OWN_RULES = {Constraint.HOST_PORT: "its host ports"}
+_MOST_FURTHER_CAUSES = 5
 
 
 def in_words(cause: causes.Cause, noun: str, queue: Queue) -> Why:
@@ -21,17 +23,23 @@ def in_words(cause: causes.Cause, noun: str, queue: Queue) -> Why:
     return Why(cause.reason, _message(cause, noun, queue))
 
 
+def also_in_words(further: Sequence[causes.Cause], noun: str, queue: Queue) -> str:
+    """What follows the words of the first cause."""
+    told = [f". Also, {_message(cause, noun, queue)}" for cause in further[:_MOST_FURTHER_CAUSES]]
+    untold = len(further) - len(told)
+    return "".join(told) + (f". `muster why` has {_count(untold, 'more cause')}" if untold else "")
+
+
 def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
     level = f"queue {(cause.level or queue).name}"
     on_path = level + (f" (above queue {queue.name})" if cause.level is not queue else "")
-    hint = f"If the cluster has an autoscaler, set whenFull: ScaleUp on queue {queue.name}"
     match cause:
         case causes.ExceedsQuota(_, key, needed):
             need, limit = (format_amount(key.resource, n) for n in (needed, key.limit))
             return f"this {noun} needs {need} {key.resource}, but the max of {on_path} is {limit}"
         case causes.ExceedsCluster(_, misfit):
-            report = _misfit(misfit, "")
-            return f"this {noun} would not fit even on an empty cluster: {report}. {hint}"
+            report = _misfit(misfit, "") + _hint(misfit, queue)
+            return f"this {noun} would not fit even on an empty cluster: {report}"
         case causes.Paused():
             return f"{on_path} is paused"
         case causes.TooManyApplications(_, running, most):
@@ -46,7 +54,11 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
             return f"{on_path} has {free} of {limit} {key.resource} free; this {noun} needs {need}"
         case causes.ShortOfNodes(_, causes.Misfit() as misfit, gathering):
             kept = ". Room that comes free is kept for it" if gathering else ""
-            return f"no room for this {noun}: {_misfit(misfit, ' free')}{kept}. {hint}"
+            return (
+                f"no room for this {noun}: {_misfit(misfit, ' free')}{kept}{_hint(misfit, queue)}"
+            )
+        case causes.ShortOfNodes():
+            return f"the nodes have no room for this {noun} now"
         case causes.Booked(_, due):
             in_way = f"this {noun} would neither have ended nor could it be evicted by then"
             return f"the room is booked from {format_time(due)}, and {in_way}"
@@ -77,8 +89,21 @@ def hindrance_in_words(hindrance: causes.Hindrance) -> str:
     return "Nothing is evicted: what it may take would not be enough"
 
 
+def _hint(misfit: causes.Misfit, queue: Queue) -> str:
+    fit = misfit.shape
+    has_room = fit and not any(supply.nodes_short for supply in fit.supplies)
+    rules = [out.constraint for out in fit.ruled_out] if fit and has_room else misfit.own_rules
+    if Constraint.AFFINITY in rules:
+        return ""  # more nodes of the same kind would bring it no closer to the pods that it wants
+    return f". If the cluster has an autoscaler, set whenFull: ScaleUp on queue {queue.name}"
+
+
 def _misfit(misfit: causes.Misfit, free: str) -> str:
     """`free` is " free" if it is about what is free now, and empty if about capacity."""
+    if misfit.own_rules:
+        rules = " and ".join(_OWN_RULES.get(rule, rule.value) for rule in misfit.own_rules)
+        as_it_is = f"; as it is, there is room for {misfit.fitting}" if misfit.fitting else ""
+        return f"its {misfit.seats} pods would fit but for {rules}{as_it_is}"
     if (fit := misfit.shape) is None:
         totals = ", ".join(
             f"{_amount(name, needed)} of the {format_amount(name, room)}{free}"

@@ -89,6 +89,7 @@ class Life(Struct, Generic[G], eq=False):
         self, group: G, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
     ) -> Why | None:
         cause = self.judge.impossibility(seats, queue, unknown)
+        group.unfit = (seats, unknown) if cause else ((), ())
         return in_words(cause, group.noun, queue) if cause else None
 
     def lacks_native_quota(self, group: G, to_create: Sequence[Seat]) -> bool:

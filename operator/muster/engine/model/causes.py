@@ -1,10 +1,12 @@
 """Why an ask cannot start, as data. `explain/words.py` has the words for each cause."""
 
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 from msgspec import Struct
 
 from muster.api.names import Reason
+from muster.api.objects import Taint
 from muster.api.quantity import Resources
 from muster.engine.model.node import Constraint
 from muster.engine.model.queues import Queue, QuotaKey
@@ -50,6 +52,17 @@ class Misfit(NamedTuple):
     shape: ShapeFit | None = None  # the first that does not fit even by itself
     fitting: int = 0  # so many of that shape do
     totals: tuple[tuple[str, int, int], ...] = ()  # else each resource, its need and its room
+    own_rules: tuple[Constraint, ...] = ()  # instead of a shape or totals: it fits but for these
+
+
+class Remedies(NamedTuple):
+    """The changes of which any one, by itself, gives some seats nodes."""
+
+    loosen: Sequence[Constraint]
+    tolerate: Sequence[Taint]  # all of these
+    reopen_nodes: bool  # those that are cordoned or unhealthy
+    request_less: bool
+    wait: bool  # for running work to end
 
 
 class Cause(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -29,6 +30,8 @@ class Group(Struct, eq=False):
     placeholders: dict[Placeholder, None] = {}
     named_queue: Queue | None = None
     why: Why | None = None  # why it is not asking
+    # While it could never start: its seats, and those of which only the number is known.
+    unfit: tuple[Sequence[Seat], Sequence[Seat]] = ((), ())
     invalid: str = ""
     never_preempts: bool = False
     attempts: int = 0

@@ -48,7 +48,7 @@ class Node(Struct, eq=False):
     @property
     def closed(self) -> bool:
         """Whether it is cordoned or unhealthy."""
-        return any(map(_is_about_health, self.taints))
+        return any(map(is_about_health, self.taints))
 
     def accepts(self, rules: NodeRules) -> bool:
         for passes in NODE_FILTERS.values():
@@ -57,7 +57,7 @@ class Node(Struct, eq=False):
         return self.present
 
 
-def _is_about_health(taint: objects.Taint) -> bool:
+def is_about_health(taint: objects.Taint) -> bool:
     return taint.key.startswith("node.kubernetes.io/")
 
 
@@ -73,7 +73,7 @@ def _reaches_volumes(node: Node, rules: NodeRules) -> bool:
 
 def _is_tolerated(node: Node, rules: NodeRules) -> bool:
     return not node.taints or all(
-        tolerates(rules.tolerations, taint) or (rules.any_health and _is_about_health(taint))
+        tolerates(rules.tolerations, taint) or (rules.any_health and is_about_health(taint))
         for taint in node.taints
     )
 

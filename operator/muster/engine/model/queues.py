@@ -66,6 +66,10 @@ class Queue(msgspec.Struct, eq=False):
     def __repr__(self) -> str:
         return f"<Queue {self.name}>"
 
+    @property
+    def paused_by(self) -> "Queue | None":
+        return next((level for level in self.path if level.policy.paused), None)
+
     def quotas_of(self, resources: Container[str]) -> list[QuotaKey]:
         return [key for key in self.quotas if key.resource in resources]
 

@@ -7,10 +7,11 @@ from msgspec import Struct, field
 from muster.engine.model.ask import Demand
 from muster.engine.model.causes import Misfit
 from muster.engine.model.memo import Memo
+from muster.engine.model.node import Constraint
 from muster.engine.model.pod import Seat
 from muster.engine.model.room import less
-from muster.engine.model.shape import Shape
 from muster.engine.placement.layout import nobody
+from muster.engine.placement.loosening import without
 from muster.engine.placement.placer import Placer, Request
 from muster.engine.placement.survey import find_misfit
 
@@ -23,10 +24,6 @@ class EmptyCluster(Struct):
     def fits(self, seats: Sequence[Seat], demand: Demand) -> bool:
         known = self._fits.at(self.placer.nodes.version)
         if demand not in known:
-            attracted = any(shape.traits.affinity for shape in demand.shapes)
-            if attracted and not self._attract_each_other(seats):
-                # The pods that it wants to be near may yet come.
-                seats = [_without_affinity(seat) for seat in seats]
             request = self.request(seats, demand)
             known[demand] = demand.quota_only or bool(self.placer.place(request).plan)
         return known[demand]
@@ -42,7 +39,11 @@ class EmptyCluster(Struct):
         room = nodes.room(demand.total, of=nodes.capacity)
         if not nodes.preemptible(demand.preempts_below):
             room = less(room, nodes.daemons)
-        return Request(seats, room, nobody, any_health=True)
+        request = Request(seats, room, nobody, any_health=True)
+        attracted = any(shape.traits.affinity for shape in demand.shapes)
+        if attracted and not self._attract_each_other(seats):
+            return without(request, Constraint.AFFINITY)  # the pods to be near may yet come
+        return request
 
     def _attract_each_other(self, seats: Sequence[Seat]) -> bool:
         samples, selects = {s.shape: s for s in seats}.values(), self.placer.neighbours.selects
@@ -53,8 +54,3 @@ class EmptyCluster(Struct):
             )
             for seat in samples
         )
-
-
-def _without_affinity(seat: Seat) -> Seat:
-    shape = Shape.of(seat.shape.traits._replace(affinity=()))
-    return Seat(shape, seat.namespace, seat.labels, seat.role)

@@ -7,15 +7,21 @@ from msgspec.structs import replace
 
 from muster.engine.model.ask import Demand
 from muster.engine.model.causes import Misfit, RuledOut, ShapeFit, Supply
-from muster.engine.model.node import NODE_FILTERS
+from muster.engine.model.node import NODE_FILTERS, Constraint
 from muster.engine.model.pod import Seat
 from muster.engine.model.room import Mask
+from muster.engine.placement.loosening import rules_in_the_way, without
 from muster.engine.placement.placer import Placer, Request
 
 
 def find_misfit(placer: Placer, request: Request) -> Misfit:
     seats = request.seats
-    for seat, count in samples(request):
+    if len(seats) > 1 and (rules := rules_in_the_way(placer, request)):
+        # With affinity, how many fit depends on where the first one goes.
+        countable = len(samples(placer, request)) == 1 and not seats[0].shape.traits.affinity
+        fitting = len(placer.place_some(request)) if countable else 0
+        return Misfit(len(seats), 0, fitting=fitting, own_rules=rules)
+    for seat, count in samples(placer, request):
         fitting = len(placer.place_some(replace(request, seats=[seat] * count)))
         if fitting < count:
             fit = survey(placer, request, seat, count)
@@ -29,8 +35,17 @@ def find_misfit(placer: Placer, request: Request) -> Misfit:
     return Misfit(len(seats), int(suitable.sum()), totals=totals)
 
 
-def samples(request: Request) -> list[tuple[Seat, int]]:
+def samples(placer: Placer, request: Request) -> list[tuple[Seat, int]]:
     """A seat of each shape, and how many there are."""
+    seats = {seat.shape: seat for seat in request.seats}.values()
+    if any(
+        other is not seat and placer.neighbours.selects(term, other)
+        for seat in seats
+        for term in seat.shape.traits.affinity
+        for other in seats
+    ):
+        # Taken alone, a role would seem to lack the company that another role brings.
+        request = without(request, Constraint.AFFINITY)
     counts = Counter(seat.shape for seat in request.seats)
     return [(seat, counts[shape]) for shape, seat in {s.shape: s for s in request.seats}.items()]
 

@@ -13,16 +13,6 @@ _OVER = ("Finished", "Failed", "Expired")
 _ATTENTION = ("gated", "lifted", "held", "bound")
 
 
-def gang_key(pod: Pod) -> str:
-    """The key of the PodGroup that it belongs to or holds room for, if any."""
-    metadata = pod.metadata
-    name = metadata.labels.get(names.POD_GROUP_LABEL, "")
-    if is_placeholder(pod):
-        kind, _, rest = metadata.annotations[names.HOLDER_ANNOTATION].partition("/")
-        name = rest.partition("/")[0] if kind == "PodGroup" else ""
-    return name and f"{metadata.namespace}/{name}"
-
-
 def gang_row(group: crds.PodGroup, pods: list[Pod]) -> Gang:
     metadata, status = group.metadata, group.status
     members = sorted(map(_member, pods), key=lambda m: (_ATTENTION.index(m.state), m.name))

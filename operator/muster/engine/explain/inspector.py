@@ -1,0 +1,99 @@
+"""Looks into one wait: each cause, who uses the quota, and what would give it nodes."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct
+
+from muster.api.names import Why
+from muster.engine.explain.estimates import Estimates
+from muster.engine.explain.explainer import Explainer, noun_of, seats_of
+from muster.engine.explain.words import in_words
+from muster.engine.model import causes
+from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Ask, Demand
+from muster.engine.model.decisions import Ref
+from muster.engine.model.group import Gang, Subject
+from muster.engine.model.inspection import Inspection, Obstacle, Shortage
+from muster.engine.model.pod import Placeholder, Pod
+from muster.engine.placement.feasibility import EmptyCluster
+from muster.engine.placement.loosening import find_remedies
+from muster.engine.placement.placer import Request
+from muster.engine.placement.survey import samples, survey
+from muster.engine.waiting.asks import Asks
+from muster.engine.waiting.available import Available
+
+
+class Inspector(Struct):
+    empty_cluster: EmptyCluster
+    asks: Asks
+    available: Available
+    explainer: Explainer
+    estimates: Estimates
+
+    def inspect(self, subject: Subject, why: Why | None) -> Inspection:
+        """`why` is what the person is told: the subject's own, or that of one of its members."""
+        ask = self.asks.of.get(subject)
+        queue = ask.queue if ask else subject.named_queue
+        if not (why and queue):
+            return Inspection(why, queue.name if queue else "", [Obstacle(why)] if why else [])
+        found = self.explainer.all_causes(subject)
+        obstacles = [Obstacle(in_words(cause, noun_of(subject), queue), cause) for cause in found]
+        if ask and not subject.why:
+            obstacles[0] = Obstacle(self.explainer.first_in_words(found[0], ask), found[0])
+        if not found or found[0].reason is not why.reason:
+            own = subject.why if subject.why and subject.why.reason is why.reason else why
+            obstacles.insert(0, Obstacle(own))
+        inspection = Inspection(why, queue.name, obstacles, list(self._shortages(found)))
+        if any(isinstance(cause, causes.ExceedsCluster) for cause in found):
+            seats = seats_of(subject)[0] if subject.why or not ask else ask.seats
+            request = self.empty_cluster.request(seats, Demand.of(seats))
+            remedies = find_remedies(self.available.placer, request)
+            return inspection._replace(
+                fits=self._fits(request), on_empty_cluster=True, remedies=remedies
+            )
+        if ask:
+            request = self.available.requests(ask.seats, ask.demand, ALL_THAT_IS_FREE)[-1]
+            inspection = inspection._replace(fits=self._fits(request))
+            if any(isinstance(cause, causes.ShortOfNodes) for cause in found):
+                inspection = inspection._replace(remedies=self._remedies(ask))
+        if not ask or why.reason.is_final:
+            return inspection
+        in_line = itertools.takewhile(lambda a: a is not ask, self.estimates.in_order(queue, True))
+        ahead = [(other.subject.ref, other.demand.total) for other in in_line]
+        return inspection._replace(ahead=ahead, standing=self.estimates.of(ask))
+
+    def _shortages(self, found: Sequence[causes.Cause]) -> Iterator[Shortage]:
+        for cause in found:
+            if isinstance(cause, causes.ExceedsQuota):
+                yield Shortage(cause.key, cause.needed, Counter())
+            elif isinstance(cause, causes.ShortOfQuota):
+                for key in cause.keys:
+                    used = Counter[Ref]()
+                    for pod in self.available.ledger.charged_below(key.scope):
+                        requests = pod.charge.requests if pod.charge else {}
+                        used[_user(pod)] += requests.get(key.resource, 0)
+                    yield Shortage(key, cause.needs[key.resource], +used)
+
+    def _fits(self, request: Request) -> list[causes.ShapeFit]:
+        placer = self.available.placer
+        return [
+            survey(placer, request, seat, count)
+            for seat, count in samples(placer, request)
+            if not seat.shape.traits.quota_only
+        ]
+
+    def _remedies(self, ask: Ask) -> causes.Remedies:
+        """Room that is kept for earlier work would be of no use to it."""
+        gathering = self.asks.gatherings.by_ask.get(ask)
+        claim = ask.profile.claim(gathering.rank if gathering else LAST)
+        request = self.available.requests(ask.seats, ask.demand, claim)[-1]
+        return find_remedies(self.available.placer, request)
+
+
+def _user(pod: Pod) -> Ref:
+    if isinstance(pod, Placeholder):
+        return Ref(pod.group.kind, pod.namespace, pod.group.name, "")
+    owner = (pod.owner.kind, pod.owner.name) if pod.owner else ("Pod", pod.name)
+    kind, name = (Gang.kind, pod.gang) if pod.gang else owner
+    return Ref(kind, pod.namespace, name, "")
