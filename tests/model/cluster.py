@@ -303,9 +303,7 @@ class Model:
             if node:
                 pod["spec"]["nodeName"] = node
                 status |= {"phase": "Running", "conditions": []}
-            elif not status.get("conditions"):
-                status["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
-            else:
+            elif not scheduler.fail(self.objects, pod):
                 continue
             changed = True
             self._changed("Pod", key_of(pod))

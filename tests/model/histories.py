@@ -134,10 +134,7 @@ def mixed_gang_arrives(h):
     name, size = h.name("g"), h.draw.one(2, 3, 4)
     h.model.add(manifests.pod_group(name, size, queue=h.some_queue(), **h.draw.timeout()))
     for index in range(size):
-        template = h.draw.placement(name)
-        # Known fault: a gang in which only some have a spread may back off for ever.
-        template.pop("topologySpreadConstraints", None)
-        h.model.pod(f"{name}{index}", group=name, owned=True, **template)
+        h.model.pod(f"{name}{index}", group=name, owned=True, **h.draw.placement(name))
 
 
 @event(2, "gangs")
@@ -247,8 +244,6 @@ def booking_arrives(h):
 @event(1, "bookings")
 def claimants_arrive(h):
     for template in h.some([t for t in h.templates.values() if "reservation" in t][-3:]):
-        if "lag" in h.draw.features and "podAffinity" in template.get("affinity", {}):
-            continue  # known fault: pods stay steered around a place that is released unseen
         if h.draw.chance(0.3):
             template = template | h.draw.size()
         if h.draw.chance(0.3, "gangs"):

@@ -35,7 +35,8 @@ def has_gates(pod):
 
 
 def is_gated(pod):
-    return {"name": names.GATE} in pod["spec"].get("schedulingGates", ())
+    """Whether it is a user's pod that waits for Muster."""
+    return {"name": names.GATE} in pod["spec"].get("schedulingGates", ()) and not is_place(pod)
 
 
 def is_pending(pod):

@@ -17,6 +17,7 @@ from model.pods import (
     placements,
     requests,
 )
+from model.scheduler import choose_node
 from muster.api import names
 from muster.api.duration import parse_duration
 
@@ -112,12 +113,10 @@ def nothing_waits_for_room_that_is_there(history):
 
 
 def what_was_lifted_fits(model):
-    """Known fault, not checked: a waiting gang's stale nomination may keep the pod off its room."""
-    live = model.live()
-    for pod in filter(is_pending, live):
+    """Nor may the nomination of a pod that still waits keep it off its room."""
+    for pod in filter(is_pending, model.live()):
         if (queue := admitted_queue(pod)) and not scales_up(model, queue):
-            room = find_room(model.objects, [pod], placements(live))
-            assert room, f"{key_of(pod)} was let in, and has no room"
+            assert choose_node(model.objects, pod), f"{key_of(pod)} was let in, and has no room"
 
 
 def _waiting_units(model):

@@ -39,6 +39,23 @@ def choose_victims(objects, pod):
     return options.get(nominated_to(pod)) or min(options.values(), key=len, default=[])
 
 
+def fail(objects, pod):
+    """Record that no node fits, and return whether that changes the pod.
+
+    A pod that could preempt and finds no victims loses its nomination. It is tried again, and
+    loses it again, only once other pods have come or gone.
+    """
+    status = pod["status"]
+    changed = not status.get("conditions")
+    status["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
+    bound = [other["metadata"]["uid"] for other, _ in _others(objects, pod)[0]]
+    tried = pod.get("failedBeside") != bound  # views ignore fields that they do not know
+    pod["failedBeside"] = bound
+    if tried and nominated_to(pod) and pod["spec"].get("preemptionPolicy") != "Never":
+        status["nominatedNodeName"], changed = "", True
+    return changed
+
+
 def _others(objects, pod):
     live = [other for other in objects["Pod"].values() if other is not pod and is_live(other)]
     ahead = (other for other in live if not bound_to(other) and priority(other) >= priority(pod))

@@ -68,6 +68,7 @@ PROTECTED_ANNOTATIONS = (
 HOLDER_ANNOTATION = "muster.dev/holder"
 PLACE_ROLE_ANNOTATION = "muster.dev/place-role"
 KEPT_UNTIL_ANNOTATION = "muster.dev/kept-until"
+FOLLOWS_ANNOTATION = "muster.dev/follows"
 # On a PodGroup that the operator made from its pods' annotations.
 DECLARED_LABEL = "muster.dev/declared-by-pods"
 # A label and an annotation, on a PodGroup that waits without pods for a ResourceQuota.

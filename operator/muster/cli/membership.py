@@ -13,7 +13,9 @@ State = Literal["Waiting", "Admitted", "Running", "Succeeded", "Failed"]
 
 
 def is_gated(pod: objects.Pod) -> bool:
-    return any(gate.name == names.GATE for gate in pod.spec.scheduling_gates)
+    """Whether it waits for admission. A gated placeholder only waits for a pod to stop."""
+    gates = pod.spec.scheduling_gates
+    return any(gate.name == names.GATE for gate in gates) and not is_placeholder(pod)
 
 
 def is_placeholder(pod: objects.Pod) -> bool:

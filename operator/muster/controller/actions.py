@@ -130,7 +130,7 @@ class Actions:
             if not (_if_passing(error) or pods.is_gone(error)):
                 self._reports.events.append(Notice(lift.pod, "LiftRefused", error.message, True))
             raise
-        if lift.queue:
+        if lift.queue and lift.created:  # a placeholder has not waited
             metrics.LIFT_LAG.observe(time.time() - lift.admitted_at)
             metrics.WAIT.observe(max(time.time() - lift.created, 0))
 

@@ -43,6 +43,9 @@ def placeholder_manifest(place: Hold, image: str) -> Body:
     }
     if place.kept_until < math.inf:
         annotations[names.KEPT_UNTIL_ANNOTATION] = format_time(place.kept_until)
+    if place.follows:  # it is admitted when its gate is lifted
+        del annotations[names.ADMITTED_QUEUE_ANNOTATION], annotations[names.ADMITTED_AT_ANNOTATION]
+        annotations[names.FOLLOWS_ANNOTATION] = place.follows
     resources = format_resources(place.shape.requests)
     del resources["pods"]
     container = {
@@ -69,6 +72,7 @@ def placeholder_manifest(place: Hold, image: str) -> Body:
         },
         "spec": {
             "containers": [container],
+            "schedulingGates": [{"name": names.GATE}] if place.follows else [],
             "priorityClassName": priority_class(place)["metadata"]["name"],
             "terminationGracePeriodSeconds": 0,
             "automountServiceAccountToken": False,

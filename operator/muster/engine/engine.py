@@ -6,6 +6,7 @@ from muster.engine.explain.estimates import Estimates
 from muster.engine.explain.explainer import Explainer
 from muster.engine.explain.group_status import GroupStatuses
 from muster.engine.facts import Facts
+from muster.engine.groups.losses import Losses
 from muster.engine.groups.quota_line import QuotaLine
 from muster.engine.groups.reconciler import Reconciler
 from muster.engine.intake import Intake
@@ -70,6 +71,7 @@ class Engine:
         if self._restarted:  # room that victims have left belongs to their preemptor
             self._restarted = False
             self.parts[Preemptor].run(restarted=True)
+        self.parts[Losses].run()
         self.parts[Admission].run()
         return bool(self.parts[Agenda].groups)
 

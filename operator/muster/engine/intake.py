@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from muster.api.names import Reason, Why
+from muster.engine.groups.losses import Losses
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
 from muster.engine.model.clock import Clock
@@ -38,6 +39,7 @@ class Intake(Struct):
     volumes: Volumes
     ledger: Ledger
     launcher: Launcher
+    losses: Losses
     asks: Asks
     available: Available
     _unmanaged_since: dict[Pod, float] = {}
@@ -103,6 +105,7 @@ class Intake(Struct):
         self.clock.cancel(pod)
 
     def _end(self, pod: Pod) -> None:
+        self.losses.note_end(pod)
         self._drop_out(pod)
         self._unmanaged_since.pop(pod, None)
         self.ledger.release(pod)
@@ -119,7 +122,7 @@ class Intake(Struct):
             self.groups.join(place)
         if place.node_name or place.unschedulable:
             self.launcher.settled(place)
-        if not place.spent:
+        if not (place.spent or place.heir):
             name = place.admitted_queue or place.namespace
             queue = self.choices.tree.named(name) if managed else None
             self.ledger.charge(place, queue, self._node(place.node_name or place.pinned_to))
@@ -170,9 +173,8 @@ class Intake(Struct):
         pod.stage = Stage.LIFTED
         self._stop_waiting(pod)
         self.groups.join(pod)
-        if pod.node_name or pod.unschedulable:
-            self.launcher.settled(pod)
         if pod.node_name:
+            self.launcher.settled(pod)
             pod.stranded, node = False, self._node(pod.node_name)
             self.clock.cancel(pod)
         elif fresh:
@@ -181,6 +183,8 @@ class Intake(Struct):
             if node is None:
                 self._unplanned.append(pod)
         self.ledger.charge(pod, self._charged_queue(pod), node)
+        if pod.unschedulable and not pod.node_name:
+            self.launcher.not_bound(pod)
 
     def _charged_queue(self, pod: Pod) -> Queue:
         """The queue that admitted it. One that was never gated pays where it would have waited."""

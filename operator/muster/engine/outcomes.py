@@ -69,7 +69,7 @@ class Outcomes(Struct):
             case d.Hold(ref) if isinstance(place := self.pods.find(ref), Placeholder):
                 released, place.released = place.released, True
                 self._forget(place)
-                if not released:
+                if not (released or place.heir):
                     reason = Reason.WAITING_FOR_QUOTA if over_quota else Reason.WAITING_FOR_NODES
                     message = f"a placeholder was refused: {message}"
                     self.reconciler.placeholder_refused(place.group, message, reason)

@@ -60,6 +60,8 @@ class GangLife(Life[Gang]):
             gang.last_queue = queue.name
         if resumed:
             self._resume(gang, queue, roster)
+        if not gang.reservation and self.supply.tend_heirs(gang, queue):
+            roster = Roster(gang)
         if vacated and not gang.reservation and gang.admitted_at and gang.state is not State.ENDED:
             self.supply.keep_places(gang, queue, vacated)
         roster = Roster(gang) if resumed or vacated else roster

@@ -1,5 +1,6 @@
 """Gives places to the pods that they were held for."""
 
+import itertools
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -96,7 +97,10 @@ class Handover(Struct):
         for places in alike:
             if not places or places[-1].role not in ("", pod.role) or not _covers(places[-1], pod):
                 continue
-            for position in reversed(range(len(places))):
+            positions = range(len(places) if pod.nominated else 0)
+            # It may have been nominated to a place before a restart.
+            own = [at for at in positions if places[at].pinned_to == pod.nominated]
+            for position in itertools.chain(own, reversed(range(len(places)))):
                 node = places[position].node
                 if (
                     node
@@ -115,6 +119,7 @@ class Handover(Struct):
             else:
                 place.released = place.spent = True
                 self.ledger.release(place)
+                self.launcher.settled(place)
         return [place for place in places if place.spent]
 
 

@@ -48,6 +48,15 @@ class Holdings(Struct):
         self, group: Group, seat: Seat, queue: Queue, node: Node | None
     ) -> Placeholder | None:
         """Charge a place now. Its pod is created at the end of the step, unless it is taken."""
+        place = self.describe(group, seat, node)
+        if not self.granter.grant(place, queue, node):
+            return None
+        self.enrol(group, place)
+        if node:
+            self.launcher.need_their_node.add(place)
+        return place
+
+    def describe(self, group: Group, seat: Seat, node: Node | None) -> Placeholder:
         ref, seed = group.ref, f"{group.ref.uid}/{self.clock.now}/{next(arrivals)}"
         suffix = hashlib.blake2s(seed.encode(), digest_size=5).hexdigest()
         name = f"{ref.name[:40].rstrip('.-')}-place-{suffix}"
@@ -55,13 +64,11 @@ class Holdings(Struct):
         place = Placeholder(*stands_for, name=name, key=f"{ref.namespace}/{name}", group=ref)
         place.requests, place.pinned_to = seat.shape.requests, node.name if node else ""
         place.application = group.application if isinstance(group, Gang) else ""
-        if not self.granter.grant(place, queue, node):
-            return None
+        return place
+
+    def enrol(self, group: Group, place: Placeholder) -> None:
         group.placeholders[place] = None
         self.pods.by_key[place.key] = place
-        if node:
-            self.launcher.need_their_node.add(place)
-        return place
 
     def release(self, places: Iterable[Placeholder]) -> None:
         for place in places:
@@ -71,17 +78,18 @@ class Holdings(Struct):
                 self.ledger.release(place)
                 self.agenda.touch(place)
             else:
-                self.ledger.note_leaving(place)
+                if place.charge:
+                    self.ledger.note_leaving(place)
                 self.outbox.append(Release(place.ref))
 
     def dissolve(self, group: Group) -> None:
         """Hold nothing and ask for nothing. Running members stay as they are."""
         self.asks.withdraw(group)
-        self.release(group.places)
         for pod in group.members:
             self.asks.withdraw(pod)
             if pod.stage is Stage.GRANTED:
                 self.launcher.revoke(pod)
+        self.release([*group.places, *group.heirs])
 
     def back_off(self, group: Group, setback: Why) -> None:
         pause = min(FIRST_BACK_OFF * 2 ** min(group.attempts, 10), _LONGEST_BACK_OFF)

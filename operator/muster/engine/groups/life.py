@@ -11,11 +11,13 @@ from muster.api.duration import format_duration
 from muster.api.names import Reason, Why
 from muster.engine.admission.judge import Judge
 from muster.engine.explain.words import in_words
+from muster.engine.groups.heirs import Heirs
 from muster.engine.groups.holdings import FIRST_BACK_OFF, Holdings
-from muster.engine.launch.launcher import BINDINGS_PER_SECOND, Launcher
+from muster.engine.launch.launcher import Launcher
+from muster.engine.launch.rounds import BINDINGS_PER_SECOND
 from muster.engine.model.ask import Demand, Seated
 from muster.engine.model.clock import Clock
-from muster.engine.model.group import Group
+from muster.engine.model.group import Gang, Group, Reservation
 from muster.engine.model.pod import Seat
 from muster.engine.model.queues import Queue, QueueMarks
 from muster.engine.model.settings import Settings
@@ -45,13 +47,14 @@ class Life(Struct, Generic[G], eq=False):
     asks: Asks
     judge: Judge
     holdings: Holdings
+    heirs: Heirs
 
     def step(self, group: G) -> None:
         group.wake_at, group.why = math.inf, None
         self._tend_places(group)
         self.reconcile(group)
-        for place in group.places if not group.unrecorded else ():
-            if place.requested_at is None:
+        for place in (*group.places, *group.heirs) if not group.unrecorded else ():
+            if place.requested_at is None or (place.to_lift and place.uid):
                 self.launcher.create(place)
         self._track_scale_up(group)
         reason = group.why.reason if group.why and group.infeasible else None
@@ -67,6 +70,14 @@ class Life(Struct, Generic[G], eq=False):
     @abstractmethod
     def roll_back(self, group: G, /) -> None:
         """Let go of what is held in vain, now that the rest cannot be had."""
+
+    def is_owed_places(self, group: G, /) -> bool:
+        """Whether a placeholder that is not yet bound stands for a place that it has had."""
+        if isinstance(group, Gang):
+            return group.opened or group.one_by_one
+        return isinstance(group, Reservation) and len(group.places) + len(group.claimants) <= (
+            group.promised
+        )
 
     def give_way(self, group: G) -> bool:
         held = len(group.places)
@@ -129,6 +140,9 @@ class Life(Struct, Generic[G], eq=False):
             node = self.ledger.nodes.by_name.get(place.node_name or place.pinned_to)
             lost = node is not None and not node.accepts(place.shape.rules)
             taken = place.unschedulable and not place.node_name and self.ledger.overfull(place)
+            if node and (lost or taken) and (place.node_name or self.is_owed_places(group)):
+                cause = "the node no longer suits it" if lost else "another pod took the room"
+                self.outbox.place_lost(group, node.name, cause)
             if taken:
                 self.note_lost_plan(group, len(group.placeholders))
             if place.released:

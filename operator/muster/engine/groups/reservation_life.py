@@ -1,14 +1,17 @@
 """A Reservation is booked, takes its places, gives them to its members, and expires."""
 
+from collections import Counter
+
 from muster.api import crds
 from muster.api.duration import format_time, parse_duration, parse_time, read_time
 from muster.api.names import Reason, Why
 from muster.engine.explain.words import in_words
 from muster.engine.groups.gang_life import GangLife
 from muster.engine.groups.handover import Handover, in_flight
+from muster.engine.groups.heirs import stopping_members
 from muster.engine.groups.life import Life
 from muster.engine.groups.offers import Offers, offered
-from muster.engine.launch.launcher import BINDINGS_PER_SECOND
+from muster.engine.launch.rounds import BINDINGS_PER_SECOND
 from muster.engine.model.ask import PARTIAL, REPAIR, Ask, Demand, Rank, Seated
 from muster.engine.model.group import Reservation
 from muster.engine.model.pod import Seat, Stage
@@ -58,13 +61,15 @@ class ReservationLife(Life[Reservation]):
         if reservation.booked or reservation.overbooked:
             self.asks.withdraw(reservation)
         elif queue and seat:
+            self._keep_places(reservation, queue, seat)
             for place in reservation.places:
                 place.stand_for(seat)
             self._note_if_whole(reservation)
             self._resize(reservation, queue, seat)
         else:
             self.asks.withdraw(reservation)
-            self.holdings.release(reservation.places)
+            self.holdings.release([*reservation.places, *reservation.heirs])
+        reservation.vacated.clear()
         for pod in reservation.claimants:
             if pod.stage is Stage.LIFTED and bool(pod.place_size) != bool(seat):
                 pod.place_size = seat.shape.requests if seat else None
@@ -149,6 +154,36 @@ class ReservationLife(Life[Reservation]):
         # Work that is admitted meanwhile may need a longer grace, and nodes come and go.
         self.agenda.look_again(reservation, min(max((due - now) / 20, 1), 60))
         return not reservation.called
+
+    def _keep_places(self, reservation: Reservation, queue: Queue, seat: Seat) -> None:
+        """Those whose pods are stopping or have ended, and those caught in a restart."""
+        inherited = Counter(place.pinned_to for place in self.heirs.inherit(reservation, queue))
+        count, replicas = (
+            len(reservation.places) + len(reservation.claimants),
+            reservation.spec.replicas,
+        )
+        lacking = min(reservation.promised, replicas) - count
+        for name in list((Counter(reservation.vacated) - inherited).elements())[: max(lacking, 0)]:
+            node, free = self.ledger.nodes.by_name.get(name), self.ledger.nodes.free
+            if node and any(n > free[r].item(node.index) for r, n in seat.shape.requests.items()):
+                self.outbox.place_lost(reservation, name, "its pod ended, and the room was gone")
+        nominees = (p for p in reservation.members if p.nominated and p.stage is Stage.WAITING)
+        for pod in nominees if reservation.restored else ():
+            node = self.ledger.nodes.by_name.get(pod.nominated)
+            if (
+                lacking > 0
+                and node
+                and (place := self.holdings.draft(reservation, seat, queue, node))
+            ):
+                if self.ledger.overfull(place):
+                    self.holdings.release([place])
+                else:
+                    lacking -= 1
+        reservation.restored = False
+        stopping = stopping_members(reservation)[max(count - replicas, 0) :]
+        self.heirs.appoint(reservation, queue, [(pod, seat) for pod in stopping])
+        for place in reservation.placeholders if stopping or lacking else ():
+            place.class_name = reservation.spec.template.spec.priority_class_name
 
     def _note_if_whole(self, reservation: Reservation) -> None:
         if reservation.held_nodes().total() < reservation.spec.replicas:

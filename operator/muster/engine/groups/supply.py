@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from muster.api.names import Reason, Why
 from muster.engine.groups.handover import Handover, in_flight
+from muster.engine.groups.heirs import Heirs, stopping_members
 from muster.engine.groups.holdings import Holdings
 from muster.engine.groups.offers import Offers, offered
 from muster.engine.groups.roster import Roster
@@ -30,6 +31,7 @@ class Supply(Struct):
     launcher: Launcher
     asks: Asks
     holdings: Holdings
+    heirs: Heirs
     handover: Handover
     offers: Offers
 
@@ -97,8 +99,30 @@ class Supply(Struct):
                     pod.replaces_on = node
                     self.launcher.nominations.clear_later((pod,))
 
+    def tend_heirs(self, gang: Gang, queue: Queue) -> bool:
+        """Keep the places of stopping members. Return whether any has come to the gang."""
+        timeout, inherited = self.settings.replacement_timeout, self.heirs.inherit(gang, queue)
+        for place in inherited:
+            place.kept_until, place.application = place.admitted_at + timeout, gang.application
+            self.agenda.is_due(gang, place.kept_until)
+        stopping = [pod for pod in stopping_members(gang) if not pod.evicted]
+        if not (stopping or gang.heirs):
+            return bool(inherited)
+        roster, wanted = Roster(gang), []
+        needs = Counter({role: roster.shortage(role) for role in roster.minimum})
+        keeps = gang.admitted_at is not None and not (gang.failed or gang.released) and timeout
+        for pod in stopping if keeps and roster.live else ():
+            if needs[role := gang.role_of(pod)] > 0:
+                needs[role] -= 1
+                wanted.append((pod, Seat(pod.shape, pod.namespace, pod.labels, role)))
+        deadlines = {pod.uid: pod.deadline or 0.0 for pod in stopping}
+        for heir in self.heirs.appoint(gang, queue, wanted):
+            heir.kept_until = deadlines[heir.follows] + timeout  # for a restarted operator
+        return bool(inherited)
+
     def keep_places(self, gang: Gang, queue: Queue, vacated: Sequence[tuple[Pod, str]]) -> None:
-        roster = Roster(gang)
+        roster, kept = Roster(gang), {place.follows for place in gang.places}
+        vacated = [(pod, node) for pod, node in vacated if pod.uid not in kept]
         for pod, node_name in vacated if roster.live and not (gang.failed or gang.released) else ():
             role, node = gang.role_of(pod), self.ledger.nodes.by_name.get(node_name)
             if not (node and node.accepts(pod.shape.rules) and roster.shortage(role)):
@@ -106,7 +130,10 @@ class Supply(Struct):
             seat = Seat(pod.shape, pod.namespace, pod.labels, role)
             if place := self.holdings.draft(gang, seat, queue, node):
                 place.kept_until = place.admitted_at + self.settings.replacement_timeout
-                if self.ledger.overfull(place) or self.agenda.is_due(gang, place.kept_until):
+                if taken := self.ledger.overfull(place):
+                    cause = f"pod {pod.name} ended, and the room was gone"
+                    self.holdings.outbox.place_lost(gang, node_name, cause)
+                if taken or self.agenda.is_due(gang, place.kept_until):
                     self.holdings.release([place])
                 else:
                     roster.places[role].append(place)

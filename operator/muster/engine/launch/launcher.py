@@ -1,17 +1,21 @@
 """From a grant to a lifted gate: nominate, delete placeholders, check the plan, lift."""
 
+import itertools
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from muster.api.duration import format_duration
 from muster.engine.launch.nominations import Nominations
+from muster.engine.launch.rounds import BINDINGS_PER_SECOND, Launch, Rounds
+from muster.engine.launch.unbound import Unbound
 from muster.engine.model.clock import Clock, wake
 from muster.engine.model.counts import add_counts
 from muster.engine.model.decisions import Hold, Lift, Notice, Release
+from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
 from muster.engine.model.shape import Shape
 from muster.engine.state.agenda import Agenda
@@ -21,18 +25,6 @@ from muster.engine.state.outbox import Outbox
 # Plans wait this long to learn where a pod without a nomination lands, or that an old
 # nomination has been withdrawn.
 _UNSETTLED_FOR = 5.0
-# Deadlines allow for a kube-scheduler that binds this slowly, as under its default rate limit.
-BINDINGS_PER_SECOND = 20
-
-
-class Launch(Struct, eq=False, gc=False):
-    """Pods that are lifted together or not at all."""
-
-    pods: Sequence[Pod]
-    unnominated: int  # the pods from this index on have their nominations
-    undeleted: Sequence[Placeholder]
-    lingering: Sequence[Placeholder]
-    number: float = math.inf  # it waits for what was unsettled before this
 
 
 class Launcher(Struct, eq=False):
@@ -42,9 +34,12 @@ class Launcher(Struct, eq=False):
     agenda: Agenda
     outbox: Outbox
     nominations: Nominations
+    rounds: Rounds
+    unbound: Unbound
     launches: dict[Launch, None] = {}  # by rising number
     # Unbound pods that must get the very node that was planned for them.
     need_their_node: set[Pod] = set()
+    lost: list[tuple[Pod, str]] = []  # claimants whose room went during the handover
     _launch_of: dict[Pod, Launch] = {}
     _drafts: dict[Placeholder, int | None] = {}
     # Lifted without a nomination, and not yet bound.
@@ -59,6 +54,7 @@ class Launcher(Struct, eq=False):
     def start_alone(self, pod: Pod, options: int, contested: bool) -> None:
         """Lift at once, unless kube-scheduler's own choice could take room that is counted on."""
         shape, node = pod.shape, pod.node
+        contested = contested or bool(node and self.nominations.nominees.uncharged_on(node.name))
         if node and shape.traits.spread and contested:
             # kube-scheduler would count the nominated ones as skew, so they go one at a time.
             line = self._singly.setdefault(shape, {})
@@ -85,19 +81,19 @@ class Launcher(Struct, eq=False):
     def start(
         self, pods: Sequence[Pod], spent: Sequence[Placeholder] = (), exact: bool = True
     ) -> None:
-        launch = Launch(pods, len(pods), spent, spent)
+        nodes = [node.name for pod in pods if (node := pod.node)]
+        nodes += [place.node_name or place.pinned_to for place in spent]
+        launch = Launch(pods, spent, frozenset(nodes), len(pods))
         self.launches[launch] = None
         for pod in pods:
-            self.nominations.set_to_plan(pod)
             self._launch_of[pod] = launch
-        if spent:
-            wait = self.settings.bind_timeout + len(spent) / BINDINGS_PER_SECOND
-            self.clock.alarm(launch, self.clock.now + wait, self._abandon)
+        if not spent:
+            self.rounds.begin(launch)
         if exact:
             self.need_their_node.update(pods)
 
     def create(self, place: Placeholder) -> None:
-        """Have a placeholder created, once no nomination that is being withdrawn is in its way."""
+        """Have a placeholder created or lifted, once no outdated nomination is in its way."""
         self._drafts.setdefault(place)
 
     def revoke(self, pod: Pod) -> None:
@@ -105,7 +101,7 @@ class Launcher(Struct, eq=False):
         launch = self._launch_of.get(pod)
         if launch:
             self._close(launch)
-            self._delete_spent(launch)
+        queue, exact = pod.queue, bool(pod.place_size)
         for member in launch.pods if launch else (pod,):
             member.place_size = None
             self.settled(member)
@@ -114,9 +110,29 @@ class Launcher(Struct, eq=False):
                 self.ledger.release(member)
                 self.agenda.touch(member)
                 self.nominations.clear_later((member,))
+        if launch and exact and not launch.deleting:
+            self._take_back(launch.spent, queue)
+        elif launch:
+            self._delete_spent(launch)
+
+    def not_bound(self, pod: Pod) -> None:
+        """kube-scheduler has found no node for this lifted pod."""
+        self._stop_steering(pod)
+        self.unbound.note(pod)
+
+    def move(self, pod: Pod, node: Node) -> None:
+        """Plan other room for a lifted pod."""
+        self.ledger.charge(pod, pod.queue, node)
+        self.nominations.set_to_plan(pod)
+        pod.stranded, self.unbound.members[pod] = False, self.clock.now
+        self.clock.alarm(pod, self.clock.now + self.settings.bind_timeout, self._give_back_room)
 
     def settled(self, pod: Pod) -> None:
-        """It is bound, or has ended, or kube-scheduler has found no node for it."""
+        """It is bound or has ended, or nothing waits for it any longer."""
+        self.unbound.members.pop(pod, None)
+        self._stop_steering(pod)
+
+    def _stop_steering(self, pod: Pod) -> None:
         self.need_their_node.discard(pod)
         for shape, line in list(self._singly.items()):
             if pod in line:
@@ -134,12 +150,14 @@ class Launcher(Struct, eq=False):
         self.clock.alarm(pod, due, self._give_back_room)
 
     def plan_holds(self, pod: Pod) -> bool:
-        node = pod.node
-        return bool(node and node.accepts(pod.shape.rules) and not self.ledger.overfull(pod))
+        return self.unbound.plan_holds(pod)
 
     def advance(self) -> None:
         """Create and lift all that no longer has to wait for kube-scheduler to catch up."""
         self.nominations.clear_unwanted()
+        self.rounds.restore_nominations()
+        for pod, refused_at in self.unbound.members.items():
+            self.rounds.clear_way(pod, refused_at)
         if not self.launches and not self._drafts:
             return
         roaming, moving = self._roaming, self.nominations.moving
@@ -158,9 +176,8 @@ class Launcher(Struct, eq=False):
             if launch.number < math.inf:
                 break
             launch.number = number
-        for launch in list(self.launches):
-            if launch.number >= unsettled:
-                break
+        due = list(itertools.takewhile(lambda launch: launch.number < unsettled, self.launches))
+        for launch in self.rounds.take_turns(due, len(self.need_their_node)):
             if self._is_clear(launch):
                 self._finish(launch)
 
@@ -171,12 +188,19 @@ class Launcher(Struct, eq=False):
 
     def _create(self, place: Placeholder) -> None:
         del self._drafts[place]
-        if not place.released:
+        if place.to_lift and place.requested_at is not None and not place.released:
+            place.to_lift, place.requested_at = False, self.clock.now
+            self.outbox.append(
+                Lift(place.ref, place.admitted_queue, place.pinned_to, self.clock.now)
+            )
+            self.agenda.touch(place)
+        elif not place.released:
+            place.to_lift, follows = False, place.follows if place.heir else ""
             place.requested_at = self.clock.now
             where = (place.ref, place.group, place.admitted_queue, place.pinned_to)
             peers = tuple((seat.role, seat.labels) for seat in (place, *place.peers))
             terms = (place.admitted_at, place.kept_until, place.class_name, peers)
-            self.outbox.append(Hold(*where, place.shape, place.role, *terms))
+            self.outbox.append(Hold(*where, place.shape, place.role, *terms, follows=follows))
             self.agenda.touch(place)
 
     def _is_clear(self, launch: Launch) -> bool:
@@ -184,17 +208,34 @@ class Launcher(Struct, eq=False):
             if launch.pods[launch.unnominated - 1].unconfirmed:
                 return False
             launch.unnominated -= 1
-        if launch.lingering:
+        if launch.spent:
+            if not launch.deleting:
+                wait = self.settings.bind_timeout + len(launch.spent) / BINDINGS_PER_SECOND
+                self.clock.alarm(launch, self.clock.now + wait, self._abandon)
             self._delete_spent(launch)
-            launch.lingering = [p for p in launch.lingering if not (p.gone or p.deleted)]
-        return not launch.lingering
+            launch.spent = [place for place in launch.spent if not (place.gone or place.deleted)]
+        if launch.spent:
+            return False
+        return not [pod for pod in launch.pods if not self.rounds.clear_way(pod, launch.begun_at)]
 
     def _delete_spent(self, launch: Launch) -> None:
-        self.outbox.extend([Release(place.ref) for place in launch.undeleted if not place.gone])
-        launch.undeleted = ()
+        if not launch.deleting:
+            launch.deleting = True
+            self.outbox.extend([Release(place.ref) for place in launch.spent if not place.gone])
+
+    def _take_back(self, places: Sequence[Placeholder], queue: Queue | None) -> None:
+        """Their placeholders were never deleted, so they go on holding the room."""
+        for place in (place for place in places if not place.finished):
+            place.released = place.spent = False
+            node = self.ledger.nodes.named(place.node_name or place.pinned_to)
+            self.ledger.charge(place, queue, node)
+            self.agenda.touch(place)
 
     def _finish(self, launch: Launch) -> None:
         if not all(map(self.plan_holds, launch.pods)):
+            for pod in launch.pods if launch.deleting else ():
+                if pod.node and not self.plan_holds(pod):
+                    self.lost.append((pod, pod.node.name))
             self.revoke(launch.pods[0])
             return
         self._close(launch)
@@ -210,12 +251,13 @@ class Launcher(Struct, eq=False):
     def _close(self, launch: Launch) -> None:
         del self.launches[launch]
         self.clock.cancel(launch)
+        self.rounds.end(launch)
         for pod in launch.pods:
             del self._launch_of[pod]
 
     def _abandon(self, launch: Launch) -> None:
         """A placeholder does not go, perhaps for a finalizer, so its room is still taken."""
-        for place in launch.lingering:
+        for place in launch.spent:
             if not place.gone:
                 place.spent = False
                 self.agenda.touch(place)
@@ -231,12 +273,6 @@ class Launcher(Struct, eq=False):
         self.expect_binding(pod, beside)
 
     def _give_back_room(self, pod: Pod) -> None:
-        if pod.charge is None:
-            return
-        self.settled(pod)
-        self.nominations.set(pod, "")
-        self.ledger.charge(pod, pod.queue, None)
-        pod.stranded = True
-        cause = pod.unschedulable or "kube-scheduler has not reported on it"
-        waited = f"admitted {format_duration(self.settings.bind_timeout)} ago and still not bound"
-        self.outbox.warn(pod, "NotBound", f"{waited}; it keeps its quota: {cause}")
+        if pod.charge:
+            self._stop_steering(pod)
+            self.unbound.give_back_room(pod)

@@ -10,6 +10,7 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Nominate, Ref
 from muster.engine.model.pod import Pod, Stage
 from muster.engine.model.settings import Settings
+from muster.engine.state.nominees import Nominees
 from muster.engine.state.outbox import Outbox
 
 
@@ -17,26 +18,55 @@ class Nominations(Struct):
     settings: Settings
     clock: Clock
     outbox: Outbox
+    nominees: Nominees
     # Orders launches and all that they may have to wait for.
     sequence: Iterator[int] = field(default_factory=itertools.count)
     # Pods whose old nomination still holds room: a number in that sequence, and since when.
     moving: OrderedDict[Pod, tuple[int, float]] = field(default_factory=OrderedDict)
+    # Waiting pods whose nominations are not written for now, since they hide another's room.
+    withheld: dict[Pod, None] = {}
     _unconfirmed: dict[Ref, Pod] = {}
     _unwanted: dict[Pod, None] = {}
 
     def set(self, pod: Pod, node: str) -> None:
         self._unwanted.pop(pod, None)
         node = node if self.settings.nominate else ""
+        if pod in self.withheld:
+            if node == pod.nominated and not pod.charge:
+                return
+            del self.withheld[pod]
+            pod.nominated = ""
         if node != pod.nominated:
-            if pod.nominated:
-                self.moving.setdefault(pod, (next(self.sequence), self.clock.now))
+            self._write(pod, node)
             pod.nominated = node
-            pod.unconfirmed += 1
-            self._unconfirmed[ref := pod.ref] = pod
-            self.outbox.append(Nominate(ref, node))
+        self.nominees.note(pod)
 
     def set_to_plan(self, pod: Pod) -> None:
         self.set(pod, node.name if (node := pod.node) else "")
+        pod.steered_to = pod.nominated
+
+    def withdraw_own(self, pod: Pod) -> None:
+        """For a lifted pod, which kube-scheduler may have nominated itself."""
+        if pod.nominated == pod.steered_to:
+            self.set(pod, "")
+        pod.steered_to = ""
+
+    def withhold(self, pod: Pod) -> None:
+        if pod not in self.withheld:
+            self.withheld[pod] = None
+            self._write(pod, "")
+
+    def restore(self, pod: Pod) -> None:
+        del self.withheld[pod]
+        node, pod.nominated = pod.nominated, ""
+        self.set(pod, "" if pod.finished else node)
+
+    def _write(self, pod: Pod, node: str) -> None:
+        if pod.nominated:
+            self.moving.setdefault(pod, (next(self.sequence), self.clock.now))
+        pod.unconfirmed += 1
+        self._unconfirmed[ref := pod.ref] = pod
+        self.outbox.append(Nominate(ref, node))
 
     def written(self, ref: Ref) -> None:
         if pod := self._unconfirmed.get(ref):

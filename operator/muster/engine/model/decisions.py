@@ -59,6 +59,7 @@ class Hold(_Value, frozen=True):
     kept_until: float
     class_name: str
     peers: tuple[tuple[str, Mapping[str, str]], ...]  # the role and labels of each kind of member
+    follows: str = ""  # the uid of the stopping pod whose place it waits for, gated
 
 
 class Release(_Value, frozen=True):

@@ -48,7 +48,11 @@ class Group(Struct, eq=False):
     @property
     def places(self) -> list[Placeholder]:
         """The placeholders that still hold a place."""
-        return [place for place in self.placeholders if not place.released and not place.leaving]
+        return [p for p in self.placeholders if not (p.released or p.leaving or p.heir)]
+
+    @property
+    def heirs(self) -> list[Placeholder]:
+        return [p for p in self.placeholders if p.heir and not (p.released or p.leaving)]
 
     @property
     def infeasible(self) -> bool:
@@ -152,6 +156,8 @@ class Reservation(Group):
     available_at: float | None = None
     expired: bool = False
     promised: int = 0  # the size at which it was last whole
+    restored: bool = True  # until its first step
+    vacated: list[str] = []  # the nodes of the claimants that have ended since its last step
 
     # Before its startTime.
     booked: bool = False

@@ -94,6 +94,8 @@ class Pod(Seat, kw_only=True):
     nominated: str = ""
     unconfirmed: int = 0  # nominations on their way
     replaces_on: str = ""  # the node of the leaving member that it replaces
+    steered_to: str = ""  # our own nomination, as against one of kube-scheduler's
+    has_had_heir: bool = False
     evicted: bool = False
     stranded: bool = False  # lifted, and not bound in time
 
@@ -154,6 +156,9 @@ class Placeholder(Pod, kw_only=True):
     deleted: bool = False  # before the watch ever showed it
     spent: bool = False  # a member has taken over its charge
     peers: Sequence[Seat] = ()  # the seats that its inter-pod terms may be about
+    heir: bool = False  # gated and uncharged, while a stopping pod still fills the place
+    follows: str = ""  # that pod's uid
+    to_lift: bool = False  # it has inherited the place, and its gate is still to be removed
 
     def stand_for(self, seat: Seat) -> None:
         self.shape, self.labels, self.role = seat.shape.as_placeholder(), seat.labels, seat.role

@@ -11,6 +11,9 @@ class Outbox(list[Decision]):
     def warn(self, subject: Subject, reason: str, message: str) -> None:
         self.append(Notice(subject.ref, reason, message, warning=True))
 
+    def place_lost(self, group: Group, node: str, cause: str) -> None:
+        self.warn(group, "PlaceLost", f"lost a place on node {node}: {cause}")
+
     def record(self, group: Group) -> None:
         group.unrecorded += 1
         self.append(Record(group.ref))

@@ -13,11 +13,13 @@ from muster.engine.model.pod import BLANK, Placeholder, Pod
 from muster.engine.model.shape import pod_shape, read_shape
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.freed import Freed
+from muster.engine.state.nominees import Nominees
 
 
 class Pods(Struct):
     agenda: Agenda
     freed: Freed
+    nominees: Nominees
     by_key: dict[str, Pod] = {}
 
     def find(self, ref: Ref) -> Pod | None:
@@ -28,12 +30,14 @@ class Pods(Struct):
         pod = self.by_key.get(key)
         if pod and (view is None or pod.uid not in ("", view.metadata.uid)):
             pod.gone = True
+            self.nominees.note(pod)
             self.agenda.touch(self.by_key.pop(key))
             pod = None
         if view is not None:
             pod = pod or _new_record(key, view.metadata)
             self.freed.pods_moved |= pod.node_name != view.spec.node_name
             _read(pod, view)
+            self.nominees.note(pod)
             self.by_key[key] = pod
             self.agenda.touch(pod)
 
@@ -121,6 +125,8 @@ def _read_place(place: Placeholder, view: objects.Pod) -> None:
         place.role = annotations.get(names.PLACE_ROLE_ANNOTATION, "")
         place.kept_until = read_time(annotations.get(names.KEPT_UNTIL_ANNOTATION), math.inf)
         place.pinned_to, place.requested_at = place.only_node, place.created
+        place.follows = annotations.get(names.FOLLOWS_ANNOTATION, "")
+        place.heir = bool(place.follows and view.spec.scheduling_gates)
 
 
 def _duration(view: objects.Pod) -> float:
