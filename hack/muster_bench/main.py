@@ -15,10 +15,10 @@ from muster_bench.arena import Arena, arena
 from muster_bench.cluster import sandbox
 from muster_bench.errors import BenchError
 from muster_bench.report import Figure, render
-from muster_bench.scenarios import burst, clients, engine, latency, scale, trace
+from muster_bench.scenarios import burst, clients, engine, handover, latency, scale, trace
 from muster_sandbox.directory import Directory
 
-_SCENARIOS = ("engine", "burst", "latency", "clients", "scale", "trace")
+_SCENARIOS = ("engine", "burst", "latency", "clients", "scale", "trace", "handover")
 _DEFAULT = ("burst", "latency", "clients")
 
 
@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--nodes", type=_positive, default=5000, help="scale: nodes, 100 at the least")
     add("--backlog", type=_positive, default=50_000, help="scale: gated pods")
     add("--idle", type=_positive, default=45, help="scale: seconds to watch the idle operator")
+    add("--handovers", type=_positive, default=500, help="handover: how many, at the least")
     add("--node-csv", type=Path, help="trace: its nodes; without the files, one is generated")
     add("--pod-csv", type=Path, help="trace: its pods")
     return parser
@@ -82,6 +83,8 @@ def _run(flags: argparse.Namespace) -> None:
     asyncio.run(_without_scheduler(flags))
     if "trace" in flags.scenarios:
         asyncio.run(_trace(flags.dir, nodes, pods))
+    if "handover" in flags.scenarios:
+        asyncio.run(_handover(flags.dir, flags.handovers))
 
 
 async def _without_scheduler(flags: argparse.Namespace) -> None:
@@ -104,6 +107,11 @@ async def _without_scheduler(flags: argparse.Namespace) -> None:
 async def _trace(path: Path, nodes: list[workload.Size], pods: list[workload.Size]) -> None:
     async with sandbox(Directory(path), scheduler=True) as cluster:
         _show("trace", await trace.run(cluster, nodes, pods))
+
+
+async def _handover(path: Path, count: int) -> None:
+    async with sandbox(Directory(path), scheduler=True) as cluster:
+        _show("handover", await handover.run(cluster, count))
 
 
 def _show(title: str, figures: list[Figure]) -> None:

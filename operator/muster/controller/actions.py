@@ -12,7 +12,9 @@ from muster.api.duration import format_time
 from muster.controller import metrics
 from muster.controller.placeholders import placeholder_manifest, priority_class
 from muster.controller.reports import Reports
+from muster.controller.sidecars import Sidecars
 from muster.controller.statuses import Statuses, resource_path
+from muster.controller.trials import Trials
 from muster.engine.engine import Engine
 from muster.engine.model.decisions import (
     Decision,
@@ -45,6 +47,7 @@ class Actions:
         client: Client,
         writes: WriteQueue,
         reports: Reports,
+        trials: Trials,
         placeholder_image: str,
         wake: Callable[[], None],
     ) -> None:
@@ -53,6 +56,8 @@ class Actions:
         self._writes = writes
         self._reports = reports
         self._statuses: Statuses = reports.statuses
+        self._trials = trials
+        self._sidecars = Sidecars(client)
         self._image = placeholder_image
         self._wake = wake
 
@@ -140,6 +145,9 @@ class Actions:
             await self._create(api_path("scheduling.k8s.io/v1", "priorityclasses"), twin)
         try:
             manifest = placeholder_manifest(hold, self._image)
+            if not self._trials.is_unknown(hold.group, hold.role):
+                added = await self._sidecars.added_to(hold, manifest)
+                manifest = placeholder_manifest(hold, self._image, added) if added else manifest
             path = api_path("v1", "pods", hold.pod.namespace)
             if hold.class_name:
                 # The twin class must not give a tenant a priority that its quotas deny it.

@@ -21,6 +21,7 @@ from muster.controller.pacing import rest_after
 from muster.controller.quota_line import QuotaWrites
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
+from muster.controller.trials import Trials
 from muster.engine.engine import Engine
 from muster.kube.client import Client, api_path
 from muster.kube.lease import Lease
@@ -45,10 +46,10 @@ class Leader:
             engine, client, self.writes, options.status_delay, options.status_writes_per_second
         )
         wake = self._wake
-        self._actions = Actions(
-            engine, client, self.writes, self.reports, options.placeholder_image, wake
-        )
-        self._resources = Resources(engine, client, self.reports, wake)
+        image = options.placeholder_image
+        trials = Trials(engine, client, image, self.reports.events.append, wake)
+        self._actions = Actions(engine, client, self.writes, self.reports, trials, image, wake)
+        self._resources = Resources(engine, client, self.reports, trials, wake)
         self._quota_writes = QuotaWrites(engine, client, self.writes, self.reports)
         self._dialects = options.dialects
         self._mirrors = Mirrors(client, self.writes, options.dialects, self._is_managed)

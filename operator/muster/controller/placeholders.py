@@ -8,7 +8,7 @@ import msgspec
 from muster.api import names
 from muster.api.duration import format_time
 from muster.api.objects import NodeSelectorTerm, Requirement
-from muster.api.quantity import format_resources
+from muster.api.quantity import Resources, format_resources
 from muster.api.selectors import matches
 from muster.engine.model.decisions import Hold
 from muster.engine.model.shape import PodTerm, Spread
@@ -19,6 +19,17 @@ _HIGHEST_USER_PRIORITY = 1_000_000_000
 # Stand in for the members' own labels, which a placeholder must not carry.
 _HOLDER_LABEL = "muster.dev/place-of"
 _ROLE_LABEL = "muster.dev/place-role"
+# These pass the restricted Pod Security level.
+CONTAINER_SECURITY = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "readOnlyRootFilesystem": True,
+}
+POD_SECURITY = {
+    "runAsNonRoot": True,
+    "runAsUser": 65535,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
 
 
 def priority_class(place: Hold) -> Body:
@@ -33,7 +44,8 @@ def priority_class(place: Hold) -> Body:
     }
 
 
-def placeholder_manifest(place: Hold, image: str) -> Body:
+def placeholder_manifest(place: Hold, image: str, added: Resources | None = None) -> Body:
+    """`added` is what admission will add to it, in sidecars and overhead."""
     group = place.group
     annotations = {
         names.HOLDER_ANNOTATION: f"{group.kind}/{group.name}/{group.uid}",
@@ -46,17 +58,14 @@ def placeholder_manifest(place: Hold, image: str) -> Body:
     if place.follows:  # it is admitted when its gate is lifted
         del annotations[names.ADMITTED_QUEUE_ANNOTATION], annotations[names.ADMITTED_AT_ANNOTATION]
         annotations[names.FOLLOWS_ANNOTATION] = place.follows
-    resources = format_resources(place.shape.requests)
+    requests, added = place.shape.requests, added or {}
+    resources = format_resources({n: max(a - added.get(n, 0), 0) for n, a in requests.items()})
     del resources["pods"]
     container = {
         "name": "pause",
         "image": image,
         "resources": {"requests": resources, "limits": resources},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
+        "securityContext": CONTAINER_SECURITY,
     }
     owner = {"apiVersion": names.API_VERSION, "kind": group.kind, "name": group.name}
     return {
@@ -77,11 +86,7 @@ def placeholder_manifest(place: Hold, image: str) -> Body:
             "terminationGracePeriodSeconds": 0,
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": 65535,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": POD_SECURITY,
             "nodeSelector": {rule.key: rule.values[0] for rule in place.shape.rules.labels},
             "tolerations": msgspec.to_builtins(place.shape.rules.tolerations),
             **_placement(place),

@@ -15,6 +15,7 @@ import msgspec
 from muster.api import kinds, names
 from muster.api.objects import Object
 from muster.controller.reports import Reports
+from muster.controller.trials import Trials
 from muster.engine.engine import Engine
 from muster.engine.model.decisions import Notice, Ref
 from muster.kube.client import ApiError, Client, api_path
@@ -27,6 +28,8 @@ _SWEEP_EVERY = 30.0
 # Left to itself kopf looks up the user's name, which a container's uid does not have.
 _IDENTITY: Any = "muster-operator"
 _REMEMBERED_DELETIONS = 10_000
+# The engine hears of a group after its dry run, or after this long if a webhook is slow.
+_WAIT_FOR_TRIAL = 2.0
 
 
 class _Known(NamedTuple):
@@ -34,16 +37,24 @@ class _Known(NamedTuple):
     generation: int
     preferred_queue: str  # an annotation, so it changes without a new generation
     since: float
+    valid: bool = False
 
 
 class Resources:
     def __init__(
-        self, engine: Engine, client: Client, reports: Reports, wake: Callable[[], None]
+        self,
+        engine: Engine,
+        client: Client,
+        reports: Reports,
+        trials: Trials,
+        wake: Callable[[], None],
     ) -> None:
         self._engine = engine
         self._client = client
         self._reports = reports
+        self._trials = trials
         self._wake = wake
+        self._held_back: dict[Ref, tuple[Object, asyncio.Task[None]]] = {}
         self._known: dict[tuple[str, str], _Known] = {}
         self._deleted: OrderedDict[str, None] = OrderedDict()
         self.listed = asyncio.Event()
@@ -81,6 +92,7 @@ class Resources:
             try:
                 for kind in kinds.OURS:
                     await self._sweep(kind.name, kind.plural)
+                await asyncio.gather(*(task for _, task in self._held_back.values()))
                 self.listed.set()
                 await asyncio.sleep(_SWEEP_EVERY)
                 self._engine.prune()
@@ -128,6 +140,8 @@ class Resources:
             return ref.uid
         if known and known.ref == ref:
             same = (known.generation, known.preferred_queue) == (metadata.generation, preferred)
+            if same and kind != "Queue" and known.valid:
+                self._trials.review(ref, body)
             if same or known.generation > metadata.generation:
                 return ref.uid
         if known and known.ref != ref:
@@ -136,10 +150,10 @@ class Resources:
         try:
             view: Any = msgspec.convert(body, kinds.BY_NAME[kind].view)
             self._reports.statuses.stored.setdefault(ref, view.status)
-            self._tell(kind, key, view)
+            self._known[kind, key] = self._known[kind, key]._replace(valid=True)
+            self._tell_once_tried(ref, view, body)
         except (msgspec.ValidationError, ValueError) as error:  # it must not stop the rest
-            self._reports.events.append(Notice(ref, "Invalid", str(error), warning=True))
-            log.error("skipping %s %s: %s", kind, key, error)
+            self._skip(ref, error)
         if kind == "Queue":
             self._reports.queues[ref] = metadata.generation
         return ref.uid
@@ -153,7 +167,30 @@ class Resources:
             del self._known[kind, key]
             self._reports.statuses.stored.pop(known.ref, None)
             self._reports.queues.pop(known.ref, None)
+            self._held_back.pop(known.ref, None)
+            self._trials.forget(known.ref)
             self._tell(kind, key, None)
+
+    def _tell_once_tried(self, ref: Ref, view: Object, body: Mapping[str, Any]) -> None:
+        trial = self._trials.review(ref, body) if ref.kind != "Queue" else None
+        if ref in self._held_back:
+            self._held_back[ref] = (view, self._held_back[ref][1])
+        elif trial:
+            self._held_back[ref] = (view, asyncio.create_task(self._tell_after(ref, trial)))
+        else:
+            self._tell(ref.kind, view.metadata.key, view)
+
+    async def _tell_after(self, ref: Ref, trial: asyncio.Task[None]) -> None:
+        await asyncio.wait([trial], timeout=_WAIT_FOR_TRIAL)
+        if held := self._held_back.pop(ref, None):
+            try:
+                self._tell(ref.kind, ref.key, held[0])
+            except ValueError as error:
+                self._skip(ref, error)
+
+    def _skip(self, ref: Ref, error: Exception) -> None:
+        self._reports.events.append(Notice(ref, "Invalid", str(error), warning=True))
+        log.error("skipping %s %s: %s", ref.kind, ref.key.lstrip("/"), error)
 
     def _tell(self, kind: str, key: str, view: Object | None) -> None:
         self._engine.tell(kinds.BY_NAME[kind], key, view)

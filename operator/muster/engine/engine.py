@@ -34,7 +34,7 @@ class Engine:
         # `tell` takes a kind, an object's key, and its view or None if it is gone; in any order.
         self.tell, self.set_namespace_queue = facts.tell, facts.set_namespace_queue
         self.confirm, self.refuse = outcomes.confirm, outcomes.refuse
-        self.is_wanted = outcomes.is_wanted
+        self.is_wanted, self.set_admitted = outcomes.is_wanted, facts.set_admitted
         self.queries, self.status_of = parts[Queries], parts[GroupStatuses].of
         self.quota_line = parts[QuotaLine]
         # For the operator's reports to read.

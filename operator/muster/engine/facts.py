@@ -4,8 +4,9 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from muster.api import crds, kinds
+from muster.api import crds, kinds, objects
 from muster.engine.groups.reconciler import Reconciler
+from muster.engine.model.decisions import Ref
 from muster.engine.model.group import Group
 from muster.engine.model.namespaces import Namespaces, read_namespace
 from muster.engine.model.pod import Placeholder
@@ -96,6 +97,15 @@ class Facts(Struct):
         """Give a namespace's implicit queue a spec, or say why none could be read for it."""
         if _store(self.queues.namespace_specs, namespace, spec):
             self._reread_queue(namespace)
+
+    def set_admitted(self, group: Ref, role: str, pod: objects.PodTemplate | None) -> None:
+        """Say what admission would make of a pod that this group describes."""
+        if pod:
+            self.templates.admitted[group.kind, group.key, role] = pod
+        else:
+            self.templates.admitted.pop((group.kind, group.key, role), None)
+        if found := self.groups.find(group):
+            self.agenda.touch(found)
 
     def spread_changes(self) -> None:
         """For the facts that concern many pods or groups: once for all that were told."""

@@ -119,7 +119,7 @@ class ReservationLife(Life[Reservation]):
             if reservation.invalid:
                 raise ValueError(reservation.invalid)
             reservation.seat = self.templates.seat(
-                reservation.ref.namespace, reservation.spec.template
+                reservation.ref.namespace, reservation.spec.template, reservation.ref.name
             )
         except ValueError as error:
             return f"is invalid: {error}"

@@ -161,7 +161,12 @@ class Placeholder(Pod, kw_only=True):
     to_lift: bool = False  # it has inherited the place, and its gate is still to be removed
 
     def stand_for(self, seat: Seat) -> None:
-        self.shape, self.labels, self.role = seat.shape.as_placeholder(), seat.labels, seat.role
+        """It keeps its tolerations, which may have come from a webhook that the seat lacks."""
+        shape, own = seat.shape.as_placeholder(), self.shape.rules.tolerations
+        if more := tuple(one for one in own if one not in shape.rules.tolerations):
+            rules = shape.rules._replace(tolerations=shape.rules.tolerations + more)
+            shape = Shape.of(shape.traits._replace(rules=rules))
+        self.shape, self.labels, self.role = shape, seat.labels, seat.role
 
 
 def room_without(room: Room, pods: Iterable[Pod]) -> Room:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from muster.api import objects
+from muster.api import names, objects
 from muster.api.crds import Role
 from muster.api.objects import Container, PodSpec, PodTemplate, ResourceRequirements
 from muster.api.requests import effective_requests
@@ -17,9 +17,14 @@ class Templates(Struct):
     priority_classes: dict[str, objects.PriorityClass] = {}
     runtime_classes: dict[str, objects.RuntimeClass] = {}
     limit_ranges: dict[str, objects.LimitRange] = {}
+    # What a dry run made of a template, by its group's kind and key, and its role.
+    admitted: dict[tuple[str, str, str], PodTemplate] = {}
 
-    def seat(self, namespace: str, template: PodTemplate) -> Seat:
+    def seat(self, namespace: str, template: PodTemplate, reservation: str = "") -> Seat:
         spec = replace(template.spec, priority=self._priority(template.spec.priority_class_name))
+        if tried := self.admitted.get(("Reservation", f"{namespace}/{reservation}", "")):
+            spec = replace(tried.spec, priority=self._priority(tried.spec.priority_class_name))
+            return self._seat(spec, namespace, tried.metadata.labels, "")
         if spec.runtime_class_name:
             runtime = self.runtime_classes.get(spec.runtime_class_name)
             if runtime is None:
@@ -37,6 +42,10 @@ class Templates(Struct):
         return "Never" in (template.spec.preemption_policy, named and named.preemption_policy)
 
     def role_seat(self, role: Role, namespace: str, labels: dict[str, str], priority: int) -> Seat:
+        gang = f"{namespace}/{labels.get(names.POD_GROUP_LABEL, '')}"
+        if tried := self.admitted.get(("PodGroup", gang, role.name)):
+            spec = replace(tried.spec, priority=priority)
+            return self._seat(spec, namespace, tried.metadata.labels, role.name)
         spec = PodSpec(
             containers=(Container(resources=ResourceRequirements(requests=role.resources or {})),),
             node_selector=role.node_selector,
