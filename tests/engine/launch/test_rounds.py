@@ -260,3 +260,15 @@ def test_a_place_that_an_outsider_gets_is_reported_and_replaced(model, how):
     assert (len(model.notices("PlaceLost")), state(model)[1]) == (1, 0)
     model.nodes(cpu=1)
     assert state(model) == ("Available", 1, 0)
+
+
+def test_a_gang_in_which_only_some_members_have_a_spread_starts_at_its_first_attempt(model):
+    model.nodes(cpu=3)
+    model.nodes(cpu=1, memory="1Gi")
+    selector = {"matchLabels": {"muster.dev/pod-group": "g"}}
+    rule = {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector, "maxSkew": 1}
+    spread = [rule | {"whenUnsatisfiable": "DoNotSchedule"}]
+    model.add(pod_group("g", 2))
+    model.pod("plain", cpu=1, memory="2Gi", group="g")
+    model.pod("spread", cpu=2, group="g", topologySpreadConstraints=spread)
+    assert model.running() == ["plain", "spread"]

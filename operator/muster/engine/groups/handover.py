@@ -17,6 +17,9 @@ from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.available import Available
 
 Pairs = list[tuple[Pod, Placeholder]]
+_MOST_ORDERS = 24
+# A larger gang is not played through before each single step, which would be quadratic.
+_MOST_TRIED_AHEAD = 32
 
 
 class Handover(Struct):
@@ -37,6 +40,28 @@ class Handover(Struct):
         """Give as many pods as possible the smallest place that suits them."""
         if not pods or not places:
             return []
+        by_shape: dict[Shape, list[Pod]] = {}
+        for pod in pods:
+            by_shape.setdefault(pod.shape, []).append(pod)
+        one_gang = pods[0].gang and all(pod.gang == pods[0].gang for pod in pods)
+        if one_gang and len(by_shape) > 1 and any(shape.inter_pod for shape in by_shape):
+            # Whether a place suits a member depends on who went before, as it did in the plan.
+            largest = sorted(by_shape, key=self.available.placer.size_of, reverse=True)
+            enough = most if len(pods) > _MOST_TRIED_AHEAD else None
+            for order in itertools.islice(itertools.permutations(largest), _MOST_ORDERS):
+                ordered = [pod for shape in order for pod in by_shape[shape]]
+                pairs = self._pair_in_order(ordered, places, enough, own_only=True)
+                if len(pairs) == (enough or len(pods)):
+                    return pairs[:most]
+        return self._pair_in_order(pods, places, most)
+
+    def _pair_in_order(
+        self,
+        pods: Sequence[Pod],
+        places: Sequence[Placeholder],
+        most: int | None,
+        own_only: bool = False,
+    ) -> Pairs:
         offered = set(places)
         layout = self.available.placer.layout(lambda pod: pod not in offered)
         alike: dict[tuple[Shape, str], list[Placeholder]] = {}
@@ -50,7 +75,8 @@ class Handover(Struct):
                 place = None
                 if (pod.shape, pod.role) not in unsuited:
                     own = (pod.shape.as_placeholder(), pod.role)
-                    keys = [own, *by_size] if own in alike else by_size
+                    others = () if own_only else by_size
+                    keys = [own, *others] if own in alike else by_size
                     place = self._take(layout, pod, [alike[key] for key in keys])
                 if place:
                     pairs.append((pod, place))

@@ -75,6 +75,11 @@ class Placer(Struct):
         reach: Mask = np.any([self.fitting(s, self.nodes.capacity) for s in shapes], axis=0)
         return reach
 
+    def size_of(self, shape: Shape) -> float:
+        """Its largest share of any of the cluster's resources."""
+        total = self.nodes.total
+        return max(amount / (total.get(name) or 1) for name, amount in shape.requests.items())
+
     def ranked(self, shape: Shape, indexes: Indexes, room: Room, first: Room | None) -> Indexes:
         ranked: Indexes = indexes[np.lexsort(list(scores(self.nodes, shape, indexes, room, first)))]
         return ranked
@@ -89,7 +94,7 @@ class Placer(Struct):
         return int(indexes[keys[0].argmin()])
 
     def _place_many(self, request: Request) -> Plan:
-        seats, room, total = request.seats, request.room, self.nodes.total
+        seats, room = request.seats, request.room
         groups: dict[Shape, list[int]] = {}
         for position, seat in enumerate(seats):
             groups.setdefault(seat.shape, []).append(position)
@@ -98,11 +103,8 @@ class Placer(Struct):
         if any(slots[shape] < len(positions) for shape, positions in groups.items()):
             return []
 
-        def size(shape: Shape) -> float:
-            return max(amount / (total.get(name) or 1) for name, amount in shape.requests.items())
-
         hardest = sorted(groups, key=lambda shape: slots[shape] / len(groups[shape]))
-        largest = sorted(hardest, key=size, reverse=True)
+        largest = sorted(hardest, key=self.size_of, reverse=True)
         orders = [largest] if largest == hardest else [largest, hardest]
         if self.neighbours.matter_to(seats):
             for order, domain in ((o, d) for o in orders for d in self._domains(request)):
