@@ -185,7 +185,7 @@ def set_a_gang_aside(cluster: Cluster) -> str:
     cluster.eventually(lambda: cluster.get("ResourceQuota", "one", namespace)["status"]["used"])
     cluster.create(job("pair", 2, annotations={"muster.dev/gang": "true"}), namespace)
     cluster.eventually(lambda: cluster.list("PodGroup", namespace, labels=ASIDE))
-    cluster.wait_pods("pair", 0, namespace)
+    cluster.eventually(lambda: not cluster.list("Pod", namespace))
     return namespace
 
 

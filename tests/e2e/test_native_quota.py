@@ -135,6 +135,11 @@ def test_a_gang_larger_than_the_quota_says_so_and_blocks_nobody(cluster):
     saying = "needs 6 requests.cpu, and ResourceQuota budget allows only 4"
     cluster.wait_reason(name, "ExceedsQuota", kind="PodGroup", saying=saying)
     wait_aside(cluster, name)
+
+    def refusals():
+        return " ".join(event["message"] for event in cluster.events("Job", "large"))
+
+    cluster.eventually(lambda: "needs more than ResourceQuota 'budget' allows" in refusals())
     cluster.create(strict_job("small", 4, annotations=GANG, run_for=0))
     wait_complete(cluster, "small", 4)
     cluster.patch("ResourceQuota", "budget", {"spec": {"hard": {"requests.cpu": 6}}})

@@ -17,7 +17,8 @@ def stands_aside(draft: Draft, namespace: str, asides: Mapping[str, Aside]) -> I
         return
     owner = draft.pod.metadata.controller
     if owner and (owner.api_version, owner.kind) in _RETRYING:
-        yield (
-            f"gang {quoted(gang)} waits without pods until ResourceQuota {quoted(aside.quota)} has "
-            f"room for it; it then starts by itself. `muster why podgroup/{gang}` says more"
-        )
+        quota = f"ResourceQuota {quoted(aside.quota)}"
+        state = f"waits without pods until {quota} has room for it; it then starts by itself"
+        if aside.too_large:
+            state = f"needs more than {quota} allows; make it smaller, or have the quota raised"
+        yield f"gang {quoted(gang)} {state}. Its PodGroup's status has the numbers"

@@ -37,6 +37,7 @@ class Aside(View, frozen=True):
     priority: int = 0
     generation: int = 0  # of the PodGroup
     quota: str = ""
+    too_large: bool = False  # for that quota, even if nothing else ran
 
 
 def read_aside(metadata: Metadata) -> Aside:

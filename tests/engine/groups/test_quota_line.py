@@ -127,3 +127,18 @@ def test_a_quota_with_room_for_all_costs_no_write(line):
     line.gang("b", 3)
     line.run(int(PATIENCE) + 2, hard=16)
     assert (line.marked, line.woken) == ({}, set())
+
+
+def test_a_gang_that_got_no_pod_at_all_names_the_full_quota(model, line):
+    line.gang("a", 8)
+    line.gang("b", 0)
+    line.run()
+    assert "ResourceQuota budget has no pods free" in model.status("b").message
+
+
+@pytest.mark.parametrize(("hard", "kept"), [(8, 0), (10, 1)])
+def test_a_kept_place_never_takes_the_quota_of_the_replacement(model, line, hard, kept):
+    line.gang("a", 8)
+    line.run(hard=hard)
+    model.finish("a0", phase="Failed")
+    assert len(model.placeholders()) == kept

@@ -63,7 +63,10 @@ class GangLife(Life[Gang]):
         if not gang.reservation and self.supply.tend_heirs(gang, queue):
             roster = Roster(gang)
         if vacated and not gang.reservation and gang.admitted_at and gang.state is not State.ENDED:
-            self.supply.keep_places(gang, queue, vacated)
+            # A placeholder must not take the ResourceQuota that the replacement needs.
+            both = Demand.of([pod for pod, _ in vacated] * 2).total
+            if not self.native_quotas.shortfall(gang.ref.namespace, both):
+                self.supply.keep_places(gang, queue, vacated)
         roster = Roster(gang) if resumed or vacated else roster
         if self.declarations.is_outlived(gang, roster):
             gang.why = Why(Reason.WAITING_FOR_MEMBERS, "its PodGroup is being renewed for this run")
@@ -207,7 +210,7 @@ class GangLife(Life[Gang]):
         if gang.why is None and (unknown or not roster.live):
             gang.why = Why(Reason.WAITING_FOR_MEMBERS, roster.describe_missing(unknown))
         wait = self.native_quotas.waits.get(gang.ref)
-        if wait and (wait.aside or (unknown and not gang.infeasible)):
+        if wait and (wait.aside or ((unknown or not roster.live) and not gang.infeasible)):
             gang.why = wait.why
             if wait.patient:
                 gang.stalled_since = None

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from muster.api.aside import Aside, Creator
 from muster.engine.groups.quota_needs import Needs, QuotaNeeds
 from muster.engine.groups.quota_turns import Bid, Ruling, Turn, take_turns
-from muster.engine.groups.quota_words import quota_in_words
+from muster.engine.groups.quota_words import full_in_words, quota_in_words
 from muster.engine.model.decisions import Ref
-from muster.engine.model.group import Gang
+from muster.engine.model.group import Gang, State
 from muster.engine.model.namespaces import Namespaces
 from muster.engine.model.pod import Pod
 from muster.engine.model.settings import Settings
@@ -97,6 +97,9 @@ class QuotaLine(Struct):
         services = self._services(bidders)
         for namespace, bidding in bidders.items():
             self._rule(bidding, self.quotas.limits(namespace, services[namespace]), now, before)
+        for gang in gangs:
+            if not gang.members and gang.state is State.WAITING:
+                self._note_full_quota(gang)
         for ref in before.keys() | self.quotas.waits.keys():
             if before.get(ref) != self.quotas.waits.get(ref) and (group := self.groups.find(ref)):
                 self.agenda.touch(group)
@@ -158,9 +161,15 @@ class QuotaLine(Struct):
             room = ruling.turn is Turn.GO or self._has_room_for_one(gang, needs, limits)
             _remember(memory, needs, ruling, room, len(_live(gang)), now)
             if (key := ruling.key) and (memory.aside or not room) and not needs.running:
-                memory.whole = replace(needs.whole, quota=key.quota)
+                too_large = ruling.turn is Turn.TOO_LARGE
+                memory.whole = replace(needs.whole, quota=key.quota, too_large=too_large)
                 why = quota_in_words(ruling, bid, key, limits[key], memory.aside)
                 self.quotas.waits[gang.ref] = QuotaWait(why, memory.aside, needs.movable)
+
+    def _note_full_quota(self, gang: Gang) -> None:
+        """Of a gang that has never had a pod, nothing is known but what may be refusing them."""
+        if gang.ref not in self.quotas.waits and (key := self.quotas.full(gang.ref.namespace)):
+            self.quotas.waits[gang.ref] = QuotaWait(full_in_words(key), False, False)
 
     def _bid(self, gang: Gang, needs: Needs, before: Mapping[Ref, QuotaWait]) -> Bid:
         namespace, whole, memory = gang.ref.namespace, needs.whole, self._memory[gang.ref]

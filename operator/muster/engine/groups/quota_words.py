@@ -7,6 +7,14 @@ from muster.engine.groups.quota_turns import Bid, Ruling, Turn
 from muster.engine.state.native_quota import Key, Limit
 
 
+def full_in_words(key: Key) -> Why:
+    message = (
+        f"none of its pods exists, and ResourceQuota {key.quota} has no {key.name} free, so the "
+        "API server refuses those that need any"
+    )
+    return Why(Reason.WAITING_FOR_MEMBERS, message)
+
+
 def quota_in_words(ruling: Ruling, bid: Bid, key: Key, limit: Limit, aside: bool) -> Why:
     needed = (bid.certain if bid.movable and ruling.turn is Turn.TOO_LARGE else bid.needs)[key]
     needs, hard, holds, lasting = (

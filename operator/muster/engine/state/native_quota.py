@@ -1,5 +1,6 @@
 """Kubernetes' own ResourceQuotas, which charge gated pods and placeholders like any other."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from muster.engine.model.pod import Pod
 
 # Placeholders and services fall under these scopes. Others are the API server's to judge.
 _CERTAIN_SCOPES = {"NotTerminating", "NotBestEffort"}
+_FOR_PODS = re.compile(r"(count/)?pods|cpu|memory|limits\..+|requests\.(?!storage$).+")
 
 
 class Key(NamedTuple):
@@ -67,6 +69,11 @@ class NativeQuotas(Struct):
                     sum(pod.requests.get(resource, 0) for pod in counted),
                 )
         return limits
+
+    def full(self, namespace: str) -> Key | None:
+        """A limit on what pods use that has been reached."""
+        reached = (k for k, limit in self.limits(namespace).items() if 0 < limit.hard <= limit.used)
+        return next((key for key in reached if _FOR_PODS.fullmatch(key.name)), None)
 
     def charge(self, namespace: str, batches: Iterable[Batch]) -> Counter[Key]:
         total = Counter[Key]()
