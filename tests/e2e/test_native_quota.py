@@ -1,6 +1,9 @@
 """Gangs under a native ResourceQuota, with the real controllers and the real quota admission."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -75,6 +78,12 @@ def deadlock(cluster, size, shares, **template):
         cluster.patch("Job", name, {"spec": {"parallelism": size}})
 
 
+def why(cluster, subject):
+    command = [Path(sys.executable).with_name("muster"), "why", subject, "-o", "json"]
+    command += ["-n", cluster.namespace, f"--kubeconfig={cluster.sandbox.kubeconfig}"]
+    return json.loads(subprocess.check_output(command))
+
+
 def wait_complete(cluster, name, size):
     assert not cluster.wait_status("Job", name, succeeded=size).get("failed")
 
@@ -140,6 +149,9 @@ def test_a_gang_larger_than_the_quota_says_so_and_blocks_nobody(cluster):
         return " ".join(event["message"] for event in cluster.events("Job", "large"))
 
     cluster.eventually(lambda: "needs more than ResourceQuota 'budget' allows" in refusals())
+    for subject in ("job/large", f"podgroup/{name}"):
+        answer = why(cluster, subject)
+        assert (answer["reason"], saying in answer["message"]) == ("ExceedsQuota", True)
     cluster.create(strict_job("small", 4, annotations=GANG, run_for=0))
     wait_complete(cluster, "small", 4)
     cluster.patch("ResourceQuota", "budget", {"spec": {"hard": {"requests.cpu": 6}}})
@@ -171,6 +183,7 @@ def test_bare_pods_are_left_alone_and_name_the_quota(cluster):
         cluster.create(pod("a2", cpu=1, group="a"))
     message = cluster.wait_reason("a0", "WaitingForQuota", saying="ResourceQuota budget")
     assert "held by the incomplete gang b" in message
+    assert why(cluster, "pod/a0")["message"] == message
     assert sum(map(has_gate, cluster.list("Pod"))) == 4
 
 

@@ -37,6 +37,9 @@ def replay(snapshot: Snapshot, surroundings: Surroundings, now: float) -> Engine
     for namespace, spec in Membership(snapshot).tree.namespace_specs.items():
         engine.set_namespace_queue(namespace, spec)
     engine.step(now)
+    engine.quota_line.review(now, snapshot.asides)
+    if engine.quota_line.has_news:
+        engine.step(now)
     return engine
 
 

@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
-from muster.api import crds, kinds, objects
+from muster.api import crds, kinds, names, objects
+from muster.api.aside import Aside, read_aside
 from muster.api.quantity import Resources, parse_resources
 from muster.cli.installation import Installation, read_installation, require_muster
 from muster.cli.listing import get_if_visible, list_all, list_if_allowed
@@ -35,6 +36,12 @@ class Snapshot:
             kinds.POD_GROUP: self.pod_groups,
             kinds.POD: self.pods,
         }
+
+    @property
+    def asides(self) -> dict[str, Aside]:
+        """The notes of the gangs that stand aside under a ResourceQuota."""
+        groups = (group.metadata for group in self.pod_groups.values())
+        return {g.key: read_aside(g) for g in groups if names.ASIDE_MARK in g.labels}
 
     def path_of(self, kind: kinds.Kind) -> str:
         """Where the objects of this kind that it covers are listed."""

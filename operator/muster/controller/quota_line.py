@@ -44,7 +44,7 @@ class QuotaWrites:
                 moves = []
             for move in moves:
                 self._submit(move)
-            if self._line.agenda:
+            if self._line.has_news:
                 wake()
             await asyncio.sleep(_REVIEW_EVERY)
 

@@ -83,7 +83,7 @@ def resource_quotas(snapshot: Snapshot, quotas: Iterable[ResourceQuota] | None) 
         "resource-quotas",
         "warning",
         f"gated pods and placeholders count against {some_of(found)}",
-        "Pods beyond it are refused, not queued, so a gang may never be complete. "
+        "Pods beyond it are refused, not queued, so a gang of bare pods may never be complete. "
         "Move the limit to a Queue's max.",
     )
 

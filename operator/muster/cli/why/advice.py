@@ -29,7 +29,7 @@ _GENERAL: dict[str, str] = {
     "parallelism must reach it.",
     Reason.WAITING_FOR_RESERVATION: "Check that the Reservation exists and that the pod fits its "
     "template, or raise its replicas.",
-    Reason.EXCEEDS_QUOTA: "Request less, use another queue, or have the max raised.",
+    Reason.EXCEEDS_QUOTA: "Request less, or have the limit that the message names raised.",
     Reason.EXCEEDS_CLUSTER: "Mend what the message names, or have suitable nodes added.",
     "Unschedulable": "Muster does not hold it back. Mend what the scheduler names, or wait for "
     "room.",

@@ -1,11 +1,11 @@
 """A Job's answer is that of its oldest waiting pod, or else why it has none."""
 
-from muster.api import objects
+from muster.api import crds, objects
 from muster.api.objects import Job, Object
 from muster.cli.membership import state_of
 from muster.cli.snapshot import Snapshot
 from muster.cli.why.answer import Answer
-from muster.cli.why.reported import about_pod, count_states
+from muster.cli.why.reported import about_group, about_pod, count_states
 
 
 class Event(Object, frozen=True):
@@ -30,6 +30,9 @@ def about_job(job: Job, refusals: list[Event], snapshot: Snapshot) -> Answer:
     elif job.spec.suspend:
         answer.state = answer.reason = "Suspended"
         answer.message = "spec.suspend is true, so it has no pods"
+    elif aside := _gang_aside(job, snapshot):
+        answer = about_group(aside, snapshot)
+        answer.kind, answer.name, answer.part_of = "job", metadata.name, [f"podgroup/{answer.name}"]
     elif waiting:
         answer = about_pod(waiting[0], snapshot)
         answer.kind, answer.name, answer.example = "job", metadata.name, answer.name
@@ -43,6 +46,13 @@ def about_job(job: Job, refusals: list[Event], snapshot: Snapshot) -> Answer:
         answer.reason, answer.message = "NoPods", "the Job controller has no pod of it at present"
     answer.pods, answer.created = count_states(pods), metadata.creation_timestamp
     return answer
+
+
+def _gang_aside(job: Job, snapshot: Snapshot) -> crds.PodGroup | None:
+    for key, aside in snapshot.asides.items():
+        if any(creator.uid == job.metadata.uid for creator in aside.creators):
+            return snapshot.pod_groups[key]
+    return None
 
 
 def _owns(job: Job, pod: objects.Pod) -> bool:

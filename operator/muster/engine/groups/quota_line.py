@@ -105,6 +105,11 @@ class QuotaLine(Struct):
                 self.agenda.touch(group)
         return [move for gang in gangs for move in self._moves(gang, now, marked)]
 
+    @property
+    def has_news(self) -> bool:
+        """Whether a review has left work for the next step."""
+        return bool(self.agenda)
+
     def is_wanted(self, move: Move) -> bool:
         """Whether a write that has waited for its turn should still be sent."""
         aside = move.group in self._memory and self._memory[move.group].aside
