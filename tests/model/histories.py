@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from typing import NamedTuple
 
-from model import promises
+from model import promises, replica_events
 from model.controllers import GangOwner, gang_job
 from model.draws import CLAIMS, TAINT, TIERS, ZONE, ZONES
 from model.ending import drain
@@ -256,6 +256,12 @@ def claimants_arrive(h):
 def reservation_is_scaled(h):
     for key in h.some(h.model.objects["Reservation"]):
         h.model.edit("Reservation", key, replicas=h.draw.one(0, 1, 2, 3, 4))
+
+
+event(4, "replicas")(replica_events.workload_arrives)
+event(5, "replicas")(replica_events.workload_is_changed)
+event(8, "replicas")(replica_events.controllers_act)
+event(4, "replicas")(replica_events.replica_is_replaced_in_a_calm)
 
 
 # Work ends

@@ -20,6 +20,7 @@ FEATURES = {
     **dict.fromkeys(
         ("slots", "scale-up", "volumes", "budgets", "refusals", "namespaces", "stalls"), 0.25
     ),
+    "replicas": 0.4,
 }
 
 
@@ -36,6 +37,7 @@ class History:
         self.templates = {}  # of the pods that may still join a PodGroup or claim a Reservation
         self.owners = []  # controllers that replace their pods
         self.in_part_since = {}
+        self.workloads = []  # Deployments, StatefulSets and DaemonSets
         self.highest_max = defaultdict(dict)
         self.lasting_parent = {}  # None once a queue has been moved or deleted
         self._numbers = itertools.count(1)

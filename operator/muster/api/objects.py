@@ -355,11 +355,21 @@ class Job(Object, frozen=True):
     status: JobStatus = JobStatus()
 
 
+class Ordinals(View, frozen=True):
+    start: int = 0
+
+
 class ReplicatedSpec(View, frozen=True):
     replicas: int = 1
+    ordinals: Ordinals = Ordinals()
+
+
+class ReplicatedStatus(View, frozen=True):
+    available_replicas: int = 0
 
 
 class Replicated(Object, frozen=True):
     """A ReplicaSet or a StatefulSet."""
 
     spec: ReplicatedSpec = ReplicatedSpec()
+    status: ReplicatedStatus = ReplicatedStatus()

@@ -52,7 +52,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         help="write status.nominatedNodeName on gated pods",
     )
     add("--bind-timeout", type=duration, default="2m", help="for a lifted pod to keep node room")
-    add("--replacement-timeout", type=duration, default="1m", help="to keep a member's place")
+    add("--replacement-timeout", type=duration, default="1m", help="to keep a lost pod's room")
     add("--status-delay", type=duration, default="1s", help="before a wait is reported")
     add("--status-writes-per-second", type=int, default=20, help="budget for status and Events")
     add("--concurrent-writes", type=int, default=128, help="the most writes in flight")

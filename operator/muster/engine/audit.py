@@ -32,7 +32,8 @@ def audit(engine: Engine, before: Snapshot | None = None) -> Snapshot:
     problems = [*engine.recount(), *(problem for check in checks for problem in check(engine))]
     if problems := [*problems, *(_admitted_past_max(engine, before) if before else ())]:
         raise AuditError("; ".join(problems))
-    charged = {pod for pod in engine.pods.values() if pod.charge}
+    # An admitted pod is without a charge while it is unbound and its namespace is not managed.
+    charged = {p for p in engine.pods.values() if p.charge or (p.admitted_queue and not p.gated)}
     return Snapshot(charged, {queue: dict(queue.used) for queue in engine.queues.by_name.values()})
 
 

@@ -18,6 +18,7 @@ from muster.engine.model.settings import Settings
 from muster.engine.outcomes import Outcomes
 from muster.engine.parts import Parts
 from muster.engine.preemption.preemptor import Preemptor
+from muster.engine.preemption.rollouts import Rollouts
 from muster.engine.queries import Queries
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.faults import Faults
@@ -81,6 +82,7 @@ class Engine:
     def _launch(self) -> bool:
         self.parts[Launcher].advance()
         self.parts[Preemptor].evictor.start()
+        self.parts[Rollouts].run()
         return bool(self.parts[Agenda])
 
     def _take_decisions(self) -> list[Decision]:

@@ -23,6 +23,7 @@ from muster.engine.state.pods import Pods
 from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.state.templates import Templates
 from muster.engine.state.volumes import Volumes
+from muster.engine.state.workloads import Workloads
 from muster.engine.waiting.asks import Asks
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Facts(Struct):
     pods: Pods
     groups: Groups
     owners: Owners
+    workloads: Workloads
     choices: QueueChoices
     volumes: Volumes
     namespaces: Namespaces
@@ -90,6 +92,8 @@ class Facts(Struct):
                 self._touch_waiting_groups(key.split("/")[0])
             case kinds.JOB.name | kinds.REPLICA_SET.name | kinds.STATEFUL_SET.name:
                 self.owners.observe(kind.name, key, view)
+                if kind.name != kinds.JOB.name:
+                    self.workloads.observe(kind.name, key, view)
             case kinds.DISRUPTION_BUDGET.name:
                 self.budgets.observe(key, view)
 

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from muster.api.names import Reason, Why
+from muster.engine.admission.succession import Succession
 from muster.engine.groups.losses import Losses
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
@@ -20,6 +21,7 @@ from muster.engine.state.outbox import Outbox
 from muster.engine.state.pods import Pods
 from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.state.volumes import Volumes
+from muster.engine.state.workloads import Workloads, is_daemon
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 
@@ -42,6 +44,8 @@ class Intake(Struct):
     losses: Losses
     asks: Asks
     available: Available
+    workloads: Workloads
+    succession: Succession
     _unmanaged_since: dict[Pod, float] = {}
     _unplanned: list[Pod] = []
     _put_off: dict[Pod, None] = {}
@@ -76,6 +80,8 @@ class Intake(Struct):
         managed = self.choices.namespaces[pod.namespace].managed
         if pod.stage is Stage.GRANTED and not (managed and _grant_stands(pod)):
             self.launcher.revoke(pod)
+        if pod.service:  # as every replica is
+            self.workloads.file(pod, managed)
         if pod.finished:
             self._end(pod)
         elif isinstance(pod, Placeholder):
@@ -108,6 +114,8 @@ class Intake(Struct):
         self.losses.note_end(pod)
         self._drop_out(pod)
         self._unmanaged_since.pop(pod, None)
+        if pod.service:
+            self.succession.ended(pod)
         self.ledger.release(pod)
         if isinstance(pod, Placeholder) and not pod.gone and not pod.released:
             pod.released = True
@@ -135,10 +143,23 @@ class Intake(Struct):
                 self.clock.alarm(pod, due, self.agenda.touch)
                 return
             self._let_through(pod)
-        if node := self._node(pod.node_name or pod.nominated):
+        if node := self._node(pod.node_name or pod.nominated) or self._awaited_on(pod):
             self.ledger.charge(pod, None, node)
         else:
             self.ledger.release(pod)
+
+    def _awaited_on(self, pod: Pod) -> Node | None:
+        """A DaemonSet's new pod can go nowhere else, so it has its room before it is bound."""
+        nodes, due = self.ledger.nodes, pod.created + self.settings.replacement_timeout
+        if due <= self.clock.now or pod.leaving or not is_daemon(pod, managed=False):
+            return None
+        if (node := nodes.by_name.get(pod.only_node)) is None:
+            return None
+        fits = all(nodes.free[name][node.index] >= n for name, n in pod.requests.items())
+        if not (fits or pod.node is node):
+            return None
+        self.clock.alarm(pod, due, self.agenda.touch)
+        return node
 
     def _let_through(self, pod: Pod) -> None:
         self.launcher.nominations.set(pod, "")

@@ -1,4 +1,4 @@
-"""The admission pass: those for which room gathers, then everyone else in order, then backfill."""
+"""The admission pass: replacements, those for which room gathers, the rest in order, backfill."""
 
 import math
 
@@ -9,6 +9,7 @@ from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Blocked, Fits, Judge, Refused
 from muster.engine.admission.prospects import Prospects
+from muster.engine.admission.succession import Succession
 from muster.engine.admission.wakeups import Wakeups
 from muster.engine.model.ask import LAST, Ask
 from muster.engine.model.causes import Cause, ShortOfNodes
@@ -37,6 +38,7 @@ class Admission(Struct):
     granter: Granter
     policy: GatheringPolicy
     backfill: Backfill
+    succession: Succession
 
     @property
     def is_due(self) -> bool:
@@ -46,7 +48,9 @@ class Admission(Struct):
         prospects, root = Prospects(self.judge, self.gatherings, self.available), self.backlog.root
         wakeups, to_wake = Wakeups(self.backlog, self.policy, prospects), set[Queue]()
         self.granter.last_served = {}
+        self.succession.review()
         for _ in self.faults.rounds("admission"):
+            self.succession.admit_first()
             levels, room_changed = self._take_freed(prospects)
             if levels or self.gatherings.untried:
                 to_wake |= levels if room_changed or self._moves_matter else levels - {root.queue}
@@ -56,7 +60,7 @@ class Admission(Struct):
             to_wake = set()
             if root.open:
                 self._admit_in_order(wakeups)
-            elif not (wakeups.unfinished or self.backfill.run()):
+            elif not (wakeups.unfinished or self.succession.admit_larger() or self.backfill.run()):
                 return
 
     def _admit_in_order(self, wakeups: Wakeups) -> None:

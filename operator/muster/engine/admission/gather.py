@@ -137,6 +137,7 @@ class GatheringPolicy(Struct):
         nodes = self.ledger.nodes
         # Its nomination would keep a pod that was promised this node from being bound there.
         awaited = {i for i in set(plan) if any(not pod.node_name for pod in nodes.pods_on(i))}
+        awaited.update(self.available.vacancies.on_nodes.keys() & plan)
         for pod, index in zip(
             ask.seats, keep_nominations(ask.seats, plan, nodes.slots), strict=True
         ):

@@ -147,9 +147,14 @@ class Explainer(Struct):
             if keeper := gatherings.quota_rival(key, rank):
                 amount = keeper.ask.demand.total[key.resource]
                 return causes.QuotaKept(key.scope, key, keeper.ask.noun, amount)
+        for key in lacking:
+            if key.resource in available.vacancies.by_level.get(key.scope, ()):
+                return causes.KeptForReplacement(key.scope)
         earlier = (gathering.ask for gathering in gatherings.on_nodes if gathering.rank < rank)
         if rival := gatherings.node_rival(ask.profile, rank) or next(earlier, None):
             return causes.NodesKept(None, rival.queue, rival.demand.total["pods"])
+        if available.vacancies.on_nodes:
+            return causes.KeptForReplacement(None)
         return causes.Next(None)
 
 

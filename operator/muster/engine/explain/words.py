@@ -76,6 +76,9 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
         case causes.NodesKept(_, other_queue, pods):
             rival = f"earlier work of {pods} pods in queue {other_queue.name}"
             return f"node room that would suit this {noun} is gathering for {rival}"
+        case causes.KeptForReplacement(scope):
+            what = f"free quota of {on_path}" if scope else f"node room that would suit this {noun}"
+            return f"the {what} is kept a short while for the replacement of the pod that left it"
         case causes.Next():
             return f"this {noun} is next"
     raise TypeError(f"no words for {cause}")

@@ -20,6 +20,7 @@ from muster.engine.model.shape import PodTerm, Shape
 Rank = tuple[int, float, int]
 REPAIR, PREEMPTOR, PARTIAL, OVERDUE = range(4)
 PASSING: Rank = (-1, 0.0, 0)  # respects only the room that victims are leaving
+REPLACEMENT: Rank = (PREEMPTOR, math.inf, 0)  # of a replica, for what its forerunner left
 LAST: Rank = (OVERDUE + 1, 0.0, 0)
 
 

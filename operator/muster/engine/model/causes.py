@@ -135,6 +135,10 @@ class NodesKept(Cause, frozen=True):
     pods: int
 
 
+class KeptForReplacement(Cause, frozen=True):
+    """Quota of its `level`, or else node room."""
+
+
 class Next(Cause, frozen=True):
     pass
 

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod
@@ -10,11 +11,19 @@ from muster.engine.state.budgets import Budgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.timeline import OVERRUN_GRACE
+from muster.engine.waiting.vacancies import Vacancy
 
 
 class Departures:
     def __init__(
-        self, ledger: Ledger, budgets: Budgets, groups: Groups, now: float, by: float = -math.inf
+        self,
+        ledger: Ledger,
+        budgets: Budgets,
+        groups: Groups,
+        vacant: Iterable[Vacancy],
+        to_be_vacant: Mapping[Pod, Vacancy],
+        now: float,
+        by: float = -math.inf,
     ) -> None:
         """Pods that say they will end `by` that time are not evicted either."""
         self.budgets = budgets
@@ -22,6 +31,13 @@ class Departures:
         self.budgeted: Counter[str] = Counter()  # evictions that their budget does not show yet
         self._freeing: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
         self._dying: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
+        self._returning: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
+        for vacancy in (*vacant, *to_be_vacant.values()):
+            for level in vacancy.path:
+                if vacancy.firm:  # as good as running
+                    self._dying[level].subtract(vacancy.shape.requests)
+                else:
+                    self._returning[level].update(vacancy.shape.requests)
         # Evicting from these would free nothing, since no kubelet there ends pods.
         self.dead_nodes = {pod.node for pod in ledger.leaving if pod.node and pod.is_stuck(now)}
         unreachable = ledger.nodes.column("unreachable", _is_unreachable).nonzero()[0]
@@ -35,6 +51,7 @@ class Departures:
                 continue
             deleted = pod.deadline and not pod.evicted and not isinstance(pod, Placeholder)
             frees = not (pod.is_stuck(now) or (deleted and groups.gang_of(pod)) or pod.place_size)
+            frees &= not (pod in to_be_vacant and to_be_vacant[pod].firm)
             for level in pod.queue.path:
                 self._dying[level].update(pod.charge.requests)
                 self._freeing[level].update(pod.charge.requests if frees else ())
@@ -49,6 +66,10 @@ class Departures:
     def staying(self, level: Queue, name: str) -> int:
         """The usage that a queue is judged by."""
         return level.used.get(name, 0) - self._dying[level][name]
+
+    def claimed(self, level: Queue, name: str) -> int:
+        """Of its guarantee. The replacements of its replicas come before its other work."""
+        return self.staying(level, name) + self._returning[level][name]
 
 
 def _is_unreachable(node: Node) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from muster.api.quantity import format_amount
+from muster.engine.admission.forerunners import Forerunners
 from muster.engine.admission.judge import Judge
 from muster.engine.explain.explainer import Explainer
 from muster.engine.model.ask import PREEMPTOR, Ask, Demand
@@ -46,6 +47,7 @@ class Preemptor(Struct, eq=False):
     gatherings: Gatherings
     available: Available
     judge: Judge
+    forerunners: Forerunners
     evictor: Evictor
     explainer: Explainer
     _numbers: Iterator[int] = field(default_factory=itertools.count)
@@ -59,6 +61,7 @@ class Preemptor(Struct, eq=False):
         """Plan a round if one is due. Return whether any ask has been given room."""
         now, evictor = self.clock.now, self.evictor
         version = sum(part.version for part in (self.ledger, self.budgets, self.asks, evictor))
+        version += self.available.vacancies.version
         if version == self._tried_on and now < self._due_at:
             return False
         if now < self._rest_until:
@@ -78,7 +81,11 @@ class Preemptor(Struct, eq=False):
         return moment > self.clock.now
 
     def _departures(self, by: float = -math.inf) -> Departures:
-        return Departures(self.ledger, self.budgets, self.groups, self.clock.now, by)
+        coming = self.forerunners.leaving()
+        if by > -math.inf:  # lent room is taken back whatever the borrower's guarantee
+            coming = {pod: one for pod, one in coming.items() if one.shape.traits.quota_only}
+        facts = (self.ledger, self.budgets, self.groups, self.available.vacancies, coming)
+        return Departures(*facts, self.clock.now, by)
 
     def _victims(self, departures: Departures, ask: Ask) -> Victims:
         facts = (self.clock.now, self.ledger, self.groups, self.available.placer)
@@ -196,7 +203,7 @@ class Preemptor(Struct, eq=False):
             listed = level.policy.covering(ask.demand.total)
             needs = [one.demand.total for one in asks if level in one.queue.path]
             if listed and all(
-                departures.staying(level, name) + sum(n.get(name, 0) for n in needs) <= guaranteed
+                departures.claimed(level, name) + sum(n.get(name, 0) for n in needs) <= guaranteed
                 for name, guaranteed in listed.items()
             ):
                 return level

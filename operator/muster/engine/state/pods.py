@@ -76,6 +76,8 @@ def _read(pod: Pod, view: objects.Pod) -> None:
     for condition in status.conditions:
         if condition.type == "PodScheduled" and condition.reason == "Unschedulable":
             pod.unschedulable = condition.message or condition.reason
+        elif condition.type == "Ready":
+            pod.ready = condition.status == "True"
         elif condition.type == "DisruptionTarget" and pod.deadline is not None:
             pod.evicted |= condition.reason == "EvictionByEvictionAPI" and first
 

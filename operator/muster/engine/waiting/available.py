@@ -13,6 +13,7 @@ from muster.engine.placement.placer import Placement, Placer, Request, keep_nomi
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.bookings import Bookings
 from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.vacancies import Vacancies
 
 
 class Available(Struct):
@@ -20,15 +21,19 @@ class Available(Struct):
     placer: Placer
     gatherings: Gatherings
     bookings: Bookings
+    vacancies: Vacancies
 
     @property
     def version(self) -> int:
-        return self.ledger.version + self.gatherings.version + self.bookings.version
+        kept = self.gatherings.version + self.bookings.version + self.vacancies.version
+        return self.ledger.version + kept
 
     def quota(self, key: QuotaKey, claim: Claim = ALL_THAT_IS_FREE) -> int:
         left, on_quota = key.free, self.gatherings.on_quota
         if claim.grace and self.bookings.honoured:
             left -= self.bookings.kept_from(claim)[1].get(key, 0)
+        if self.vacancies.by_level:
+            left -= self.vacancies.quota(key, claim)
         for gathering in on_quota.get(key, ()) if on_quota else ():
             if gathering.binds(claim):
                 needed = gathering.ask.demand.total[key.resource]
@@ -51,6 +56,9 @@ class Available(Struct):
         room = self.ledger.nodes.room(names, below, of)
         if claim.grace and self.bookings.honoured:
             room = less(room, self.bookings.kept_from(claim)[0])
+        # A vacancy is soon over, so it is no part of what may be had by waiting.
+        if self.vacancies.on_nodes and of is None:
+            room = less(room, self.vacancies.room(claim))
         for gathering in self.gatherings.on_nodes:
             if gathering.binds(claim):
                 room = less(room, gathering.kept.grow(len(self.ledger.nodes.slots)))
@@ -87,10 +95,11 @@ class Available(Struct):
 
     @property
     def keeps_nodes(self) -> bool:
-        return bool(self.gatherings.on_nodes or self.bookings.honoured)
+        return bool(self.gatherings.on_nodes or self.bookings.honoured or self.vacancies.on_nodes)
 
     def is_contested(self, nodes: Mask) -> bool:
-        """Whether room gathers or is booked on any of these."""
+        """Whether room gathers, is booked or is vacant on any of these."""
         plans = [gathering.plan for gathering in self.gatherings.on_nodes if gathering.ask.overdue]
         plans += [booking.plan for booking in self.bookings.honoured.values()]
+        plans.append(list(self.vacancies.on_nodes))
         return any(nodes[plan].any() for plan in plans)

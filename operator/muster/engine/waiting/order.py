@@ -16,6 +16,7 @@ from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.state.applications import Applications
 from muster.engine.state.nodes import Nodes
 from muster.engine.waiting.backlog import Line, Position
+from muster.engine.waiting.vacancies import Vacancies
 
 Share = tuple[int, float, int]  # 0 while under its guarantee; how much it has; its last turn
 
@@ -60,6 +61,7 @@ class Order(Struct):
     tree: QueueTree
     nodes: Nodes
     applications: Applications
+    vacancies: Vacancies
     _pools: Memo[Queue, Resources] = field(default_factory=Memo)  # what siblings share
     _turns: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -72,6 +74,8 @@ class Order(Struct):
     def of_queue(self, queue: Queue, covered: bool = True) -> Share:
         """Queues under their guarantee first, then by weighted dominant share of what is spare."""
         guaranteed, used = queue.policy.guaranteed, queue.used
+        if self.vacancies.by_level:
+            used = self._held_by(queue)
         if guaranteed and covered:
             parts = (used.get(name, 0) / whole for name, whole in guaranteed.items() if whole)
             if (filled := max(parts, default=1)) < 1:
@@ -80,9 +84,9 @@ class Order(Struct):
         return (1, share / queue.policy.weight, queue.turn)
 
     def of_own_pods(self, queue: Queue) -> Share:
-        own = queue.used.copy()
+        own = self._held_by(queue)
         for child in queue.children.values():
-            add_counts(own, child.used, -1)
+            add_counts(own, self._held_by(child) if self.vacancies.by_level else child.used, -1)
         return (1, self._dominant(own, {}, queue), queue.own_turn)
 
     def of_line(self, line: Line) -> Position:
@@ -116,6 +120,12 @@ class Order(Struct):
 
     def _turn(self, priority: int, used: Resources | None, queue: Queue, at: Position) -> Position:
         return (-priority, self._dominant(used, {}, queue) if used else 0, *at)
+
+    def _held_by(self, queue: Queue) -> Resources:
+        """A copy. Vacancies count, or a queue would gain turns by replacing its pods."""
+        held = queue.used.copy()
+        add_counts(held, self.vacancies.by_level.get(queue, {}), 1)
+        return held
 
     def _used_by(self, application: str) -> Resources:
         running = self.applications.running.get(application)
