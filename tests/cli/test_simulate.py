@@ -161,9 +161,12 @@ def test_a_job_runs_its_completions_and_counts_the_pods_that_it_has(simulate):
     assert column(simulate([*nodes(4), present, batch]), "end_seconds") == {"batch": 30}
 
 
-@pytest.mark.parametrize("declared", ["by its Job", "by a PodGroup"])
+@pytest.mark.parametrize("declared", ["by its Job", "on the Job itself", "by a PodGroup"])
 def test_a_gang_starts_whole(simulate, declared):
+    marked = job("g", 2, cpu=1, run_for=5)
+    marked["metadata"]["annotations"] = {"muster.dev/gang": "true"}
     gang = {
+        "on the Job itself": [marked],
         "by its Job": [job("g", 2, cpu=1, run_for=5, annotations={"muster.dev/gang": "true"})],
         "by a PodGroup": [pod_group("g", 2), job("j", 2, cpu=1, run_for=5, group="g")],
     }[declared]

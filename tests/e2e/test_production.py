@@ -21,6 +21,7 @@ from muster_webhook.certificates import LIFETIME, Keyring, issue
 from support import manifests
 from support.cluster import OPERATOR, SYSTEM_NAMESPACE, Cluster, has_gate
 from support.helm import CHART, render
+from support.workloads import workload
 
 WEBHOOK = "muster-webhook"
 EXPIRY = "muster_webhook_certificate_expiry_timestamp_seconds"
@@ -74,17 +75,24 @@ def test_observe_mode_counts_all_and_holds_nothing_back(cluster: Cluster) -> Non
     cluster.wait_reason("earlier", "ExceedsQuota")
 
     with upgraded(cluster, "observe=true", "logFormat=json", "operator.recountInterval=1s"):
-        cluster.create(manifests.reservation("room", cpu=1))
         calls = cluster.webhook_calls("pods.muster.dev")
         half_gang = {"group": "g", "annotations": {"muster.dev/min-member": "2"}}
         created = cluster.create(manifests.pod("member", cpu=2, queue="watched", **half_gang))
         assert cluster.webhook_calls("pods.muster.dev") == calls + 1
         assert created["metadata"]["labels"]["applicationId"] and not has_gate(created)
+        cluster.create(manifests.reservation("room", cpu=1))
         cluster.create(manifests.pod("pinned", cpu=1, queue="watched", nodeName=node))
         cluster.wait_running(["earlier", "member", "pinned"])
         cluster.wait_used("watched", 5)
         cluster.wait_reason("room", "QueuePaused", kind="Reservation", saying="observe")
         assert cluster.pod_names("muster.dev/placeholder") == []
+
+        kueue = workload("Job", name="kueue", own_labels={"kueue.x-k8s.io/queue-name": "watched"})
+        kueue["spec"]["suspend"] = True
+        cluster.create(kueue)
+        cluster.create(manifests.job("yunikorn", schedulerName="yunikorn"))
+        for name in ("kueue", "yunikorn"):
+            cluster.wait_running(cluster.wait_pods(name, 1))
 
         cluster.finish("pinned")
         cluster.wait_used("watched", 4)
@@ -101,6 +109,9 @@ def test_observe_mode_counts_all_and_holds_nothing_back(cluster: Cluster) -> Non
     assert has_gate(cluster.create(manifests.pod("later", cpu=1, queue="watched")))
     cluster.wait_reason("later", "WaitingForQuota")
     assert cluster.phase("member") == "Running"
+    for name in ("kueue", "yunikorn"):
+        cluster.finish(*cluster.wait_pods(name, 1))
+        cluster.wait_status("Job", name, succeeded=1)
 
 
 def test_a_pod_that_got_in_ungated_is_charged(cluster: Cluster) -> None:

@@ -5,6 +5,7 @@ work is at rest. The upgrade must change none of its objects. After the `yield` 
 working tree, and shows that the work goes on.
 """
 
+import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from support.manifests import Manifest, job, pod, pod_group, pod_template, queue
 from support.placeholders import placeholders, wait_held
 from support.sandbox import Sandbox
 from support.snapshot import certificate, refresh_statuses, snapshot
+from support.workloads import workload
 
 RELEASE = "e16ea4a"
 
@@ -129,6 +131,25 @@ def a_booking_whose_room_is_lent(cluster: Cluster) -> Iterator[None]:
     assert not cluster.exists("Pod", "borrower")
     cluster.delete("Reservation", "booked")
     cluster.wait_running("firm")
+
+
+@case
+def workloads_with_marks_that_are_applied_again(cluster: Cluster) -> Iterator[None]:
+    here = own_nodes(cluster, 1, cpu=3)
+    marks = {"cpu": 1, "own_labels": {"kueue.x-k8s.io/queue-name": "absent"}, **here}
+    train = workload("Job", 2, name="train", annotations={"muster.dev/gang": "true"}, **marks)
+    train["spec"]["suspend"] = True
+    manifests = [train, workload("Deployment", name="serve", **marks)]
+    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests})
+    cluster.kubectl("apply", "-f", "-", stdin=text)
+    cluster.eventually(lambda: len(cluster.pod_names()) == 3)
+    cluster.wait_running(cluster.pod_names())
+    cluster.eventually(lambda: cluster.list("PodGroup")[0]["status"]["bound"] == 2)
+    specs = [cluster.get(one["kind"], one["metadata"]["name"])["spec"] for one in manifests]
+    yield
+    cluster.kubectl("apply", "-f", "-", stdin=text)
+    cluster.kubectl("annotate", "deployment", "serve", "example.com/note=routine")
+    assert [cluster.get(one["kind"], one["metadata"]["name"])["spec"] for one in manifests] == specs
 
 
 @dataclass

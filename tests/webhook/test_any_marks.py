@@ -11,7 +11,7 @@ from support.manifests import job, pod
 
 SUFFIXES = {
     "muster.dev/": "queue pod-group role reservation min-member group-spec preferred-queue gang "
-    "duration preemptible",
+    "duration preemptible inherited",
     "yunikorn.apache.org/": "app-id queue task-groups task-group-name allow-preemption "
     "schedulingPolicyParameters",
     "gang.scheduling.koordinator.sh/": "name min-available waiting-time total-number mode "
@@ -83,6 +83,7 @@ def test_any_marks_on_a_job(webhook, labels, annotations, size, gang):
     given_job = job("j", size, annotations={"muster.dev/gang": gang})
     given_job["metadata"] |= {"labels": labels, "annotations": annotations}
     assert_clear(webhook.mutate_job(given_job))
+    assert_clear(webhook.review("/validate/workloads", given_job))
 
 
 @pytest.mark.parametrize("key", ["quota", "guaranteed", "maxApps", "max.cpu", "max.memory"])

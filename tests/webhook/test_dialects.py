@@ -223,7 +223,7 @@ def test_a_dialect_that_is_off_keeps_its_scheduler_and_is_not_read():
     manifest = pod("p", labels={APP: "a", "queue": "q"}, annotations={GROUPS: "broken"})
     draft = Draft.of(msgspec.convert(manifest, Pod))
     verdict = translate(draft, on, "uid")
-    assert not verdict.refusals and not verdict.warnings and draft.patch() == []
+    assert not verdict.refusals and not verdict.warnings and draft.patch(draft.pod) == []
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """What /mutate/jobs writes into a Job, and what its pods make of that."""
 
+import json
+
 import pytest
 
 from muster.api import names
-from support.manifests import job
+from support.manifests import job, pod
 
 GANG = {"muster.dev/gang": "true"}
 KUEUE = {"kueue.x-k8s.io/queue-name": "vision"}
@@ -20,7 +22,13 @@ def suspended(labels, owner=None):
 
 def pod_of(manifest, uid="u1"):
     template = manifest["spec"]["template"]
-    owner = {"kind": "Job", "name": "train", "uid": uid, "controller": True}
+    owner = {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "name": "train",
+        "uid": uid,
+        "controller": True,
+    }
     return template | {
         "kind": "Pod",
         "metadata": template["metadata"] | {"ownerReferences": [owner]},
@@ -34,7 +42,9 @@ def pod_of(manifest, uid="u1"):
 def test_only_a_job_that_waits_for_kueue_is_unsuspended(webhook, labels, owner, stays):
     answer = webhook.mutate_job(suspended(labels, owner))
     assert answer.object["spec"]["suspend"] == stays
-    assert answer.object["spec"]["template"]["metadata"]["labels"] == labels
+    assert (
+        labels.items() <= webhook.mutate(pod_of(answer.object)).object["metadata"]["labels"].items()
+    )
     assert webhook.mutate_job(answer.object).patch == []
 
 
@@ -43,23 +53,9 @@ def test_a_template_without_labels_gets_the_queue_and_loses_nothing(webhook, res
     manifest = suspended(KUEUE)
     manifest["spec"]["template"] = rest
     template = webhook.mutate_job(manifest).object["spec"]["template"]
-    assert template["metadata"] == rest.get("metadata", {}) | {"labels": KUEUE}
-
-
-def test_kueues_other_marks_are_warned_about(webhook):
-    [warning] = webhook.mutate_job(
-        suspended(KUEUE | {"kueue.x-k8s.io/priority-class": "a"})
-    ).warnings
-    assert "priority-class" in warning
-
-
-@pytest.mark.parametrize(("completions", "size"), [(None, "4"), (9, "4"), (3, "3")])
-def test_a_gang_is_as_large_as_the_job_runs_at_once(webhook, completions, size):
-    manifest = job("train", 4, annotations=GANG)
-    manifest["spec"]["completions"] = completions
-    answer = webhook.mutate(pod_of(webhook.mutate_job(manifest).object))
-    assert answer.allowed and answer.warnings == []
-    assert answer.object["metadata"]["annotations"][names.MIN_MEMBER_ANNOTATION] == size
+    inherited = template["metadata"].pop("annotations")[names.INHERITED_ANNOTATION]
+    assert json.loads(inherited) == {"labels": KUEUE}
+    assert template["metadata"] == rest.get("metadata", {})
 
 
 def test_each_run_of_a_job_is_its_own_gang(webhook):
@@ -90,12 +86,5 @@ def test_a_job_that_cannot_be_a_gang_is_refused(webhook, pods, choice, cause):
     assert not answer.allowed and cause in answer.message
 
 
-def test_the_annotation_on_the_job_itself_is_warned_about(webhook):
-    manifest = job("train", 2)
-    manifest["metadata"]["annotations"] = GANG
-    [warning] = webhook.mutate_job(manifest).warnings
-    assert "move it to spec.template" in warning
-
-
-def test_a_pod_whose_gang_was_never_sized_is_refused(webhook):
-    assert "has no size" in webhook.mutate(pod_of(job("train", 2, annotations=GANG))).message
+def test_a_bare_pod_whose_gang_has_no_size_is_refused(webhook):
+    assert "has no size" in webhook.mutate(pod("p", annotations=GANG)).message

@@ -1,4 +1,4 @@
-"""Observe mode labels pods, and changes nothing about whether or when they run."""
+"""Observe mode labels pods, and holds nothing back."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ def policy(policy):
 
 
 @pytest.mark.parametrize(
-    "spec", [{}, {"schedulerName": "volcano"}, {"schedulingGates": [{"name": "example.com/a"}]}]
+    "spec", [{}, {"schedulerName": "mine"}, {"schedulingGates": [{"name": "example.com/a"}]}]
 )
 def test_a_pod_is_labelled_and_keeps_its_spec(webhook, spec):
     given = pod("p", **spec)
@@ -43,11 +43,16 @@ def test_what_gating_would_refuse_is_a_warning(webhook, template):
     assert webhook.validate(answer.object).allowed
 
 
-def test_a_suspended_job_stays_suspended(webhook):
+def test_a_pod_for_an_absent_scheduler_is_not_stranded(webhook):
+    answer = webhook.mutate(pod("p", schedulerName="yunikorn"))
+    assert answer.object["spec"] == pod("p", schedulerName="default-scheduler")["spec"]
+
+
+def test_a_job_that_waits_for_kueue_is_not_stranded(webhook):
     given = job("j")
     given["metadata"]["labels"] = {"kueue.x-k8s.io/queue-name": "q"}
     given["spec"]["suspend"] = True
-    assert webhook.mutate_job(given).object["spec"]["suspend"]
+    assert not webhook.mutate_job(given).object["spec"]["suspend"]
 
 
 def test_a_job_with_a_broken_gang_is_let_in(webhook):

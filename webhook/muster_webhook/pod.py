@@ -5,6 +5,8 @@ from typing import Any
 
 from muster.api.objects import Metadata, Named, Object, View
 
+DEFAULT_SCHEDULER = "default-scheduler"
+
 
 class Spec(View, frozen=True):
     scheduling_gates: tuple[Named, ...] = ()
@@ -40,33 +42,33 @@ class Draft:
         labels, annotations = dict(pod.metadata.labels), dict(pod.metadata.annotations)
         return cls(pod, labels, annotations, pod.gates, pod.spec.scheduler_name)
 
-    def patch(self) -> list[dict[str, Any]]:
+    def patch(self, sent: Pod) -> list[dict[str, Any]]:
         """Written out, because a general JSON diff took half the time of a review."""
-        metadata, spec = self.pod.metadata, self.pod.spec
+        metadata, spec = sent.metadata, sent.spec
         patch = [
-            *_map_edits("/metadata/labels", metadata.labels, self.labels),
-            *_map_edits("/metadata/annotations", metadata.annotations, self.annotations),
+            *map_edits("/metadata/labels", metadata.labels, self.labels),
+            *map_edits("/metadata/annotations", metadata.annotations, self.annotations),
         ]
-        if self.gates != self.pod.gates:
-            patch.append(_put("/spec/schedulingGates", [{"name": name} for name in self.gates]))
+        if self.gates != sent.gates:
+            patch.append(put("/spec/schedulingGates", [{"name": name} for name in self.gates]))
         if self.scheduler_name != spec.scheduler_name:
-            patch.append(_put("/spec/schedulerName", self.scheduler_name))
+            patch.append(put("/spec/schedulerName", self.scheduler_name))
         return patch
 
 
-def _map_edits(path: str, old: dict[str, str], new: dict[str, str]) -> list[dict[str, Any]]:
+def map_edits(path: str, old: dict[str, str], new: dict[str, str]) -> list[dict[str, Any]]:
     if old == new:
         return []
     if not old:  # the field may be absent from the pod, so it has to be added whole
-        return [_put(path, new)]
+        return [put(path, new)]
     if not new:
         return [{"op": "remove", "path": path}]
     removed = [{"op": "remove", "path": _below(path, key)} for key in old if key not in new]
     changed = (key for key, value in new.items() if old.get(key) != value)
-    return [*removed, *(_put(_below(path, key), new[key]) for key in changed)]
+    return [*removed, *(put(_below(path, key), new[key]) for key in changed)]
 
 
-def _put(path: str, value: object) -> dict[str, Any]:
+def put(path: str, value: object) -> dict[str, Any]:
     return {"op": "add", "path": path, "value": value}  # "add" also replaces
 
 

@@ -21,6 +21,7 @@ _QUEUE_NAME = re.compile(r"[a-z0-9](?:[-a-z0-9.]{0,61}[a-z0-9])?")
 def bad_spec(field: str, spec: PodGroupSpec) -> Iterator[str]:
     """What the CRD's schema cannot check."""
     yield from fields.bad_duration(f"{field}.timeout", spec.timeout)
+    yield from fields.bad_duration(f"{field}.readyTimeout", spec.ready_timeout)
     if spec.minimum < 1:
         at = f"{field}.roles" if spec.roles else f"{field}.minMember"
         yield f"{at}: the gang needs no pod at all; set a minMember of 1 or more"

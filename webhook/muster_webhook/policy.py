@@ -21,7 +21,7 @@ class Policy:
     daemonset_namespaces: frozenset[str] = frozenset()
     dialects: frozenset[str] = frozenset()
     absent_schedulers: frozenset[str] = frozenset()
-    observe: bool = False  # label pods, and change nothing about whether or when they run
+    observe: bool = False  # translate and label, but gate and refuse nothing
     asides: Mapping[str, Aside] = field(default_factory=dict)  # a watch keeps this up to date
 
     def enforce(self, faults: Iterable[str], forgeries: Iterable[str] = ()) -> Verdict:

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from muster.api.objects import Object, View
+from muster.api.objects import View
 
-T = TypeVar("T", bound=Object)
+T = TypeVar("T", bound=View)
 
 _ABSENT = msgspec.Raw(b"null")
 _MAX_QUOTED = 80
@@ -91,10 +91,7 @@ def quoted(text: str) -> str:
     return repr(text[:_MAX_QUOTED]) + ("..." if len(text) > _MAX_QUOTED else "")
 
 
-_V = TypeVar("_V", bound=View)
-
-
-def _decode(raw: bytes | msgspec.Raw, view: type[_V], what: str) -> _V:
+def _decode(raw: bytes | msgspec.Raw, view: type[T], what: str) -> T:
     try:
         return msgspec.json.decode(raw, type=view)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

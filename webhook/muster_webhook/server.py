@@ -1,4 +1,4 @@
-"""The HTTP side: four admission paths, the probes and the metrics."""
+"""The HTTP side: the admission paths, the probes and the metrics."""
 
 import logging
 import time
@@ -9,7 +9,6 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from muster_webhook.jobs import mutate_job
 from muster_webhook.metrics import PathMetrics
 from muster_webhook.mutation import mutate_pod
 from muster_webhook.policy import Policy
@@ -24,6 +23,8 @@ from muster_webhook.review import (
 )
 from muster_webhook.stored import Stored
 from muster_webhook.validation import validate_pod
+from muster_webhook.workloads.mutation import mutate_workload
+from muster_webhook.workloads.warnings import warn_of_workload
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,13 @@ def admission_app(
         return mutate_pod(_about("Pod", request), policy)
 
     async def mutate_jobs(request: Request) -> Verdict:
-        return mutate_job(_about("Job", request), policy)
+        return mutate_workload(_about("Job", request), policy)
+
+    async def mutate_workloads(request: Request) -> Verdict:
+        return mutate_workload(request, policy)
+
+    async def validate_workloads(request: Request) -> Verdict:
+        return warn_of_workload(request, policy)
 
     async def validate_pods(request: Request) -> Verdict:
         return validate_pod(_about("Pod", request), policy)
@@ -53,7 +60,9 @@ def admission_app(
     for path, judge in (
         ("/mutate/pods", mutate_pods),
         ("/mutate/jobs", mutate_jobs),
+        ("/mutate/workloads", mutate_workloads),
         ("/validate/pods", validate_pods),
+        ("/validate/workloads", validate_workloads),
         ("/validate/resources", validate_resources),
     ):
         app.router.add_post(path, _handler(judge, PathMetrics(path), draining))

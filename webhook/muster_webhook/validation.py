@@ -59,7 +59,7 @@ def _on_create(request: Request, policy: Policy) -> Verdict:
             f"spec.schedulingGates: the gate {names.GATE} is missing; create the pod again, and "
             "if this repeats, stop the other mutating webhook that removes it"
         )
-    faults += marks.refusals(pod.metadata.labels, pod.metadata.annotations)
+    faults += marks.refusals(pod.metadata.labels, pod.metadata.annotations, pod.metadata.controller)
     reserved = names.OPERATOR_ANNOTATIONS if is_daemon(request, pod) else _OWN_ANNOTATIONS
     forged = [
         f"{marks.annotation_field(key)}: only Muster writes this; remove it"

@@ -1,16 +1,17 @@
-{{/* The fields that all webhooks share. Takes (list root path). The webhook adds the caBundle. */}}
+{{/* The fields that all webhooks share. Takes (list root path), and "optional" after those if a
+failed call must not fail the request. The webhook adds the caBundle. */}}
 {{- define "muster.webhook" -}}
 {{- $root := first . -}}
 admissionReviewVersions: [v1]
 sideEffects: None
-failurePolicy: {{ if $root.Values.observe }}Ignore{{ else }}{{ $root.Values.webhook.failurePolicy }}{{ end }}
+failurePolicy: {{ if or $root.Values.observe (has "optional" (rest .)) }}Ignore{{ else }}{{ $root.Values.webhook.failurePolicy }}{{ end }}
 timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 clientConfig:
   service:
     name: muster-webhook
     namespace: {{ $root.Release.Namespace | quote }}
     port: 8443
-    path: {{ last . }}
+    path: {{ index . 1 }}
 namespaceSelector:
   matchExpressions:
   - key: kubernetes.io/metadata.name
@@ -30,6 +31,50 @@ request.userInfo.username != '{{ include "muster.operatorUser" . }}'
 
 {{- define "muster.notAMirrorPod" -}}
 !(request.userInfo.username.startsWith('system:node:') && 'system:nodes' in request.userInfo.?groups.orValue([]) && 'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
+{{- end }}
+
+{{/* The keys of Muster and of the dialects that are on, as a CEL pattern. A test holds it to the webhook's. */}}
+{{- define "muster.markKeys" -}}
+{{- $prefixes := dict
+  "kueue" "kueue.x-k8s.io/"
+  "volcano" "(scheduling.)?volcano.sh/|scheduling.k8s.io/group-name"
+  "koordinator" "((gang|quota).)?scheduling.koordinator.sh/|pod-group.scheduling.sigs.k8s.io"
+  "coscheduling" "scheduling.x-k8s.io/|pod-group.scheduling.sigs.k8s.io"
+  "yunikorn" "yunikorn.apache.org/" -}}
+'(?i)^(muster.dev/{{ range $name, $on := .Values.dialects }}{{ if $on }}|{{ get $prefixes $name }}{{ end }}{{ end }})'
+{{- end }}
+
+{{/* What a workload makes: a CronJob's Job, or a pod. Takes "object" or "oldObject". */}}
+{{- define "muster.template" -}}
+(has({{ . }}.spec.jobTemplate) ? {{ . }}.spec.jobTemplate : {{ . }}.spec.template)
+{{- end }}
+
+{{- define "muster.podTemplate" -}}
+(has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)
+{{- end }}
+
+{{/* Whether a workload has a mark that its template lacks, or has handed one down before. */}}
+{{- define "muster.handsMarksDown" -}}
+{{- $template := include "muster.template" "object" -}}
+object.metadata.?labels.orValue({}).exists(k, !(k in {{ $template }}.?metadata.?labels.orValue({}))
+&& (k.matches({{ include "muster.markKeys" . }})
+{{- if (.Values.dialects).yunikorn }}
+|| k in ['queue', 'applicationId', 'disableStateAware']
+&& ({{ include "muster.podTemplate" . }}.?spec.?schedulerName.orValue('') == 'yunikorn'
+|| object.metadata.labels[?'queue'].orValue('').startsWith('root.'))
+{{- end }}))
+|| object.metadata.?annotations.orValue({}).exists(k,
+!(k in {{ $template }}.?metadata.?annotations.orValue({})) && k.matches({{ include "muster.markKeys" . }}))
+|| 'muster.dev/inherited' in {{ $template }}.?metadata.?annotations.orValue({})
+|| oldObject != null && 'muster.dev/inherited' in {{ include "muster.template" "oldObject" }}.?metadata.?annotations.orValue({})
+{{- end }}
+
+{{/* Scaling a workload, waking it or dropping its finalizer never depends on the webhook. */}}
+{{- define "muster.newOrEdited" -}}
+oldObject == null
+|| object.metadata.?labels != oldObject.metadata.?labels
+|| object.metadata.?annotations != oldObject.metadata.?annotations && {{ include "muster.notTheOperator" . }}
+|| {{ include "muster.template" "object" }} != {{ include "muster.template" "oldObject" }}
 {{- end }}
 
 {{/* These three mirror muster.api.names, and a test holds them to it. */}}

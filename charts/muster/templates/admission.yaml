@@ -20,24 +20,60 @@ webhooks:
   objectSelector:
     matchExpressions:
     - {key: muster.dev/placeholder, operator: DoesNotExist}
-# Only a Job that knows something its pods need is sent, so others never depend on the webhook.
+# A manifest that is applied again would undo what was done to the pod when it was created.
+- name: keep.pods.muster.dev
+  {{- include "muster.webhook" (list . "/mutate/pods" "optional") | nindent 2 }}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE], scope: Namespaced}
+  # Nobody applies a controller's pods, so their lifts are spared the cost of the condition.
+  objectSelector:
+    matchExpressions:
+    {{- range list "batch.kubernetes.io/job-name" "pod-template-hash" "controller-revision-hash" "spark-app-selector" }}
+    - {key: {{ . }}, operator: DoesNotExist}
+    {{- end }}
+  matchConditions:
+  - name: undoes-our-edits
+    expression: >-
+      object.spec.?schedulerName != oldObject.spec.?schedulerName
+      {{- range $field, $keys := dict "labels" "muster.protectedLabels" "annotations" "muster.protectedAnnotations" }}
+      || object.metadata.?{{ $field }} != oldObject.metadata.?{{ $field }}
+      && {{ include $keys $ }}.exists(k, oldObject.metadata.?{{ $field }}[?k].orValue('') != ''
+      && (!has(object.metadata.{{ $field }}) || object.metadata.{{ $field }}[?k] == optional.of('')))
+      {{- end }}
+# Only a workload that knows something its pods need is sent, so others never depend on the webhook.
 - name: prepare.jobs.muster.dev
   {{- include "muster.webhook" (list . "/mutate/jobs") | nindent 2 }}
   reinvocationPolicy: IfNeeded
   rules:
-  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE], scope: Namespaced}
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE], scope: Namespaced}
   matchConditions:
   - name: has-a-mark-for-its-pods
     expression: >-
-      'muster.dev/gang' in object.spec.template.?metadata.?annotations.orValue({})
-      || 'muster.dev/gang' in object.metadata.?annotations.orValue({})
+      {{- include "muster.handsMarksDown" . | nindent 6 }}
+      || 'muster.dev/gang' in object.spec.template.?metadata.?annotations.orValue({})
       {{- if (.Values.dialects).kueue }}
       || 'kueue.x-k8s.io/queue-name' in object.metadata.?labels.orValue({})
       {{- end }}
-      {{- if (.Values.dialects).volcano }}
-      || ['scheduling.volcano.sh/queue-name', 'scheduling.volcano.sh/group-min-member'].exists(k,
-      k in object.metadata.?annotations.orValue({}))
+  - name: is-new-or-edited
+    expression: >-
+      {{- include "muster.newOrEdited" . | nindent 6 }}
+      {{- if (.Values.dialects).kueue }}
+      || 'kueue.x-k8s.io/queue-name' in object.metadata.?labels.orValue({})
+      && object.spec.?suspend.orValue(false) && !oldObject.spec.?suspend.orValue(false)
       {{- end }}
+- name: prepare.workloads.muster.dev
+  {{- include "muster.webhook" (list . "/mutate/workloads") | nindent 2 }}
+  reinvocationPolicy: IfNeeded
+  rules:
+  - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE], scope: Namespaced}
+  matchConditions:
+  - name: has-a-mark-for-its-pods
+    expression: >-
+      {{- include "muster.handsMarksDown" . | nindent 6 }}
+  - name: is-new-or-edited
+    expression: >-
+      {{- include "muster.newOrEdited" . | nindent 6 }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -81,6 +117,25 @@ webhooks:
       || object.metadata.?annotations != oldObject.metadata.?annotations
       && {{ include "muster.protectedAnnotations" . }}.exists(k,
       object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])))
+# It only warns, so nothing depends on it.
+- name: warn.workloads.muster.dev
+  {{- include "muster.webhook" (list . "/validate/workloads" "optional") | nindent 2 }}
+  rules:
+  - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
+  - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE], scope: Namespaced}
+  matchConditions:
+  - name: could-be-warned-about
+    expression: >-
+      {{ include "muster.notTheOperator" . }} && !has(object.metadata.deletionTimestamp) && (
+      {{- include "muster.handsMarksDown" . | nindent 6 }}
+      || [{{ include "muster.template" "object" }}, {{ include "muster.podTemplate" . }}].exists(t,
+      t.?metadata.?labels.orValue({}).exists(k, k in ['stateAware', 'disableStateAware'] || k.matches({{ include "muster.markKeys" . }}))
+      || t.?metadata.?annotations.orValue({}).exists(k, k.matches({{ include "muster.markKeys" . }}))
+      || t.?spec.?managedBy.orValue('').matches({{ include "muster.markKeys" . }})
+      || t.?spec.?schedulingGates.orValue([]).exists(g, g.name.matches({{ include "muster.markKeys" . }}))
+      || t.?spec.?nodeName.orValue('') != '' || t.?spec.?resourceClaims.hasValue()
+      || t.?spec.?priorityClassName.orValue('').startsWith('muster-placeholder-'))
+      || object.spec.?managedBy.orValue('').matches({{ include "muster.markKeys" . }}))
 # Queues have no namespace, so the namespace selector lets all of them through.
 - name: validate.resources.muster.dev
   {{- include "muster.webhook" (list . "/validate/resources") | nindent 2 }}

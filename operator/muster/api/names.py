@@ -32,6 +32,10 @@ PREFERRED_QUEUE_ANNOTATION = "muster.dev/preferred-queue"
 DURATION_ANNOTATION = "muster.dev/duration"
 PREEMPTIBLE_ANNOTATION = "muster.dev/preemptible"
 
+# Written by the webhook: on a template, its workload's own marks, as JSON; on a Job, that it came
+# suspended for Kueue.
+INHERITED_ANNOTATION = "muster.dev/inherited"
+UNSUSPENDED_ANNOTATION = "muster.dev/unsuspended"
 # Written by the webhook on pods that the DaemonSet controller itself sent.
 DAEMON_ANNOTATION = "muster.dev/daemon"
 # Written by the operator with the lift, so that a restart charges the same queue.

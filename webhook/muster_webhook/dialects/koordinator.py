@@ -66,4 +66,9 @@ DIALECT = Dialect(
     ),
     ("koord-scheduler",),
     (OLD_GROUP_LABEL,),
+    labels=(OLD_GROUP_LABEL, f"{OLD_GROUP_LABEL}/name", f"{OLD_GROUP_LABEL}/min-available"),
+    annotations=tuple(
+        _GANG + key
+        for key in ("name", "min-available", "waiting-time", "total-number", "mode", "match-policy")
+    ),
 )

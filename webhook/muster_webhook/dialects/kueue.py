@@ -12,7 +12,6 @@ _GATE = f"{PREFIX}admission"
 
 
 def _read(source: Source) -> Reading:
-    source.ignore(f"{PREFIX}managed", f"{PREFIX}role-hash")
     source.warn(
         source.label(f"{PREFIX}priority-class"), "is not honoured; set spec.priorityClassName"
     )
@@ -38,4 +37,10 @@ def _gang(source: Source) -> Gang | None:
     return None
 
 
-DIALECT = Dialect(_read, (PREFIX,))
+DIALECT = Dialect(
+    _read,
+    (PREFIX,),
+    labels=(QUEUE_LABEL, _NAME),
+    annotations=(_NAME, _COUNT),
+    notes=(f"{PREFIX}managed", f"{PREFIX}role-hash"),
+)

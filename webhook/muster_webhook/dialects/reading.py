@@ -30,9 +30,13 @@ class Dialect:
     """A key that starts with one of `prefixes`, and that `read` never asks for, gets a warning.
 
     A pod with no key or gate that starts with those, or with one of `other_keys`, is not read.
+    `labels` and `annotations` are the marks that count on a workload itself too.
     """
 
     read: Callable[[Source], Reading]
     prefixes: tuple[str, ...]
     schedulers: tuple[str, ...] = ()
     other_keys: tuple[str, ...] = ()  # in lower case
+    labels: tuple[str, ...] = ()
+    annotations: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # the system's own bookkeeping, which asks nothing of a scheduler

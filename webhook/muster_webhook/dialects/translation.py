@@ -41,6 +41,7 @@ def translate(draft: Draft, dialects: Collection[str], request_uid: str) -> Verd
     active = [dialect for name, dialect in DIALECTS.items() if name in dialects]
     readings, refusals = [], []
     for dialect in active:
+        source.ignore(*dialect.notes)
         try:
             readings.append(dialect.read(source))
         except BrokenMarkError as error:

@@ -10,11 +10,11 @@ _QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 # Volcano reads these on a pod's owner.
 OWNER_ANNOTATIONS = (_QUEUE_NAME, _MIN_MEMBER)
+_ANYWHERE = ("volcano.sh/queue-name", "volcano.sh/preemptable", "volcano.sh/task-spec")
 _BOOKKEEPING = ("job-name", "job-namespace", "job-version", "task-index", "template-uid")
 
 
 def _read(source: Source) -> Reading:
-    source.ignore(*(f"volcano.sh/{key}" for key in _BOOKKEEPING))
     queue = first(source.annotation(_QUEUE_NAME), _either(source, "volcano.sh/queue-name"))
     preemptable = _either(source, "volcano.sh/preemptable")
     return Reading(
@@ -42,4 +42,11 @@ def _either(source: Source, key: str) -> Mark | None:
     return first(source.annotation(key), source.label(key))
 
 
-DIALECT = Dialect(_read, ("volcano.sh/", "scheduling.volcano.sh/", _GROUP_NAME), ("volcano",))
+DIALECT = Dialect(
+    _read,
+    ("volcano.sh/", "scheduling.volcano.sh/", _GROUP_NAME),
+    ("volcano",),
+    labels=_ANYWHERE,
+    annotations=(_GROUP_NAME, *OWNER_ANNOTATIONS, *_ANYWHERE),
+    notes=tuple(f"volcano.sh/{key}" for key in _BOOKKEEPING),
+)

@@ -1,9 +1,11 @@
 """YuniKorn's application, queue, preemption and gang marks."""
 
 import re
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from muster.api import names
 from muster.api.crds import PodGroupSpec, Role
 from muster.api.duration import format_duration
 from muster.api.labels import group_name
@@ -15,6 +17,10 @@ from muster_webhook.review import quoted
 
 _PREFIX = "yunikorn.apache.org/"
 _TIMEOUT, _STYLE = "placeholderTimeoutInSeconds", "gangSchedulingStyle"
+_ANNOTATIONS = (
+    *("app-id", "queue", "allow-preemption"),
+    *("task-groups", "task-group-name", "schedulingPolicyParameters"),
+)
 _MAX_SECONDS = 999_999_999
 # YuniKorn puts all of a namespace's pods that have no id into one application.
 _SHARED_APPLICATION = "yunikorn-autogen"
@@ -43,6 +49,12 @@ def _read(source: Source) -> Reading:
         preemptible=preemption.boolean() if preemption else None,
         gang=gang,
     )
+
+
+def plain_labels(labels: Mapping[str, str], scheduler: str) -> tuple[str, ...]:
+    """On a workload these are as likely to be someone else's, unless it is plainly YuniKorn's."""
+    meant = scheduler in DIALECT.schedulers or labels.get("queue", "").startswith("root.")
+    return ("queue", names.APPLICATION_LABEL, "disableStateAware") if meant else ()
 
 
 def _either(source: Source, key: str) -> Mark | None:
@@ -104,4 +116,11 @@ def _policy(mark: Mark | None) -> PodGroupSpec:
     return spec
 
 
-DIALECT = Dialect(_read, (_PREFIX,), ("yunikorn",), ("queue", "disablestateaware"))
+DIALECT = Dialect(
+    _read,
+    (_PREFIX,),
+    ("yunikorn",),
+    ("queue", "disablestateaware"),
+    labels=(f"{_PREFIX}app-id", f"{_PREFIX}queue"),
+    annotations=tuple(_PREFIX + key for key in _ANNOTATIONS),
+)

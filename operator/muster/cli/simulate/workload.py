@@ -93,7 +93,8 @@ class Workload:
         remaining, size = completions - job.status.succeeded, min(spec.parallelism, completions)
         if spec.suspend or ended & {"Complete", "Failed"} or min(remaining, size) <= 0:
             return None
-        labels, annotations = dict(template.metadata.labels), dict(template.metadata.annotations)
+        labels = _ours(own.labels) | template.metadata.labels
+        annotations = _ours(own.annotations) | template.metadata.annotations
         if annotations.get(names.GANG_ANNOTATION) == "true":
             labels.setdefault(names.POD_GROUP_LABEL, group_name(own.name))
             annotations.setdefault(names.MIN_MEMBER_ANNOTATION, str(size))
@@ -187,6 +188,11 @@ class Workload:
             labels = {names.MANAGED_LABEL: "true", "kubernetes.io/metadata.name": namespace}
             self.namespaces[namespace] = objects.Object(objects.Metadata(namespace, labels=labels))
         return read_namespace(self.namespaces[namespace].metadata, self._settings).managed
+
+
+def _ours(marks: dict[str, str]) -> dict[str, str]:
+    """Muster's marks on a Job itself count for its pods."""
+    return {key: value for key, value in marks.items() if key.startswith(f"{names.GROUP}/")}
 
 
 def _runtime(pod: objects.Pod) -> float:
