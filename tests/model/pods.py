@@ -53,6 +53,13 @@ def placements(pods):
     return [(pod, bound_to(pod)) for pod in pods if bound_to(pod)]
 
 
+def pinned_to(pod):
+    """The node of a DaemonSet's pod."""
+    affinity = pod["spec"]["affinity"]["nodeAffinity"]
+    (term,) = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+    return term["matchFields"][0]["values"][0]
+
+
 def nominated_to(pod):
     return pod["status"].get("nominatedNodeName")
 

@@ -14,6 +14,7 @@ from model.pods import (
     is_terminating,
     key_of,
     nominated_to,
+    pinned_to,
     placements,
     requests,
 )
@@ -95,7 +96,8 @@ def nothing_waits_for_room_that_is_there(history):
         key = key_of(pods[0])
         reason, message = model.describe(key)
         if reason == "ExceedsCluster":
-            room = find_room(model.objects, pods, placements(filter(is_daemon, live)))
+            daemons = [(p, pinned_to(p)) for p in live if is_daemon(p) and not is_gated(p)]
+            room = find_room(model.objects, pods, daemons)
         elif reason == "WaitingForNodes" and not hidden:
             # A nominee takes room, but is no company for a pod with affinity.
             bound = placements(live)

@@ -5,7 +5,7 @@ Each acts once in `reconcile`. A bound pod turns ready, unless its revision is `
 
 import itertools
 
-from model.pods import bound_to, is_live, is_terminating, key_of, name_of
+from model.pods import bound_to, is_live, is_terminating, key_of, name_of, pinned_to
 from muster.api import names
 from support import manifests
 
@@ -186,7 +186,7 @@ class DaemonSet(Workload):
     kind = "DaemonSet"
 
     def _act(self):
-        taken, managed = {_pin_of(pod) for pod in self.pods()}, self.namespace == "team"
+        taken, managed = {pinned_to(pod) for pod in self.pods()}, self.namespace == "team"
         for node in [node for node in self.model.objects["Node"] if node not in taken]:
             pin = {"matchFields": [manifests.requirement("metadata.name", "In", node)]}
             self._create(
@@ -198,16 +198,10 @@ class DaemonSet(Workload):
                 tolerations=[{"operator": "Exists"}],
                 annotations={names.DAEMON_ANNOTATION: "true"},
             )
-        self._stop(*(p for p in self.active() if _pin_of(p) not in self.model.objects["Node"]))
+        self._stop(*(p for p in self.active() if pinned_to(p) not in self.model.objects["Node"]))
         if len(self.ready()) == len(self.pods()):
             self._stop(*[pod for pod in self.active() if pod["revision"] != self.revision][:1])
 
 
 def _is_ready(pod):
     return READY in pod["status"].get("conditions", ())
-
-
-def _pin_of(pod):
-    affinity = pod["spec"]["affinity"]["nodeAffinity"]
-    (term,) = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
-    return term["matchFields"][0]["values"][0]
