@@ -11,6 +11,7 @@ from muster_chaos.checker import Checker
 from muster_chaos.faults import Faults
 from muster_chaos.layout import Layout
 from muster_chaos.observer import Observer
+from muster_chaos.outsiders import Outsiders
 from muster_chaos.state import State
 from muster_chaos.workload import GANG_TIMEOUT, Workload
 from muster_sandbox.directory import Directory
@@ -29,17 +30,21 @@ async def run(directory: Directory, seed: int, count: int) -> bool:
         checker = Checker(State(frozenset(layout.teams)))
         observer = Observer(client, checker)
         workload = Workload(api, checker, layout.teams, seed)
+        outsiders = Outsiders(api, layout.outside, seed)
         faults = Faults(api, directory, layout, checker.state, observer, seed)
         began, errors = time.monotonic(), []
         try:
             async with observer.running(), asyncio.TaskGroup() as group:
                 load = group.create_task(workload.run())
+                stream = group.create_task(outsiders.run())
                 await _rounds(faults, checker, count)
                 if not checker.violations:
                     await _drain(workload, checker)
                 load.cancel()
+                stream.cancel()
         except* ChaosError as failures:
             errors = _leaves(failures)
+        print(f"outside pods: {outsiders.sent}")
         _report(faults, workload, checker, errors, time.monotonic() - began)
         return not (checker.violations or errors)
 

@@ -1,4 +1,4 @@
-"""The four rules. A max must hold after every pod event; the others may lapse for a while."""
+"""The rules. A max must hold after every pod event; the others may lapse for a while."""
 
 import asyncio
 import time
@@ -15,6 +15,7 @@ class Rule(StrEnum):
     PARTLY_STARTED = "gang partly started"
     LEFT_GATED = "pod gated without cause"
     LEAKED = "placeholder leaked"
+    OVERSTATED = "lost place counted as held"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Checker:
         self.violations |= lapses
 
     def lapses(self) -> set[Finding]:
-        return {*self._partly_started(), *self._left_gated(), *self._leaked()}
+        return {*self._partly_started(), *self._left_gated(), *self._leaked(), *self._overstated()}
 
     def _note_gang(self, group: str) -> None:
         if group in self.state.groups:
@@ -93,6 +94,14 @@ class Checker:
         for pod in self.state.judged():
             if pod.placeholder and (detail := self._why_needless(pod)):
                 yield Finding(Rule.LEAKED, pod.key, detail)
+
+    def _overstated(self) -> Iterator[Finding]:
+        for key, reservation in self.state.reservations.items():
+            pods = (pod for pod in self.state.judged() if pod.reservation == key)
+            held = sum(pod.charged and pod.node in self.state.nodes for pod in pods)
+            said = reservation.get("status", {}).get("reserved", 0)
+            if key.split("/")[0] in self.state.namespaces and said > held:
+                yield Finding(Rule.OVERSTATED, key, f"says {said}, and holds {held}")
 
     def _why_needless(self, place: Pod) -> str:
         state = self.state

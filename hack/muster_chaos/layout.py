@@ -22,6 +22,7 @@ class Layout:
         self._serial = itertools.count(1)
         self.teams = [f"{prefix}-{team}" for team in _TEAMS]
         self.probes = f"{prefix}-probes"
+        self.outside = f"{prefix}-outside"
         self.nodes: list[str] = []
 
     async def create(self) -> None:
@@ -35,6 +36,7 @@ class Layout:
         managed = {"metadata": {"labels": {"muster.dev/managed": "true"}}}
         for name in (*self.teams, self.probes):
             await self._api.create("Namespace", "", name, managed)
+        await self._api.create("Namespace", "", self.outside, {})
         for _ in range(_NODES):
             await self.add_node()
 

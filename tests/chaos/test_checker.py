@@ -28,10 +28,11 @@ def stored(name, *, gated=False, reason="WaitingForQuota", phase="Running", owne
     return Pod(body | {"status": {"phase": phase, "conditions": conditions}})
 
 
-def broken_rules(*pods):
+def broken_rules(*pods, reserved=0):
     """On a node of 8 CPUs, in a queue with a max of 6 whose parent's is 4."""
     launch = reservation("launch", 1, cpu=1)
     launch["metadata"]["uid"] = "launch"
+    launch["status"] = {"reserved": reserved}
     state = State(
         frozenset({"team"}),
         nodes={"n": node("n", {"cpu": "8", "memory": "1Gi", "pods": "110"})},
@@ -106,3 +107,8 @@ def test_it_imports_nothing_of_muster_but_the_http_client():
                 imported.update(alias.name for alias in statement.names)
     ours = {name for name in imported if name.split(".")[0] == "muster"}
     assert ours == {"muster.kube.client", "muster.kube.credentials"}
+
+
+def test_a_reservation_may_count_only_the_places_that_it_holds():
+    assert not broken_rules(stored("place", cpu=1, owner=OWNER), reserved=1)
+    assert broken_rules(reserved=1) == {Rule.OVERSTATED}

@@ -14,7 +14,7 @@ from support.cluster import OPERATOR, SYSTEM_NAMESPACE
 from support.manifests import pod, pod_group, queue
 
 
-def test_the_checker_fails_on_each_of_the_four_violations(cluster):
+def test_the_checker_fails_on_a_cluster_that_is_damaged_by_hand(cluster):
     team = cluster.namespace
     operator = cluster.as_user(f"system:serviceaccount:{SYSTEM_NAMESPACE}:{OPERATOR}")
     checker = Checker(State(frozenset({team})))
