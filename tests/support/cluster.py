@@ -80,7 +80,9 @@ class Cluster(Rest):
         allocatable = manifests.resources(cpu, memory, gpu) | {"pods": str(pods)}
         names = [f"node-{next(_serial)}" for _ in range(count)]
         for name in names:
-            self.create(manifests.node(name, allocatable, labels, taints))
+            # The kubelet adds this too, but anti-affinity would not hold until it has.
+            own = {"kubernetes.io/hostname": name, **(labels or {})}
+            self.create(manifests.node(name, allocatable, own, taints))
         for name in names:
             self.wait_node_ready(name)
         return names
