@@ -272,3 +272,35 @@ def test_a_gang_in_which_only_some_members_have_a_spread_starts_at_its_first_att
     model.pod("plain", cpu=1, memory="2Gi", group="g")
     model.pod("spread", cpu=2, group="g", topologySpreadConstraints=spread)
     assert model.running() == ["plain", "spread"]
+
+
+@pytest.mark.parametrize("latecomer", ["claimant", "replacement"])
+def test_a_waiting_gangs_nomination_does_not_hide_room_that_another_is_given(model, latecomer):
+    (node,) = model.nodes(cpu=5)
+    model.queue("team", overtakeFor="0s")
+    model.add(reservation("r", 1, cpu=1))
+    model.gang("a", 2, cpu=1, owned=True)
+    model.gang("g", 2, cpu=2)
+    assert nominated_to(model.get("g0")) == node
+    if latecomer == "claimant":
+        model.pod("p", cpu=1, reservation="r")
+    else:
+        model.delete("Pod", "a0")
+        model.pod("p", cpu=1, group="a", owned=True)
+    assert model.node_of("p") == node
+    assert nominated_to(model.get("g0")) == node
+
+
+def test_a_place_that_is_handed_over_unseen_does_not_get_lone_pods_nominated(model):
+    model.nodes(2)
+    model.add(reservation("r", 1, cpu=1, mode="Trickle"))
+    model.eager = False
+    model.delete("Pod", model.placeholders()[0]["metadata"]["name"])
+    model.deliver()
+    model.pod("p", cpu=1, reservation="r")
+    model.deliver()
+    model.eager = True
+    model.settle()
+    model.log.clear()
+    model.pod("lone", cpu=1)
+    assert [type(d) for d in model.log if isinstance(d, Nominate | Lift)] == [Lift]
