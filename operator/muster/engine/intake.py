@@ -169,7 +169,7 @@ class Intake(Struct):
     def _sync_waiting(self, pod: Pod) -> None:
         self._unmanaged_since.pop(pod, None)
         ask, pod.why = self.asks.of.get(pod), None
-        if pod.nominated and not ask:
+        if pod.nominated and not ask and not self._gathers_with_gang(pod):
             self.launcher.nominations.clear_later((pod,))
         if pod.leaving:
             pod.why = Why(Reason.WAITING_FOR_TURN, "this pod is being deleted")
@@ -188,6 +188,10 @@ class Intake(Struct):
             self.asks.withdraw(pod)
         else:
             self.asks.submit_alone(pod, queue)
+
+    def _gathers_with_gang(self, pod: Pod) -> bool:
+        ask = self.asks.of.get(gang) if (gang := self.groups.gang_of(pod)) else None
+        return ask in self.asks.gatherings.by_ask
 
     def _sync_running(self, pod: Pod) -> None:
         fresh, node = pod.stage is Stage.WAITING or not pod.queue, pod.node
