@@ -186,9 +186,21 @@ spec:
                     type: string
                     maxLength: 64
                     x-kubernetes-validations: *duration
+                  deadline:
+                    description: >-
+                      Once work within the guarantee has waited this long, the room is taken from any
+                      borrower, whatever its priority, Reservation, disruption budget or grace period.
+                    type: string
+                    maxLength: 64
+                    x-kubernetes-validations: *duration
                   fence:
                     description: Work in this queue and below it evicts nothing outside it.
                     type: boolean
+              bookingHorizon:
+                description: A Reservation whose startTime is further off keeps nothing from its room yet.
+                type: string
+                maxLength: 64
+                x-kubernetes-validations: *duration
               paused:
                 description: Admit nothing new. Running pods are left alone.
                 type: boolean

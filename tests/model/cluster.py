@@ -359,7 +359,8 @@ class Model:
                 status["conditions"] = [
                     {"type": "DisruptionTarget", "reason": "EvictionByEvictionAPI"}
                 ]
-                grace = spec.get("terminationGracePeriodSeconds", 0)
+                forced = decision.grace is not None
+                grace = 0 if forced else spec.get("terminationGracePeriodSeconds", 0)
                 metadata["deletionTimestamp"] = format_time(self.now + grace)
                 if not grace or not spec.get("nodeName"):
                     status["phase"] = "Failed"

@@ -11,3 +11,13 @@ def borrow(model, name, cpu=1, **template):
 def reclaim(model, cpu=1, **template):
     model.pod("asker", cpu=cpu, **template)
     model.wait(32)
+
+
+def budget(name, allowed, labels):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": labels}, "maxUnavailable": allowed},
+        "status": {"disruptionsAllowed": allowed},
+    }

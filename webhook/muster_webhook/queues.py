@@ -17,6 +17,8 @@ async def check_queue(queue: Queue, find: FindQueue) -> Verdict:
         "spec.startingTimeout": spec.starting_timeout,
         "spec.overtakeFor": spec.overtake_for,
         "spec.scaleUpTimeout": spec.scale_up_timeout,
+        "spec.bookingHorizon": spec.booking_horizon,
+        "spec.preemption.deadline": spec.preemption.deadline if spec.preemption else None,
         "spec.preemption.delay": spec.preemption.delay if spec.preemption else None,
     }
     for field, text in durations.items():

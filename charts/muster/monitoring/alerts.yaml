@@ -61,3 +61,12 @@ groups:
     labels: {severity: info}
     annotations:
       summary: Pods in queue {{ $labels.queue }} wait with {{ $labels.reason }}, which time will not mend.
+  - alert: MusterGuaranteeNotMet
+    expr: >-
+      max by (queue) (muster_queue_guaranteed_wait_seconds)
+      > (max by (queue) (muster_queue_preemption_deadline_seconds)
+      or 0 * max by (queue) (muster_queue_guaranteed_wait_seconds) + 900)
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: Work within the guarantee of queue {{ $labels.queue }} has waited past its deadline, or 15 minutes.

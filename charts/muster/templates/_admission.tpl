@@ -83,9 +83,9 @@ oldObject == null
 {{- end }}
 
 {{- define "muster.protectedAnnotations" -}}
-['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration']
+['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration']
 {{- end }}
 
 {{- define "muster.operatorAnnotations" -}}
-['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled']
+['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under']
 {{- end }}

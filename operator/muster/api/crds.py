@@ -21,6 +21,7 @@ PreemptionPolicy = Literal["Never", "Reclaim", "ReclaimAndPriority"]
 class Preemption(View, frozen=True):
     policy: PreemptionPolicy | None = None
     delay: str | None = None
+    deadline: str | None = None
     fence: bool | None = None
 
 
@@ -40,6 +41,7 @@ class QueueSpec(View, frozen=True):
     scale_up_timeout: str | None = None
     preemption: Preemption | None = None
     paused: bool | None = None
+    booking_horizon: str | None = None
 
 
 class Waiting(View, frozen=True):

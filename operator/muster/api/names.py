@@ -42,7 +42,14 @@ DAEMON_ANNOTATION = "muster.dev/daemon"
 ADMITTED_QUEUE_ANNOTATION = "muster.dev/admitted-queue"
 ADMITTED_AT_ANNOTATION = "muster.dev/admitted-at"
 BACKFILLED_ANNOTATION = "muster.dev/backfilled"  # it was let in on its declared duration
-OPERATOR_ANNOTATIONS = (ADMITTED_QUEUE_ANNOTATION, ADMITTED_AT_ANNOTATION, BACKFILLED_ANNOTATION)
+DEADLINE_REASON = "PreemptionByMuster"  # of the DisruptionTarget condition of a pod that is deleted
+ADMITTED_UNDER_ANNOTATION = "muster.dev/admitted-under"  # its queue's ancestors, with commas
+OPERATOR_ANNOTATIONS = (
+    ADMITTED_QUEUE_ANNOTATION,
+    ADMITTED_AT_ANNOTATION,
+    BACKFILLED_ANNOTATION,
+    ADMITTED_UNDER_ANNOTATION,
+)
 
 # Written in StateAware queues once an application has had its second pod.
 APPLICATION_STATE_ANNOTATION = "muster.dev/application-state"

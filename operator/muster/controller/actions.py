@@ -160,7 +160,10 @@ class Actions:
             raise
 
     async def _evict(self, evict: Evict) -> None:
-        await pods.evict(self._client, evict.pod)
+        if evict.grace is None:
+            await pods.evict(self._client, evict.pod)
+        else:
+            await pods.delete_soon(self._client, evict.pod, evict.grace, evict.message)
         metrics.EVICTIONS.labels(evict.queue, evict.reason).inc()
         self._reports.events.append(Notice(evict.pod, evict.reason, evict.message, warning=True))
 
@@ -195,6 +198,7 @@ def admission_marks(lift: Lift) -> dict[str, str]:
         names.ADMITTED_QUEUE_ANNOTATION: lift.queue,
         names.ADMITTED_AT_ANNOTATION: format_time(lift.admitted_at, "milliseconds"),
     }
+    marks |= {names.ADMITTED_UNDER_ANNOTATION: ",".join(lift.under)} if lift.under else {}
     marks |= _RUNNING if lift.left_starting else {}
     return marks | ({names.BACKFILLED_ANNOTATION: "true"} if lift.backfilled else {})
 

@@ -1,5 +1,7 @@
 """The operator's Prometheus metrics."""
 
+import math
+import time
 from collections.abc import Iterator
 
 from prometheus_client import Counter, Gauge, Histogram
@@ -64,7 +66,14 @@ class QueueCollector(Collector):
         waiting = GaugeMetricFamily(
             "muster_waiting_pods", "Gated pods, without descendants", labels=["queue", "reason"]
         )
-        census = self._reports.census
+        owed, deadline = (
+            GaugeMetricFamily(f"muster_queue_{name}_seconds", text, labels=["queue"])
+            for name, text in (
+                ("guaranteed_wait", "The age of the oldest work that waits within a guarantee"),
+                ("preemption_deadline", "Where one is set"),
+            )
+        )
+        census, now = self._reports.census, time.time()
         for queue in self._engine.queues.by_name.values():
             policy = queue.policy
             usage = dict.fromkeys(policy.max | policy.guaranteed, 0) | queue.used
@@ -77,6 +86,10 @@ class QueueCollector(Collector):
                     family.add_metric(
                         [queue.name, name], amount / 1000 if name == "cpu" else amount
                     )
+            if census and any(level.policy.guaranteed for level in queue.path):
+                owed.add_metric([queue.name], max(now - census.owed_since.get(queue, now), 0))
+            if policy.preemption_deadline < math.inf:
+                deadline.add_metric([queue.name], policy.preemption_deadline)
             for reason, count in census.own_waiting.get(queue, {}).items() if census else ():
                 waiting.add_metric([queue.name, reason], count)
-        yield from (used, guaranteed, limit, waiting)
+        yield from (used, guaranteed, limit, waiting, owed, deadline)

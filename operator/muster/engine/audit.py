@@ -97,5 +97,5 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it fits"
     for ask in (min(line.asks, key=lambda ask: ask.duration) for line in lines):
         end = engine.parts[Clock].now + ask.duration
-        if end < math.inf and fits(ask, Claim(LAST, ask.profile.grace, end)):
+        if end < math.inf and not ask.profile.resists and fits(ask, Claim(LAST, ask.profile, end)):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it would end in time"

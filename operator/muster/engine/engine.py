@@ -117,6 +117,7 @@ class Engine:
         def in_use(queue: Queue) -> bool:
             return bool(parts[Ledger].charged_to(queue) or parts[QueueChoices].naming(queue))
 
+        self.queues.forget_parents(lambda queue: bool(queue.used))
         for queue in self.queues.prune(in_use):
             parts[Asks].backlog.forget(queue)
             parts[Estimates].forget(queue)

@@ -65,7 +65,11 @@ class Facts(Struct):
                 if _store(self.namespaces, key, namespace):
                     self._changed_namespaces.add(key)
             case kinds.QUEUE.name:
+                queue = self.queues.named(key)
                 if _store(self.queues.specs, key, view and view.spec):
+                    self.queues.former_parents.pop(key, None)
+                    if view is None and queue.used:
+                        self.queues.recall(key, [level.name for level in queue.path[1:2]])
                     for name in (key, *self.queues.namespace_children(key)):
                         self._reread_queue(name)
             case kinds.POD_GROUP.name | kinds.RESERVATION.name:
@@ -113,6 +117,8 @@ class Facts(Struct):
 
     def spread_changes(self) -> None:
         """For the facts that concern many pods or groups: once for all that were told."""
+        while self.queues.to_reread:
+            self._reread_queue(self.queues.to_reread.pop())
         changed, self._changed_namespaces = self._changed_namespaces, set()
         if changed:
             self.agenda.touch_all(p for p in self.pods.by_key.values() if p.namespace in changed)

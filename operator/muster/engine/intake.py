@@ -216,6 +216,7 @@ class Intake(Struct):
         tree = self.choices.tree
         if pod.admitted_queue:
             self.choices.set(pod, None)
+            tree.recall(pod.admitted_queue, pod.admitted_under)
             return tree.named(pod.admitted_queue)
         named = next((group.spec.queue for group in reversed(self.groups.of(pod))), "")
         queue, _ = self.choices.choose(pod, pod.queue_marks._replace(of_group=named))

@@ -77,7 +77,7 @@ class Outcomes(Struct):
                 self.outbox.append(d.Notice(ref, "EvictionRefused", message, warning=True))
                 self.evictor.refused(ref, message)
                 if pod := self.pods.find(ref):
-                    pod.evicted = False
+                    pod.evicted = pod.preempted = pod.hurried = False
                     if gang := self.groups.gang_of(pod):
                         self.reconciler.gangs.timeouts.eviction_refused(gang, pod, message)
                     self.agenda.touch(pod)

@@ -52,6 +52,15 @@ async def evict(client: Client, pod: Identified) -> None:
     await client.request("POST", _path(pod, "eviction"), eviction)
 
 
+async def delete_soon(client: Client, pod: Identified, grace: float, message: str) -> None:
+    """Past any disruption budget. It is marked as an eviction would, for a Job's failure policy."""
+    mark = {"type": "DisruptionTarget", "status": "True", "reason": names.DEADLINE_REASON}
+    await patch_status(client, pod, {"conditions": [mark | {"message": message}]})
+    # With no grace at all, the pod would vanish before its kubelet has stopped it.
+    options = {"gracePeriodSeconds": max(int(grace), 1), "preconditions": {"uid": pod.uid}}
+    await client.request("DELETE", _path(pod), options, accept=METADATA_ONLY)
+
+
 async def delete_now(client: Client, pod: Identified) -> None:
     options: Body = {"gracePeriodSeconds": 0} | (
         {"preconditions": {"uid": pod.uid}} if pod.uid else {}

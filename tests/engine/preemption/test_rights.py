@@ -43,14 +43,14 @@ def test_nothing_is_evicted_without_the_right_to(model, team, borrower, victim, 
     assert (model.evicted(), model.gated()) == ([], ["asker"])
 
 
-def test_unmanaged_pods_and_a_reservations_room_are_never_taken(model):
+def test_unmanaged_pods_and_claimed_places_are_not_taken(model):
     model.nodes(cpu=3)
     model.namespace("outside", managed=False)
     model.pod("unmanaged", namespace="outside", gated=False, cpu=1)
     model.add(reservation("r", 2, cpu=1, queue="borrower"))
-    model.pod("claimant", cpu=1, reservation="r")
+    model.pods("claimant", 2, cpu=1, reservation="r")
     reclaim(model)
-    assert (model.evicted(), len(model.placeholders()), model.gated()) == ([], 1, ["asker"])
+    assert (model.evicted(), model.gated()) == ([], ["asker"])
 
 
 def test_an_ancestors_guarantee_reaches_only_outside_that_ancestor(model):

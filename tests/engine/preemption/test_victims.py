@@ -2,17 +2,8 @@
 
 import pytest
 
-from support.borrowing import PROTECTED, borrow, reclaim
+from support.borrowing import PROTECTED, borrow, budget, reclaim
 from support.manifests import GPU, pod_group
-
-
-def budget(name, allowed, labels):
-    return {
-        "kind": "PodDisruptionBudget",
-        "metadata": {"name": name},
-        "spec": {"selector": {"matchLabels": labels}},
-        "status": {"disruptionsAllowed": allowed},
-    }
 
 
 def test_the_asker_is_charged_for_what_it_asks_and_not_for_its_victim(model):

@@ -76,6 +76,8 @@ class Admission(Struct):
     def _attempt(self, ask: Ask, gathering: Gathering | None) -> Cause | None:
         """Grant the ask or let room gather for it. Otherwise return what it must wait for."""
         rank = gathering.rank if gathering else LAST
+        if gathering and self.available.bookings.honoured and ask.profile.queue is None:
+            ask.profile = self.asks.profile_of(ask)
         match self.judge.verdict(ask, rank, self.granter.seats_served):
             case Fits() as fits:
                 if (
@@ -85,6 +87,8 @@ class Admission(Struct):
                     and not ask.demand.quota_only
                 ):
                     return ShortOfNodes(None)
+                if gathering:
+                    self.policy.patience.served(ask.queue)
                 self.granter.serve(ask, fits)
                 return None
             case Refused(cause):

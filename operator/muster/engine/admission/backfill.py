@@ -53,15 +53,15 @@ class Backfill(Struct):
         if not self.backlog.timed or version == self._tried_on:
             return False
         self._tried_on, gatherings = version, self.gatherings
-        bookings = self.available.bookings.honoured.values()
-        booked = [booking.due for booking in bookings]
+        bookings = self.available.bookings
+        booked = bookings.dues() if bookings.honoured else []
         needed_at = [*booked, *(gathering.until for gathering in gatherings.by_ask.values())]
         self._window = max(needed_at, default=-math.inf) - self.clock.now
         if self._window <= 0:
             return False
         self._room_needed_at = sorted([*booked, *(g.until for g in gatherings.on_nodes)])
         # What a booking keeps back also depends on which pods could be evicted for it.
-        self.backlog.timed.reconsider(level for booking in bookings for level in booking.queue.path)
+        self.backlog.timed.reconsider(bookings.calendar.shares)
         self._failed, self._granted = {}, 0
         while self._serve_one_queue():
             pass
@@ -153,8 +153,9 @@ class Backfill(Struct):
         # Work that outlasts the same gatherings and bookings sees the same room.
         outlasted = bisect.bisect_left(self._room_needed_at, self.clock.now + duration)
         below = demand.preempts_below if self.available.ledger.nodes.outside else None
+        kept_from = profile if self.available.bookings.honoured else None
         for name, amount in demand.total.items():
-            if (key := (name, outlasted, profile.grace, below)) not in self._bounds:
+            if (key := (name, outlasted, kept_from, below)) not in self._bounds:
                 self._bounds[key] = self.available.bounds(
                     name, self._claim(profile, duration), below
                 )
@@ -164,4 +165,4 @@ class Backfill(Struct):
         return True
 
     def _claim(self, profile: Profile, duration: float) -> Claim:
-        return Claim(LAST, profile.grace, self.clock.now + duration)
+        return Claim(LAST, profile, self.clock.now + duration)

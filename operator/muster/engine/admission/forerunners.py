@@ -4,7 +4,7 @@ import math
 
 from msgspec import Struct
 
-from muster.engine.model.ask import PREEMPTOR
+from muster.engine.model.ask import REPAIR
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Pod
 from muster.engine.model.settings import Settings
@@ -28,7 +28,7 @@ class Forerunners(Struct):
             return None
         awaited_by = [one.rank for one in self.gatherings.preemptors if pod in one.victims]
         # One with a preemptor's rank can take the vacancy, if it turns out to need it.
-        if awaited_by and (pod.evicted or max(awaited_by)[0] > PREEMPTOR):
+        if awaited_by and (pod.evicted or max(awaited_by)[0] > REPAIR):
             return None
         node = pod.node if pod.node_name and pod.node and pod.node.present else None
         firm = not awaited_by and (lineage.kind == "DaemonSet" or self._is_guaranteed(pod))

@@ -14,6 +14,8 @@ from muster.engine.launch.nominations import Nominations
 from muster.engine.model.ask import LAST, OVERDUE, PARTIAL, Ask, Claim, Demand, Rank
 from muster.engine.model.causes import Cause, ShortOfNodes, ShortOfQuota
 from muster.engine.model.clock import Clock
+from muster.engine.model.counts import total_of
+from muster.engine.model.group import Group
 from muster.engine.model.memo import Memo
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Pod, room_without
@@ -27,8 +29,10 @@ from muster.engine.state.timeline import OVERRUN_GRACE
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gathering, Gatherings
+from muster.engine.waiting.patience import Patience
 
 _NO_NODES = ShortOfNodes(None)
+_NEVER_ENOUGH = -(2**60)
 
 
 class _Forecast(NamedTuple):
@@ -50,6 +54,7 @@ class GatheringPolicy(Struct):
     gatherings: Gatherings
     available: Available
     granter: Granter
+    patience: Patience
     _elections: Iterator[int] = field(default_factory=itertools.count)
     _out_of_reach: Memo[Demand, None] = field(default_factory=Memo)
 
@@ -74,12 +79,15 @@ class GatheringPolicy(Struct):
         if not (ask.profile.scale_up or self.empty_cluster.fits(ask.seats, ask.demand)):
             return _NO_NODES
         lacking = cause.keys if isinstance(cause, ShortOfQuota) else []
-        booked = lacking and self.available.lacking(
-            ask.queue, needs, Claim(None, ask.profile.grace)
-        )
+        booked = lacking and self.available.lacking(ask.queue, needs, ask.beside_bookings(None))
         if booked and not self.available.lacking(ask.queue, needs):
             # Only a booking is in the way, and gathering cannot help.
             return ShortOfQuota(booked[0].scope, booked, needs)
+        if gathering:
+            self.patience.watch(gathering)
+        if ask.queue in self.patience.spent and not self._is_in_sight(ask):
+            gave_way = ask.partial and ask.owner and ask.owner.give_way(ask.subject)
+            return None if gave_way else cause
         wanted = (*lacking, *(gathering.quota if gathering else ()))
         quota = {key for key in wanted if not gatherings.quota_rival(key, rank)}
         outranked: list[Cause] = [
@@ -106,7 +114,8 @@ class GatheringPolicy(Struct):
         elif on_nodes:
             plan = self._plan_ahead(ask, rank)
             if not plan and not ask.partial:
-                return self._give_up(ask)
+                confined = gatherings.nodes_left(ask.profile, rank) is not None
+                return _NO_NODES if confined else self._give_up(ask)
             lacks = self._lacked(ask, plan, rank)
         elif quota and not (ask.profile.scale_up or self._is_within_reach(ask)):
             return self._give_up(ask)
@@ -165,20 +174,24 @@ class GatheringPolicy(Struct):
         self.gatherings.keep_nodes(one, lacks, plan, ahead.room)
         if self.gatherings.expect(one, ahead.time, ahead.quota):
             self.backlog.timed.reconsider(key.scope for key in quota)
+        if one.watched_until == math.inf:
+            self.patience.watch(one)
+        due = one.watched_until
         if ahead.time > -math.inf:  # if it is still waiting then, some pod has overrun
-            due = max(ahead.time, self.clock.now) + OVERRUN_GRACE
-            self.clock.alarm(one, due, self.gatherings.retry)
+            due = min(due, max(ahead.time, self.clock.now) + OVERRUN_GRACE)
+        self.clock.alarm(one, due, self.gatherings.retry)
 
     def _give_up(self, ask: Ask) -> Cause:
-        self.out_of_reach()[ask.demand] = None
+        if not (self.available.bookings.honoured or self.patience.outlasting(ask.queue)):
+            self.out_of_reach()[ask.demand] = None  # or it is so for its own queue alone
         return _NO_NODES
 
     def _foresee(self, ask: Ask, rank: Rank) -> _Forecast | None:
-        if not self.ledger.timeline or ask.partial:
+        if not self.ledger.timeline or ask.partial or self.patience.outlasting(ask.queue):
             return None
-        needs, claim = ask.demand.total, Claim(rank, ask.profile.grace)
+        needs, claim = ask.demand.total, ask.beside_bookings(rank)
         headroom = {key: self.available.quota(key, claim) for key in ask.queue.quotas_of(needs)}
-        room = self.available.room(needs, claim)
+        room = self._confined(ask, rank, self.available.room(needs, claim))
         projection = Projection(self.placer, self.ledger, self.clock.now, room, headroom)
         if (plan := projection.first_fit(ask)) is None:
             return None
@@ -197,8 +210,9 @@ class GatheringPolicy(Struct):
         leaving = (pod for pod in ledger.leaving if not pod.is_stuck(self.clock.now))
         coming = room_without(self.available.room(names, Claim(rank)), leaving)
         for whole in (less(ever, ledger.nodes.services), ever):
-            room = self.available.room(names, Claim(rank, ask.profile.grace), of=whole)
-            if plan := self.placer.place(Request(ask.seats, room, ledger.is_fixed, coming)).plan:
+            room = self.available.room(names, ask.beside_bookings(rank), of=whole)
+            request = Request(ask.seats, self._confined(ask, rank, room), ledger.is_fixed, coming)
+            if plan := self.placer.place(request).plan:
                 return plan
         return []
 
@@ -211,11 +225,30 @@ class GatheringPolicy(Struct):
 
     def _attainable(self, ask: Ask) -> Room:
         nodes = self.ledger.nodes
-        return less(nodes.room(ask.demand.total, of=nodes.capacity), nodes.fixed)
+        room = less(nodes.room(ask.demand.total, of=nodes.capacity), nodes.fixed)
+        outlasting = self.patience.outlasting(ask.queue)
+        nothing = nodes.room(room, of=Tally(len(nodes.slots)))
+        return less(room, room_without(nothing, outlasting)) if outlasting else room
+
+    def _is_in_sight(self, ask: Ask) -> bool:
+        """Whether it could start beside the pods that its queue has stopped waiting for."""
+        own = ask.subject.places if isinstance(ask.subject, Group) else []
+        staying, needs = [*self.patience.outlasting(ask.queue), *own], ask.demand.total
+        for key in ask.queue.quotas_of(needs):
+            there = total_of(pod.held for pod in staying if pod.queue and key.counts(pod.queue))
+            if needs[key.resource] + there[key.resource] > key.limit:
+                return False
+        return ask.profile.scale_up or self._is_within_reach(ask)
+
+    def _confined(self, ask: Ask, rank: Rank, room: Room) -> Room:
+        """To the nodes that no earlier gathering could use."""
+        if (left := self.gatherings.nodes_left(ask.profile, rank)) is None:
+            return room
+        return {name: np.where(left, amounts, _NEVER_ENOUGH) for name, amounts in room.items()}
 
     def _grant_part(self, gathering: Gathering) -> None:
         ask, rank = gathering.ask, gathering.rank
-        size, claim = ask.seats[0].shape.requests, Claim(rank, ask.profile.grace)
+        size, claim = ask.seats[0].shape.requests, ask.beside_bookings(rank)
         affordable = (
             self.available.quota(k, claim) // size[k.resource] for k in ask.queue.quotas_of(size)
         )

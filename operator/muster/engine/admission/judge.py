@@ -48,7 +48,7 @@ class Judge(Struct):
 
     def verdict(self, ask: Ask, rank: Rank, granted: int) -> Verdict:
         """`granted` counts all seats granted so far."""
-        profile, demand, claim = ask.profile, ask.demand, ask.profile.claim(rank)
+        profile, demand, claim = ask.profile, ask.demand, ask.claim(rank)
         if cause := first_refusal(ask.queue.path, self._entrant(profile, ask)):
             return Refused(cause)
         if lacking := self.available.lacking(ask.queue, demand.total, claim):

@@ -89,7 +89,7 @@ class Succession(Struct):
         available, needs, left = self.available, ask.demand.total, vacancy.shape.requests
         gathering = self.gatherings.by_ask.get(ask)
         in_turn = ask.profile.claim(gathering.rank if gathering else LAST)
-        first = Claim(None if vacancy.firm else REPLACEMENT, ask.profile.grace)
+        first = Claim(None if vacancy.firm else REPLACEMENT, ask.profile)
         for key in ask.queue.quotas_of(needs):
             own = left.get(key.resource, 0)
             there = available.quota(key, first) + (own if leaving else 0)
@@ -101,7 +101,7 @@ class Succession(Struct):
         if ask.demand.quota_only:
             return Fits([nodes.by_name.get(ask.pods[0].only_node)])
         if vacancy.node and vacancy.node.closed and not _is_larger(ask, vacancy):
-            in_turn = Claim(PASSING, ask.profile.grace)  # drained, so room elsewhere stands in
+            in_turn = Claim(PASSING, ask.profile)  # drained, so room elsewhere stands in
         for anyones, limit in zip(
             available.requests(ask.seats, ask.demand, in_turn),
             available.requests(ask.seats, ask.demand, first),

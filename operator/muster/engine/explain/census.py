@@ -30,6 +30,7 @@ class Census:
     ) -> None:
         self._choices, self._ledger, self._explainer, self._why = choices, ledger, explainer, why
         self.running, self.stranded = Counter[Queue](), Counter[Queue]()
+        self.owed_since = explainer.debts.waiting_since()
         self.waiting: dict[Queue, Counter[str]] = {}
         self.own_waiting: dict[Queue, Counter[str]] = {}
         self.examples: dict[tuple[Queue, str], str] = {}

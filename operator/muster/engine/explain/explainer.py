@@ -1,5 +1,6 @@
 """The causes of a wait, worked out when someone asks for them."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -7,7 +8,8 @@ from msgspec import Struct
 from muster.api.names import Reason, Why
 from muster.engine.admission.judge import Judge, all_refusals
 from muster.engine.admission.limits import Entrant
-from muster.engine.explain.words import also_in_words, hindrance_in_words, in_words
+from muster.engine.explain.debts import Debts
+from muster.engine.explain.words import also_in_words, hindrance_in_words, in_words, owed_in_words
 from muster.engine.model import causes
 from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Ask, Claim, Demand, Profile, Rank
 from muster.engine.model.group import Gang, Group, Reservation, Subject
@@ -18,6 +20,7 @@ from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
 
+_FOR_ROOM = (Reason.WAITING_FOR_QUOTA, Reason.WAITING_FOR_NODES)
 _NOT_YET_ASKING = (Reason.OTHER_GATES, Reason.WAITING_FOR_VOLUME, Reason.WAITING_FOR_MEMBERS)
 
 
@@ -26,6 +29,7 @@ class Explainer(Struct):
     gatherings: Gatherings
     available: Available
     judge: Judge
+    debts: Debts
     hindrances: dict[tuple[Queue, Demand], causes.Hindrance] = {}  # preemption writes these
     _misfits: dict[Profile, causes.Misfit | None] = {}
     _known: dict[object, Why] = {}
@@ -33,6 +37,7 @@ class Explainer(Struct):
     def forget(self) -> None:
         """Answers last until the next step."""
         self._known, self._misfits = {}, {}
+        self.debts.forget()
 
     def why(self, subject: Subject) -> Why | None:
         """None if nothing keeps it from asking, and it asks for nothing."""
@@ -57,6 +62,8 @@ class Explainer(Struct):
             message += f". {len(gathering.victims)} pods are leaving to make room for it"
         elif hindrance := self.hindrances.get((ask.queue, ask.demand)):
             message += f". {hindrance_in_words(hindrance)}"
+        if cause.reason in _FOR_ROOM and (owed := self.debts.owed_to(ask)):
+            message += owed_in_words(owed)
         return Why(reason, message)
 
     def cause(self, ask: Ask) -> causes.Cause:
@@ -140,9 +147,14 @@ class Explainer(Struct):
     def _behind_others(self, ask: Ask, rank: Rank) -> causes.Cause:
         available, gatherings = self.available, self.gatherings
         lacking = available.lacking(ask.queue, ask.demand.total, Claim(rank))
-        booked = available.bookings.binding(Claim(rank, ask.profile.grace))
-        if booked and not lacking and available.place(ask.seats, ask.demand, Claim(rank)).plan:
-            return causes.Booked(None, min(booking.due for booking in booked))
+        bookings = available.bookings
+        due = bookings.calendar.first_due(ask.claim(rank)) if bookings.honoured else math.inf
+        if (
+            due < math.inf
+            and not lacking
+            and available.place(ask.seats, ask.demand, Claim(rank)).plan
+        ):
+            return causes.Booked(None, due)
         for key in lacking:
             if keeper := gatherings.quota_rival(key, rank):
                 amount = keeper.ask.demand.total[key.resource]

@@ -1,5 +1,6 @@
 """The words for each cause. Nothing reads them back."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from muster.api.duration import format_time
@@ -70,6 +71,8 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
                 f"this booking cannot be honoured: by {format_time(due)} {lack}, beside "
                 f"{earlier} earlier bookings and the running work that will not have ended"
             )
+        case causes.TooManyBookings(_, most):
+            return f"this booking cannot be honoured: {level} has {most} already, which is the most"
         case causes.QuotaKept(_, key, other, amount):
             rival = f"an earlier {other} that needs {format_amount(key.resource, amount)}"
             return f"the free {key.resource} of {on_path} is kept for {rival}"
@@ -82,6 +85,24 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
         case causes.Next():
             return f"this {noun} is next"
     raise TypeError(f"no words for {cause}")
+
+
+def owed_in_words(owed: causes.Owed) -> str:
+    holders = "; ".join(
+        f"queue {queue.name}"
+        + (f", shielded by {' and '.join(s.value for s in shields)}" if shields else "")
+        for queue, shields in owed.holders
+    )
+    text = (
+        f". It is within the guarantee of queue {owed.level.name}, whose room is lent to {holders}"
+    )
+    if not owed.may_evict:
+        return f"{text}. Its preemption policy is Never"
+    if not any(holder.shields for holder in owed.holders):
+        return text
+    if owed.deadline == math.inf:
+        return f"{text}. Set preemption.deadline on its queue to overrule that"
+    return f"{text}. Nothing shields them from {format_time(owed.deadline)} (preemption.deadline)"
 
 
 def hindrance_in_words(hindrance: causes.Hindrance) -> str:

@@ -113,6 +113,8 @@ class GangLife(Life[Gang]):
                 scale_up = queue.policy.scale_up_timeout if not place.pinned_to else 0
                 place.kept_until = place.admitted_at + scale_up + gang.timeout
         if gang.state is State.WAITING:
+            gang.granted_count, gang.granted_sizes = len(seated), {}
+            gang.note_granted(seat for seat, _ in seated)
             self.runs.admit(gang, f"{len(seated)} places in queue {queue.name}")
         self.agenda.touch(gang)
 
@@ -175,6 +177,7 @@ class GangLife(Life[Gang]):
     def _resume(self, gang: Gang, queue: Queue, roster: Roster) -> None:
         """After a restart, take up the plan that the members' nominations record."""
         gang.restored, gang.had_its_turn = False, gang.state is State.ADMITTED
+        gang.note_granted(roster.staged(Stage.LIFTED))
         for role in roster.minimum if gang.had_its_turn and not gang.reservation else ():
             nominated = [pod for pod in roster.ready[role] if pod.nominated]
             for pod in nominated[: roster.shortage(role)]:
@@ -196,6 +199,7 @@ class GangLife(Life[Gang]):
     def _request(
         self, gang: Gang, seats: list[Seat], queue: Queue, since: float, first: bool
     ) -> None:
+        first &= len(seats) <= gang.granted_count and all(map(gang.was_granted, seats))
         rank = (REPAIR, since, gang.arrival) if first else None
         self.holdings.request(Ask(gang, seats, Demand.of(seats), queue, since, rank, self))
 

@@ -12,9 +12,9 @@ from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Ask
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Release
-from muster.engine.model.group import Gang, Group
+from muster.engine.model.group import Gang, Group, Reservation
 from muster.engine.model.node import Node
-from muster.engine.model.pod import Placeholder, Seat, Stage, arrivals
+from muster.engine.model.pod import Placeholder, Pod, Seat, Stage, arrivals
 from muster.engine.model.queues import Queue
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.ledger import Ledger
@@ -90,6 +90,19 @@ class Holdings(Struct):
             if pod.stage is Stage.GRANTED:
                 self.launcher.revoke(pod)
         self.release([*group.places, *group.heirs])
+
+    def forfeit(self, reservation: Reservation, pod: Pod) -> None:
+        """The place of this pod or placeholder is reclaimed, so it is asked for anew."""
+        if isinstance(pod, Placeholder):
+            self.release([pod])
+        pod.preempted, pod.place_size = True, None
+        self.release(heir for heir in reservation.heirs if heir.follows == pod.uid)
+        reservation.promised = max(reservation.promised - 1, 0)
+        reservation.since = self.clock.now
+        if reservation not in self.agenda.groups:
+            self.asks.withdraw(reservation)
+            self.outbox.record(reservation)
+        self.agenda.touch(reservation)
 
     def back_off(self, group: Group, setback: Why) -> None:
         pause = min(FIRST_BACK_OFF * 2 ** min(group.attempts, 10), _LONGEST_BACK_OFF)

@@ -100,6 +100,6 @@ class Reconciler(Struct):
         self.groups.remove(group)
         if isinstance(group, Reservation):
             self.reservations.bookings.cancel(group.ref)
-            self.reservations.bookings.expiries.pop(group.ref.key, None)
+            self.reservations.bookings.leavers.expiries.pop(group.ref.key, None)
         elif isinstance(group, Gang) and group.reservation:
             group.reservation.gangs.pop(group, None)

@@ -12,13 +12,15 @@ from muster.engine.groups.heirs import stopping_members
 from muster.engine.groups.life import Life
 from muster.engine.groups.offers import Offers, offered
 from muster.engine.launch.rounds import BINDINGS_PER_SECOND
-from muster.engine.model.ask import PARTIAL, REPAIR, Ask, Demand, Rank, Seated
+from muster.engine.model.ask import PARTIAL, REPAIR, Ask, Demand, Rank, Seated, Term
 from muster.engine.model.group import Reservation
 from muster.engine.model.pod import Seat, Stage
 from muster.engine.model.queues import Queue, QueueMarks
 from muster.engine.waiting.bookings import Booking, Bookings
+from muster.engine.waiting.calendar import Rights
 
 _START_MARGIN = 3.0
+_KEEPS_ITS_TURN = 600.0  # a booking that is later than this waits like any other work
 
 
 class ReservationLife(Life[Reservation]):
@@ -38,10 +40,10 @@ class ReservationLife(Life[Reservation]):
                     parse_time(status.available_at),
                     status.reserved,
                 )
-        elif (
-            view.spec.replicas > reservation.spec.replicas and reservation.available_at is not None
-        ):
+        elif view.spec.replicas > reservation.spec.replicas:  # what is added has not waited
             reservation.since = self.clock.now
+            reservation.called = reservation.was_booked = False
+            self.asks.withdraw(reservation)
         reservation.metadata, reservation.spec, reservation.invalid = view.metadata, view.spec, ""
         try:
             reservation.ttl, reservation.start = (
@@ -54,7 +56,7 @@ class ReservationLife(Life[Reservation]):
     def reconcile(self, reservation: Reservation) -> None:
         queue = reservation.queue = self._queue_of(reservation)
         seat = reservation.seat if queue else None
-        self.bookings.expiries[reservation.ref.key] = reservation.expires_at
+        self._note_expiry(reservation)
         if not (queue and seat and self._is_booked_ahead(reservation, queue, seat)):
             reservation.booked = reservation.overbooked = False
             self.bookings.cancel(reservation.ref)
@@ -133,14 +135,20 @@ class ReservationLife(Life[Reservation]):
         )
         if begun or now >= due or not seats:
             return False
-        made, end = (reservation.since, reservation.arrival), reservation.start + reservation.ttl
-        booking = Booking(seats, Demand.of(seats), queue, made, due, end)
-        cause = self.judge.impossibility(seats, queue) or self.bookings.book(
-            reservation.ref, booking
-        )
-        reservation.why = Why(
-            Reason.WAITING_FOR_TURN, f"booked for {format_time(reservation.start)}"
-        )
+        term, booked = _term(reservation, queue), f"booked for {format_time(reservation.start)}"
+        may_evict = queue.policy.preemption != "Never" and not reservation.never_preempts
+        rights = Rights(queue, None, seat.shape.priority, may_evict)
+        booking = Booking(seats, Demand.of(seats), term, reservation.arrival, rights)
+        cause = self.judge.impossibility(seats, queue)
+        opens = reservation.start - queue.policy.booking_horizon
+        if cause is None and not self.agenda.is_due(reservation, min(opens, due)):
+            self.bookings.cancel(reservation.ref)
+            not_yet = f"nothing is kept for it before {format_time(opens)} (bookingHorizon)"
+            reservation.why = Why(Reason.WAITING_FOR_TURN, f"{booked}; {not_yet}")
+            reservation.booked, reservation.overbooked, reservation.was_booked = True, False, False
+            return True
+        cause = cause or self.bookings.book(reservation.ref, booking)
+        reservation.why = Why(Reason.WAITING_FOR_TURN, booked)
         if cause:
             self.bookings.cancel(reservation.ref)
             reservation.why = in_words(cause, reservation.noun, queue)
@@ -180,7 +188,8 @@ class ReservationLife(Life[Reservation]):
                 else:
                     lacking -= 1
         reservation.restored = False
-        stopping = stopping_members(reservation)[max(count - replicas, 0) :]
+        stopping = [pod for pod in stopping_members(reservation) if not pod.preempted]
+        stopping = stopping[max(count - replicas, 0) :]
         self.heirs.appoint(reservation, queue, [(pod, seat) for pod in stopping])
         for place in reservation.placeholders if stopping or lacking else ():
             place.class_name = reservation.spec.template.spec.priority_class_name
@@ -196,6 +205,14 @@ class ReservationLife(Life[Reservation]):
                 reservation, "Available", f"all {reservation.spec.replicas} places are held"
             )
             self.agenda.is_due(reservation, reservation.expires_at)
+            self._note_expiry(reservation)
+
+    def _note_expiry(self, reservation: Reservation) -> None:
+        expiries, key = self.bookings.leavers.expiries, reservation.ref.key
+        if expiries.get(key) != reservation.expires_at:
+            expiries[key] = reservation.expires_at
+            for place in reservation.places:
+                self.ledger.note_change(place)
 
     def _resize(self, reservation: Reservation, queue: Queue, seat: Seat) -> None:
         replicas, places, trickle = (
@@ -238,16 +255,26 @@ class ReservationLife(Life[Reservation]):
             self.asks.withdraw(reservation)
             if reservation.retry_at <= self.clock.now:
                 self.roll_back(reservation)
-        elif reservation.available_at is None and (reservation.called or reservation.was_booked):
+        elif self._has_its_turn(reservation):
             # Only a booking that was made ahead, and could be kept, has a claim to lent room.
             ask = request(replicas, (REPAIR, reservation.since, reservation.arrival), trickle)
-            ask.booking = (reservation.since, _due(reservation))
+            ask.booking = _term(reservation, queue)
         else:
             request(
                 replicas,
                 (PARTIAL, reservation.since, reservation.arrival) if trickle and count else None,
                 trickle,
             )
+
+    def _has_its_turn(self, reservation: Reservation) -> bool:
+        if reservation.available_at is not None or not (
+            reservation.called or reservation.was_booked
+        ):
+            return False
+        if self.agenda.is_due(reservation, reservation.start + _KEEPS_ITS_TURN):
+            reservation.called = reservation.was_booked = False
+            self.asks.withdraw(reservation)
+        return reservation.called or reservation.was_booked
 
     def _seat_lone_pods(self, reservation: Reservation) -> None:
         places, queue = offered(reservation), reservation.queue
@@ -263,6 +290,11 @@ class ReservationLife(Life[Reservation]):
                 self.agenda.look_again(reservation)
             else:
                 self.handover.hand_over(queue, [(pod, place)])
+
+
+def _term(reservation: Reservation, queue: Queue) -> Term:
+    made = max(reservation.since, reservation.start - queue.policy.booking_horizon)
+    return Term(made, _due(reservation), reservation.start + reservation.ttl)
 
 
 def _due(reservation: Reservation) -> float:

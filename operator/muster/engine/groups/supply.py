@@ -92,7 +92,8 @@ class Supply(Struct):
             # The others may be unable to end without these, so nothing may gather ahead of them.
             urgent = vacancies - gang.done[role] if any(roster.admitted.values()) else 0
             for position, pod in enumerate(ready):
-                rank = (REPAIR, pod.created, pod.arrival) if position < urgent else None
+                first = position < urgent and gang.was_granted(pod)
+                rank = (REPAIR, pod.created, pod.arrival) if first else None
                 self.asks.submit_alone(pod, queue, rank)
                 node = leaving[position] if position < min(vacancies, len(leaving)) else ""
                 if node != pod.replaces_on:

@@ -268,8 +268,9 @@ class Launcher(Struct, eq=False):
     def _lift(self, pod: Pod, beside: int = 0) -> None:
         pod.stage, pod.admitted_at = Stage.LIFTED, self.clock.now
         marks = (pod.admitted_at, pod.created, bool(pod.gang), pod.backfilled, pod.left_starting)
-        node = pod.node
-        self.outbox.append(Lift(pod.ref, pod.admitted_queue, node.name if node else "", *marks))
+        node, queue = pod.node.name if pod.node else "", pod.queue
+        under = tuple([level.name for level in queue.path[1:]]) if queue and queue.defined else ()
+        self.outbox.append(Lift(pod.ref, pod.admitted_queue, node, *marks, under))
         self.expect_binding(pod, beside)
 
     def _give_back_room(self, pod: Pod) -> None:

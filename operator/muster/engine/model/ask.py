@@ -4,10 +4,11 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from muster.api.quantity import Resources
 from muster.engine.model.group import Group, Subject
@@ -18,9 +19,9 @@ from muster.engine.model.shape import PodTerm, Shape
 
 # Among asks for which room gathers, a lower rank comes first and never waits for a higher one.
 Rank = tuple[int, float, int]
-REPAIR, PREEMPTOR, PARTIAL, OVERDUE = range(4)
+PREEMPTOR, REPAIR, PARTIAL, OVERDUE = range(4)
 PASSING: Rank = (-1, 0.0, 0)  # respects only the room that victims are leaving
-REPLACEMENT: Rank = (PREEMPTOR, math.inf, 0)  # of a replica, for what its forerunner left
+REPLACEMENT: Rank = (REPAIR, math.inf, 0)  # of a replica, for what its forerunner left
 LAST: Rank = (OVERDUE + 1, 0.0, 0)
 
 
@@ -28,11 +29,20 @@ class Claim(Struct, frozen=True):
     """Decides which of the quota and room that is kept for others some work may use."""
 
     rank: Rank | None = None  # None disregards gatherings
-    grace: float = 0.0  # how long evicting it would take; 0 disregards bookings
+    work: "Profile | None" = None  # None disregards bookings
     end: float = math.inf
+    since: float = math.inf  # set once it may no longer be overtaken
 
 
 ALL_THAT_IS_FREE = Claim()
+
+
+class Term(NamedTuple):
+    """Of a booking."""
+
+    made: float  # room that is taken from then on is only lent
+    due: float  # when its room must be clear
+    end: float
 
 
 class Demand:
@@ -78,7 +88,9 @@ class Profile(Struct, eq=False, weakref=True):
     new_application: bool
     passes: bool  # it may use room that gathers for others
     repelled_by: frozenset[PodTerm]
-    grace: float
+    grace: float  # how long evicting it would take
+    resists: bool  # a disruption budget or a long grace period would keep it past its duration
+    queue: Queue | None  # None while that makes no difference
     number: int = field(default_factory=itertools.count().__next__)
 
     @classmethod
@@ -99,11 +111,11 @@ class Profile(Struct, eq=False, weakref=True):
         return self.demand.inter_pod or bool(self.repelled_by)
 
     def claim(self, rank: Rank) -> Claim:
-        return Claim(PASSING if self.passes and rank[0] > PREEMPTOR else rank, self.grace)
+        return Claim(PASSING if self.passes and rank[0] > REPAIR else rank, self)
 
 
 _profiles: WeakValueDictionary[object, Profile] = WeakValueDictionary()
-_UNFILED = Profile(Demand({}), False, False, False, False, False, frozenset(), 0.0)
+_UNFILED = Profile(Demand({}), False, False, False, False, False, frozenset(), 0.0, False, None)
 
 
 Seated = Sequence[tuple[Seat, Node | None]]
@@ -129,8 +141,7 @@ class Ask(Struct, eq=False):
     owner: Owner | None = None
     partial: bool = False  # each seat is of use alone
     overdue: bool = False  # it may no longer be overtaken
-    # For a Reservation whose start is near: when it was booked, and when it needs its room.
-    booking: tuple[float, float] | None = None
+    booking: Term | None = None  # of a Reservation whose start is near
     application: str = ""
     duration: float = math.inf
     profile: Profile = field(default_factory=lambda: _UNFILED)  # set when it is submitted
@@ -142,6 +153,16 @@ class Ask(Struct, eq=False):
             self.application = pods[0].application
             if len(pods) == len(self.seats):
                 self.duration = max(pod.duration for pod in pods)
+
+    def claim(self, rank: Rank) -> Claim:
+        """That of its profile, or a stronger one."""
+        respects = PASSING if self.profile.passes and rank[0] > REPAIR else rank
+        end = self.booking.end if self.booking else math.inf
+        return Claim(respects, self.profile, end, self.since if self.overdue else math.inf)
+
+    def beside_bookings(self, rank: Rank | None) -> Claim:
+        """Its claim, with no right to pass the gatherings ahead of this rank."""
+        return replace(self.claim(LAST), rank=rank)
 
     @property
     def pods(self) -> list[Pod]:

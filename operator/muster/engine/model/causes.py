@@ -1,6 +1,7 @@
 """Why an ask cannot start, as data. `explain/words.py` has the words for each cause."""
 
 from collections.abc import Sequence
+from enum import Enum
 from typing import ClassVar, NamedTuple
 
 from msgspec import Struct
@@ -124,6 +125,10 @@ class Overbooked(Cause, frozen=True):
         return Reason.WAITING_FOR_QUOTA if self.key else Reason.WAITING_FOR_NODES
 
 
+class TooManyBookings(Cause, frozen=True):
+    limit: int
+
+
 class QuotaKept(Cause, frozen=True):
     key: QuotaKey
     noun: str  # of the earlier ask
@@ -148,3 +153,27 @@ class Hindrance(NamedTuple):
 
     budget: str = ""
     fragmented: bool = False
+
+
+class Shield(Enum):
+    """What keeps a borrower from being evicted before the deadline."""
+
+    PRIORITY = "a higher priority"
+    RESERVATION = "a Reservation"
+    BUDGET = "a PodDisruptionBudget"
+    GRACE = "a long grace period"
+    DAEMON = "being a DaemonSet's"
+
+
+class Holder(NamedTuple):
+    queue: Queue
+    shields: tuple[Shield, ...]
+
+
+class Owed(NamedTuple):
+    """It waits although a guarantee covers it."""
+
+    level: Queue
+    holders: tuple[Holder, ...]  # the largest few
+    may_evict: bool
+    deadline: float

@@ -44,6 +44,7 @@ class Lift(_Value, frozen=True):
     in_gang: bool = False
     backfilled: bool = False
     left_starting: bool = False
+    under: tuple[str, ...] = ()  # the queue's ancestors
 
 
 class Hold(_Value, frozen=True):
@@ -73,6 +74,7 @@ class Evict(_Value, frozen=True):
     queue: str
     message: str
     reason: str = "Evicted"  # of the Event
+    grace: float | None = None  # if set, the pod is deleted with this much, whatever shields it
 
 
 class MarkRunning(_Value, frozen=True):

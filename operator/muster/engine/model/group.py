@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -97,6 +97,9 @@ class Gang(Group):
     started_at: float | None = None
     opened: bool = False  # a member has been lifted, so the admission cannot be undone
     had_its_turn: bool = False
+    # What it was admitted for. Only so much may come ahead of the order.
+    granted_count: float = math.inf
+    granted_sizes: dict[str, Counter[str]] = {}  # the largest requests of each role
     done: Counter[str] = field(default_factory=Counter)  # members that have succeeded, by role
     vacated: list[tuple[Pod, str]] = []  # members lost since its last step, and their nodes
 
@@ -136,8 +139,18 @@ class Gang(Group):
     def application(self) -> str:
         return next((pod.application for pod in self.members), "")
 
-    def role_of(self, pod: Pod) -> str:
+    def role_of(self, pod: Seat) -> str:
         return pod.role if self.spec.roles else ""
+
+    def note_granted(self, seats: Iterable[Seat]) -> None:
+        for role, shape in {(self.role_of(seat), seat.shape) for seat in seats}:
+            largest = self.granted_sizes.get(role, Counter()) | Counter(shape.requests)
+            self.granted_sizes[role] = largest
+
+    def was_granted(self, seat: Seat) -> bool:
+        """Whether it is no larger than the members of its role have been, as far as is known."""
+        largest = self.granted_sizes.get(self.role_of(seat))
+        return largest is None or Counter(seat.shape.requests) <= largest
 
 
 class Reservation(Group):
@@ -172,7 +185,7 @@ class Reservation(Group):
 
     @property
     def claimants(self) -> list[Pod]:
-        return [pod for pod in self.members if pod.charge]
+        return [pod for pod in self.members if pod.charge and not pod.preempted]
 
     def held_nodes(self) -> Counter[str]:
         """Its places, claimed or not, that are really on a node."""

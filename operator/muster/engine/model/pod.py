@@ -89,6 +89,7 @@ class Pod(Seat, kw_only=True):
     charge: Charge | None = None
     place_size: Resources | None = None  # of the place that it took over
     admitted_queue: str = ""
+    admitted_under: tuple[str, ...] = ()  # as a restart found it
     admitted_at: float = 0.0
     backfilled: bool = False
     left_starting: bool = False  # its application has had a second pod
@@ -98,6 +99,8 @@ class Pod(Seat, kw_only=True):
     steered_to: str = ""  # our own nomination, as against one of kube-scheduler's
     has_had_heir: bool = False
     evicted: bool = False
+    preempted: bool = False  # its place, if it has one, goes with it
+    hurried: bool = False  # its grace period is being cut short
     stranded: bool = False  # lifted, and not bound in time
 
     def __repr__(self) -> str:
@@ -124,6 +127,11 @@ class Pod(Seat, kw_only=True):
     def node(self) -> Node | None:
         """The node whose room it takes, bound or not."""
         return self.charge.node if self.charge else None
+
+    @property
+    def held(self) -> Resources:
+        """Its requests, or the place that it is in if that is larger."""
+        return self.charge.requests if self.charge else self.requests
 
     @property
     def finished(self) -> bool:
@@ -175,6 +183,7 @@ def room_without(room: Room, pods: Iterable[Pod]) -> Room:
     room = copy_of(room)
     for pod in pods:
         if node := pod.node:
-            for name in room.keys() & pod.requests.keys():
-                room[name][node.index] += pod.requests[name]
+            held = pod.held
+            for name in room.keys() & held.keys():
+                room[name][node.index] += held[name]
     return room

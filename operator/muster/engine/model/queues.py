@@ -1,7 +1,7 @@
 """The queue tree, with each level's quotas and what it has in use."""
 
 import itertools
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -90,6 +90,9 @@ class QueueTree:
         self.by_name: dict[str, Queue] = {}
         self.specs: dict[str, QueueSpec] = {}
         self.namespace_specs: dict[str, QueueSpec | str] = {}  # a text says what is broken
+        # Of deleted Queues, for as long as work is charged to them.
+        self.former_parents: dict[str, str] = {}
+        self.to_reread: set[str] = set()
         self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
 
     def named(self, name: str) -> Queue:
@@ -118,13 +121,30 @@ class QueueTree:
         defined = name in self.specs
         spec = self.specs[name] if defined else self.namespace_specs.get(name)
         if not isinstance(spec, QueueSpec):
-            return self._implicit, False, spec or ""
+            parent = self.former_parents.get(name, self._implicit.parent)
+            return replace(self._implicit, parent=parent), False, spec or ""
         if not defined and (spec.parent not in self.specs or spec.parent == name):
             spec = msgspec.structs.replace(spec, parent=None)  # a foreign name strands nobody
         try:
             return QueuePolicy.of(spec, self._defaults), defined, ""
         except ValueError as error:
             return replace(self._implicit, parent=spec.parent or ""), defined, str(error)
+
+    def recall(self, name: str, ancestors: Sequence[str]) -> None:
+        """Work that was admitted there goes on counting above the Queues that have been deleted."""
+        for parent in ancestors:
+            if name not in self.specs and name not in self.former_parents:
+                self.former_parents[name] = parent
+                self.to_reread.add(name)
+            elif self.former_parents.get(name, self.named(name).policy.parent) != parent:
+                return  # it has been moved since
+            name = parent
+
+    def forget_parents(self, is_charged: Callable[[Queue], bool]) -> None:
+        for name in list(self.former_parents):
+            if name in self.specs or not is_charged(self.named(name)):
+                del self.former_parents[name]
+                self.to_reread.add(name)
 
     def namespace_children(self, parent: str) -> list[str]:
         specs = self.namespace_specs.items()

@@ -1,5 +1,6 @@
 """What the chart and each Queue configure, in the engine's own units."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
@@ -39,7 +40,9 @@ class QueuePolicy:
     scale_up_timeout: float = 900.0
     preemption: PreemptionPolicy = "Reclaim"
     preemption_delay: float = 30.0
+    preemption_deadline: float = math.inf
     fence: bool = False
+    booking_horizon: float = 168 * 3600.0
     paused: bool = False
 
     def covering(self, resources: Iterable[str]) -> Resources:
@@ -55,6 +58,7 @@ class QueuePolicy:
         """Fill the unset fields of a Queue from the chart's defaults, then from our own."""
         selector = _first(spec.namespace_selector, defaults.namespace_selector)
         own, usual = spec.preemption or Preemption(), defaults.preemption or Preemption()
+        deadline = own.deadline or usual.deadline
         return cls(
             parent=_first(spec.parent, defaults.parent) or "",
             guaranteed=parse_resources(_first(spec.guaranteed, defaults.guaranteed) or {}),
@@ -75,6 +79,10 @@ class QueuePolicy:
             ),
             preemption=own.policy or usual.policy or "Reclaim",
             preemption_delay=parse_duration(own.delay or usual.delay or "30s"),
+            preemption_deadline=parse_duration(deadline) if deadline else math.inf,
+            booking_horizon=parse_duration(
+                spec.booking_horizon or defaults.booking_horizon or "168h"
+            ),
             fence=bool(_first(own.fence, usual.fence)),
             paused=bool(_first(spec.paused, defaults.paused)),
         )

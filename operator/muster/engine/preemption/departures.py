@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod
@@ -24,8 +24,13 @@ class Departures:
         to_be_vacant: Mapping[Pod, Vacancy],
         now: float,
         by: float = -math.inf,
+        lingers: Callable[[Pod], bool] = lambda _: False,
     ) -> None:
-        """Pods that say they will end `by` that time are not evicted either."""
+        """Pods that say they will end `by` that time are not evicted either.
+
+        One that `lingers` is stopping, but too slowly: it counts as staying, and can be a victim.
+        """
+        self.lingering = {pod for pod in ledger.leaving if lingers(pod)}
         self.budgets = budgets
         self.pods: set[Pod] = set()
         self.budgeted: Counter[str] = Counter()  # evictions that their budget does not show yet
@@ -47,7 +52,7 @@ class Departures:
         for pod in ledger.leaving.union(
             p for p in in_time if timeline.ends[p] + OVERRUN_GRACE > now
         ):
-            if pod.charge is None or pod.queue is None:
+            if pod.charge is None or pod.queue is None or pod in self.lingering:
                 continue
             deleted = pod.deadline and not pod.evicted and not isinstance(pod, Placeholder)
             frees = not (pod.is_stuck(now) or (deleted and groups.gang_of(pod)) or pod.place_size)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from muster.engine.model.ask import Ask, Claim, Rank
+from muster.engine.model.ask import Ask, Rank
 from muster.engine.model.causes import Hindrance
 from muster.engine.model.pod import Pod, Seat, room_without
 from muster.engine.model.queues import QuotaKey
@@ -26,7 +26,7 @@ class EvictionPlanner:
     def __init__(self, available: Available, departures: Departures, ask: Ask, rank: Rank) -> None:
         self._placer, self._departures, self._ask = available.placer, departures, ask
         self.nothing = Selection(departures, departures.budgets)
-        needs, claim = ask.demand.total, Claim(rank)
+        needs, claim = ask.demand.total, ask.beside_bookings(rank)
         self._room = room_without(available.room(needs, claim), departures.pods)
         shortfalls = (
             (key, needs[key.resource] - available.quota(key, claim) - departures.freeing(key))
@@ -196,7 +196,7 @@ class EvictionPlanner:
                 self._room[name][key[0]] + selection.freed_room[key] - amount < needed[key]
                 for pod in unit.pods
                 if pod.node
-                for name, amount in pod.requests.items()
+                for name, amount in pod.held.items()
                 if (key := (pod.node.index, name)) in needed
             )
 

@@ -1,16 +1,19 @@
 """Evicts the victims of each ask one after the other, and stops at the first refusal."""
 
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from muster.engine.groups.runs import Runs
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Evict, Ref
+from muster.engine.model.group import Reservation
 from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.preemption.selection import Selection
 from muster.engine.preemption.victims import Unit
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.groups import Groups
 from muster.engine.state.outbox import Outbox
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.gatherings import Gathering
@@ -29,6 +32,7 @@ class Evictor(Struct):
     agenda: Agenda
     outbox: Outbox
     asks: Asks
+    groups: Groups
     runs: Runs
     version: int = 0
     spared: dict[Pod, float] = {}  # until then, since their eviction was refused
@@ -41,10 +45,22 @@ class Evictor(Struct):
         queued = deque((pod, unit) for unit in units for pod in unit.pods)
         self._unstarted.append(_Series(gathering, f"preempted for {who}: {grounds}", queued))
         pods = sorted(pod.key for pod in selection.pods if not isinstance(pod, Placeholder))
+        for group, places in self._forfeit(selection.pods).items():
+            pods.append(f"{places} places of Reservation {group.ref.key}")
+            self.outbox.warn(group, "Preempted", f"{places} places go to {who}: {grounds}")
         named = ", ".join(pods[:5]) + (f" and {len(pods) - 5} more" if len(pods) > 5 else "")
         queues = ", ".join(sorted({unit.queue.name for unit in units}))
         message = f"evicting {named} of queue {queues}, because {grounds}"
         self.outbox.notice(ask.subject, "Preempting", message)
+
+    def _forfeit(self, victims: Iterable[Pod]) -> Counter[Reservation]:
+        lost = Counter[Reservation]()
+        for pod in sorted(victims, key=lambda pod: pod.arrival):
+            for group in self.groups.of(pod):
+                if isinstance(group, Reservation):
+                    lost[group] += 1
+                    self.runs.holdings.forfeit(group, pod)
+        return lost
 
     def start(self) -> None:
         while self._unstarted:
@@ -78,14 +94,17 @@ class Evictor(Struct):
             pod, unit = series.queued.popleft()
             if unit.gang and not unit.spare and unit.gang.admitted_at is not None:
                 self.runs.preempt(unit.gang, series.message)
-            if not isinstance(pod, Placeholder) and not pod.finished and pod.deadline is None:
+            stopping = pod.finished or (pod.deadline is not None and not unit.grace)
+            if not (isinstance(pod, Placeholder) or stopping):
                 self._in_flight[pod.ref] = (pod, series, unit)
-                self.outbox.append(Evict(pod.ref, pod.admitted_queue, series.message, "Preempted"))
+                grace = unit.grace and min(unit.grace, max(pod.grace, 1))
+                evict = Evict(pod.ref, pod.admitted_queue, series.message, "Preempted", grace)
+                self.outbox.append(evict)
                 return
         self._stop(series)
 
     def _stop(self, series: _Series) -> None:
         while series.queued:
             pod, _ = series.queued.pop()
-            pod.evicted = False
+            pod.evicted = pod.preempted = pod.hurried = False
             self.agenda.touch(pod)

@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec import Struct, field
 
@@ -13,18 +14,18 @@ from muster.engine.admission.judge import Judge
 from muster.engine.explain.explainer import Explainer
 from muster.engine.model.ask import PREEMPTOR, Ask, Demand
 from muster.engine.model.clock import Clock, wake
-from muster.engine.model.pod import STUCK_AFTER, Placeholder
+from muster.engine.model.pod import STUCK_AFTER, Placeholder, Pod
 from muster.engine.model.queues import Queue
+from muster.engine.model.rights import guarantor
 from muster.engine.model.room import Plan
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.eviction_plan import EvictionPlanner
 from muster.engine.preemption.evictor import Evictor
 from muster.engine.preemption.selection import Selection
-from muster.engine.preemption.victims import Victims
+from muster.engine.preemption.victims import GRACE_AT_DEADLINE, GRACE_ON_OVERRUN, Victims
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
-from muster.engine.state.pods import Pods
 from muster.engine.state.timeline import OVERRUN_GRACE
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
@@ -38,7 +39,6 @@ _PODS_PER_ROUND = 200_000
 
 class Preemptor(Struct, eq=False):
     clock: Clock
-    pods: Pods
     groups: Groups
     ledger: Ledger
     budgets: Budgets
@@ -80,12 +80,14 @@ class Preemptor(Struct, eq=False):
             self._due_at = min(self._due_at, moment)
         return moment > self.clock.now
 
-    def _departures(self, by: float = -math.inf) -> Departures:
+    def _departures(
+        self, by: float = -math.inf, lingers: Callable[[Pod], bool] = lambda _: False
+    ) -> Departures:
         coming = self.forerunners.leaving()
         if by > -math.inf:  # lent room is taken back whatever the borrower's guarantee
             coming = {pod: one for pod, one in coming.items() if one.shape.traits.quota_only}
         facts = (self.ledger, self.budgets, self.groups, self.available.vacancies, coming)
-        return Departures(*facts, self.clock.now, by)
+        return Departures(*facts, self.clock.now, by, lingers)
 
     def _victims(self, departures: Departures, ask: Ask) -> Victims:
         facts = (self.clock.now, self.ledger, self.groups, self.available.placer)
@@ -110,7 +112,12 @@ class Preemptor(Struct, eq=False):
 
     def _take_back_lent_room(self) -> bool:
         now, timeline, planned = self.clock.now, self.ledger.timeline, False
+
+        def lingers(pod: Pod) -> bool:
+            return pod.backfilled and self._outstays(pod, GRACE_ON_OVERRUN)
+
         overrun = any(pod.backfilled for pod in timeline.overrunning(now))
+        overrun |= any(map(lingers, self.ledger.leaving))
         for ask, gathering in sorted(self.gatherings.by_ask.items(), key=lambda g: g[1].rank):
             if gathering.until > -math.inf:
                 self._before(max(gathering.until, now - OVERRUN_GRACE + 1) + OVERRUN_GRACE)
@@ -120,9 +127,9 @@ class Preemptor(Struct, eq=False):
                     self.gatherings.await_victims(gathering, set())
             if gathering.victims or not (ask.booking or (overrun and ask.overdue)):
                 continue
-            departures = self._departures(ask.booking[1] if ask.booking else now)
+            departures = self._departures(ask.booking.due if ask.booking else now, lingers)
             planner = EvictionPlanner(self.available, departures, ask, gathering.rank)
-            units = self._victims(departures, ask).on_lent_room(self.pods)
+            units = self._victims(departures, ask).on_lent_room(self._entitled_at(ask, departures))
             plan = planner.fits(planner.nothing)
             found = planner.choose(units) if plan is None else (planner.nothing, plan)
             if found and (found[0].choices or ask.booking):
@@ -172,7 +179,21 @@ class Preemptor(Struct, eq=False):
             bool(gathering.victims)
             and all(slots[index].accepts(seat.shape.rules) for seat, index in planned)
             and not any(pod.is_stuck(self.clock.now) for pod in gathering.victims)
+            and not (
+                self._is_past_deadline(gathering.ask)
+                and any(self._lingers_for(gathering.ask, pod) for pod in gathering.victims)
+            )
         )
+
+    def _is_past_deadline(self, ask: Ask) -> bool:
+        return not self._before(ask.since + ask.queue.policy.preemption_deadline)
+
+    def _lingers_for(self, ask: Ask, pod: Pod) -> bool:
+        return pod.queue is not ask.queue and self._outstays(pod, GRACE_AT_DEADLINE + 1)
+
+    def _outstays(self, pod: Pod, grace: float) -> bool:
+        late = pod.deadline is not None and pod.deadline > self.clock.now + grace
+        return late and not (pod.hurried or isinstance(pod, Placeholder))
 
     def _overtakes(self, ask: Ask, other: Ask) -> bool:
         """Evicting is no way past earlier work of its own queue for which room gathers."""
@@ -191,35 +212,41 @@ class Preemptor(Struct, eq=False):
     def _is_ready(self, ask: Ask) -> bool:
         return (
             ask.may_evict
-            and not self._before(ask.since + ask.queue.policy.preemption_delay)
+            and (
+                self._is_past_deadline(ask)
+                or not self._before(ask.since + ask.queue.policy.preemption_delay)
+            )
             and not any(self.judge.refusals(ask))
             and self.judge.empty_cluster.fits(ask.seats, ask.demand)
         )
 
     def _entitled_at(self, ask: Ask, departures: Departures) -> Queue | None:
         """The lowest level whose guarantee covers the ask beside the other preemptors."""
-        asks = {ask, *(gathering.ask for gathering in self.gatherings.preemptors)}
-        for level in ask.queue.path:
-            listed = level.policy.covering(ask.demand.total)
-            needs = [one.demand.total for one in asks if level in one.queue.path]
-            if listed and all(
-                departures.claimed(level, name) + sum(n.get(name, 0) for n in needs) <= guaranteed
-                for name, guaranteed in listed.items()
-            ):
-                return level
-        return None
+        others = [one.ask for one in self.gatherings.preemptors if one.ask is not ask]
+
+        def usage(level: Queue, name: str) -> int:
+            below = (one.demand.total for one in others if level in one.queue.path)
+            return departures.claimed(level, name) + sum(needs.get(name, 0) for needs in below)
+
+        return guarantor(ask.queue, ask.demand.total, usage)
 
     def _plan_for(self, ask: Ask, departures: Departures, restarted: bool) -> bool:
         entitled_at = self._entitled_at(ask, departures)
         if entitled_at is None and ask.queue.policy.preemption != "ReclaimAndPriority":
             return False
+        if by_force := entitled_at is not None and self._is_past_deadline(ask):
+            lingers = partial(self._lingers_for, ask)
+            if any(map(lingers, self.ledger.leaving)):
+                departures = self._departures(lingers=lingers)
         own, rank = self.gatherings.by_ask.get(ask), (PREEMPTOR, 0.0, next(self._numbers))
         rank = min(rank, own.rank) if own else rank
         planner = EvictionPlanner(self.available, departures, ask, rank)
         selection, plan = planner.nothing, planner.fits(planner.nothing)
         if plan is None:
             victims = self._victims(departures, ask)
-            found = next(filter(None, map(planner.choose, victims.batches(entitled_at))), None)
+            found = next(
+                filter(None, map(planner.choose, victims.batches(entitled_at, by_force))), None
+            )
             self._examined += victims.examined
             if found is None:
                 if hindrance := planner.hindrance():
@@ -229,6 +256,7 @@ class Preemptor(Struct, eq=False):
         elif entitled_at is None and not (restarted and any(p.nominated for p in ask.pods)):
             return False  # priority alone is no claim on room that others are waiting for
         grounds = _grounds(ask, selection, entitled_at)
+        grounds += ", and its preemption.deadline has passed" if by_force else ""
         self._make_room(self.asks.give_turn(ask, rank), selection, plan, departures, grounds)
         return True
 
@@ -257,6 +285,9 @@ class Preemptor(Struct, eq=False):
         for pod in selection.pods:
             pod.evicted = not isinstance(pod, Placeholder)  # those go when their gang is reset
             self.ledger.note_leaving(pod)
+        for unit, _ in selection.choices:
+            for pod in unit.pods:
+                pod.hurried = unit.grace is not None
         if selection.choices:
             self.evictor.order(gathering, selection, grounds)
 

@@ -10,10 +10,10 @@ from muster.engine.model.counts import add_counts, total_of
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.preemption.departures import Departures
-from muster.engine.preemption.victims import Cost, Unit
+from muster.engine.preemption.victims import NO_PRIORITY, Cost, Unit
 from muster.engine.state.budgets import Budgets
 
-NO_COST = Cost(0, 0, -(2**31), 0, 0, 0.0)
+NO_COST = Cost(0, 0, 0, NO_PRIORITY, 0, 0, 0.0)
 
 
 class Loss(NamedTuple):
@@ -40,9 +40,7 @@ class Selection(Struct, frozen=True):
         pods = [pod for pod in unit.pods if pod not in self.pods]
         if not pods:
             return None
-        requests = (
-            total_of(p.requests for p in pods) if len(pods) < len(unit.pods) else unit.requests
-        )
+        requests = total_of(p.held for p in pods) if len(pods) < len(unit.pods) else unit.requests
         losses = self._losses.copy()
         for level in unit.guards:
             for name, amount in requests.items():
@@ -59,7 +57,7 @@ class Selection(Struct, frozen=True):
         )
         for pod in pods:
             if node := pod.node:
-                add_counts(room, {(node.index, name): n for name, n in pod.requests.items()}, 1)
+                add_counts(room, {(node.index, name): n for name, n in pod.held.items()}, 1)
         choices, all_pods = (*self.choices, (unit, lacked)), self.pods.union(pods)
         taken = replace(self, choices=choices, pods=all_pods, freed_quota=quota, freed_room=room)
         return replace(taken, _losses=losses, _counts=counts)
@@ -121,7 +119,7 @@ class Selection(Struct, frozen=True):
             counts[role] = counts.get(role, 0) + 1
             if counts[role] > unit.spare:
                 return None
-        for pod in pods:
+        for pod in () if unit.grace else pods:
             for budget in self._budgets.guarding(pod):
                 counts[budget.key] = counts.get(budget.key, 0) + 1
                 if counts[budget.key] + self._departures.budgeted[budget.key] > budget.allowed:

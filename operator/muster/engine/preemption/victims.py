@@ -10,23 +10,27 @@ from msgspec import Struct
 from muster.engine.groups.roster import Roster
 from muster.engine.model.ask import Ask
 from muster.engine.model.counts import total_of
-from muster.engine.model.group import Gang
+from muster.engine.model.group import Gang, Reservation
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
+from muster.engine.model.rights import fence_of, guards, may_reclaim
 from muster.engine.placement.placer import Placer
 from muster.engine.preemption.departures import Departures
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
-from muster.engine.state.pods import Pods
 
 _MANY = 2000
 _PROMISING_NODES = 100  # beyond two for each seat
+NO_PRIORITY = -(2**31)
+GRACE_AT_DEADLINE = 1.0
+GRACE_ON_OVERRUN = 30.0
 
 
 class Cost(NamedTuple):
     """Lower is evicted first. For a set, each field is summed; priority is the highest."""
 
+    shielded: int  # only force removes it
     protected: int
     dips: int  # it leaves its queue below the guarantee
     priority: int
@@ -45,6 +49,7 @@ class Unit(NamedTuple):
     requests: Mapping[str, int]
     gang: Gang | None = None
     spare: int = 0  # for a member above the minimum: how many of its role may go
+    grace: float | None = None  # if set, it goes by force with this much
 
 
 class _Source(NamedTuple):
@@ -53,6 +58,7 @@ class _Source(NamedTuple):
     queue: Queue
     guards: tuple[Queue, ...]
     highest: int  # priority
+    grace: float | None = None  # if set, nothing shields its pods
 
 
 class Victims(Struct):
@@ -65,31 +71,52 @@ class Victims(Struct):
     spared: Mapping[Pod, float]
     examined: int = 0
 
-    def batches(self, entitled_at: Queue | None) -> Iterator[list[Unit]]:
+    def batches(self, entitled_at: Queue | None, by_force: bool) -> Iterator[list[Unit]]:
         """Yield those on the most promising nodes if there are many, and then all.
 
         `entitled_at` is the lowest level within whose guarantee the ask fits.
         """
-        sources = {source.queue: source for source in self._sources(entitled_at)}
+        sources = {source.queue: source for source in self._sources(entitled_at, by_force)}
+        own = self.ask.queue
         pods = [
             pod
-            for queue, _, highest in sources.values()
+            for queue, _, highest, grace in sources.values()
             for pod in self.ledger.charged_to(queue)
-            if pod.shape.priority <= highest
+            if pod.shape.priority <= highest or grace or (_is_unclaimed(pod) and queue is not own)
         ]
         self.examined += len(pods)
         if len(pods) > _MANY:
             yield self._units(self._on_promising_nodes(pods), sources)
         yield self._units(pods, sources)
 
-    def on_lent_room(self, everyone: Pods) -> list[Unit]:
+    def on_lent_room(self, entitled_at: Queue | None) -> list[Unit]:
         """Backfilled pods that have overrun, and those that a booking lent its room to."""
-        pods = [pod for pod in self.ledger.timeline.overrunning(self.now) if pod.backfilled]
-        if booking := self.ask.booking:
-            lent = (pod for pod in everyone.by_key.values() if pod.admitted_at >= booking[0])
-            pods += [pod for pod in lent if self.departures.budgets.time_to_evict(pod) < math.inf]
-        pods = [pod for pod in dict.fromkeys(pods) if pod not in self.departures.pods]
-        return self._units(pods, {p.queue: _Source(p.queue, (), 2**31) for p in pods if p.queue})
+        own, ledger, going = self.ask.queue, self.ledger, self.departures
+        late = [
+            p for p in (*ledger.timeline.overrunning(self.now), *going.lingering) if p.backfilled
+        ]
+        # They were let in on their word, so a budget that they have gained since does not count.
+        sources = {
+            pod.queue: _Source(pod.queue, guards(pod.queue, own), 2**31, GRACE_ON_OVERRUN)
+            for pod in late
+            if pod.queue
+        }
+        units = self._units([pod for pod in late if pod not in going.pods], sources)
+        units = [u if u.cost.shielded or _is_slow(u) else u._replace(grace=None) for u in units]
+        units = [u for u in units if not any(p.place_size for p in u.pods)]
+        if not (self.ask.booking and self.ask.may_evict and own.policy.preemption != "Never"):
+            return units
+        sources = {source.queue: source for source in self._sources(entitled_at, False)}
+        sources[own], taken = _Source(own, (), 2**31), going.pods.union(late)
+        lent = [
+            pod
+            for queue in sources
+            for pod in ledger.charged_to(queue)
+            if pod.admitted_at >= self.ask.booking.made
+            and pod not in taken
+            and going.budgets.time_to_evict(pod) < math.inf
+        ]
+        return sorted(units + self._units(lent, sources), key=lambda unit: unit.cost)
 
     def _on_promising_nodes(self, pods: list[Pod]) -> list[Pod]:
         suitable = self.placer.reach(self.ask.demand.shapes).tolist()
@@ -112,7 +139,12 @@ class Victims(Struct):
             if not pod.queue or (source := sources.get(pod.queue)) is None:
                 continue
             gang = self.groups.gang_of(pod)
-            if gang and gang.admitted_at is not None and not gang.released:
+            if pod in self.departures.lingering:
+                units += [self._unit((pod,), source)] if source.grace else []
+            elif _is_unclaimed(pod):
+                if source.queue is not ask.queue and pod not in self.ledger.leaving and pod.charge:
+                    units.append(self._unit((pod,), source))
+            elif gang and gang.admitted_at is not None and not gang.released:
                 gangs[gang] = source
             elif not isinstance(pod, Placeholder) and self._may_go(pod, source):
                 units.append(self._unit((pod,), source))
@@ -121,16 +153,15 @@ class Victims(Struct):
                 units += self._gang_units(gang, source)
         return sorted(units, key=lambda unit: (unit.cost, -unit.pods[0].arrival))
 
-    def _sources(self, entitled_at: Queue | None) -> Iterator[_Source]:
+    def _sources(self, entitled_at: Queue | None, by_force: bool) -> Iterator[_Source]:
         own, priority = self.ask.queue, self.ask.demand.priority
         if own.policy.preemption == "ReclaimAndPriority":
             yield _Source(own, (), priority - 1)
-        fence = next((level for level in own.path if level.policy.fence), own.path[-1].parent)
-        for queue in fence.subtree() if fence and entitled_at else ():
-            if self.ledger.charged_to(queue) and entitled_at not in queue.path:
-                guards = tuple(v for v in queue.path if v not in own.path and v.policy.guaranteed)
-                if all(map(self._borrows, guards)):
-                    yield _Source(queue, guards, priority)
+        for queue in fence_of(own).subtree() if entitled_at else ():
+            if self.ledger.charged_to(queue) and may_reclaim(own, entitled_at, queue):
+                levels = guards(queue, own)
+                if all(map(self._borrows, levels)):
+                    yield _Source(queue, levels, priority, GRACE_AT_DEADLINE if by_force else None)
 
     def _borrows(self, level: Queue) -> bool:
         """A quick test for a whole queue; a Selection judges each victim."""
@@ -144,12 +175,15 @@ class Victims(Struct):
         return (
             pod.stage is Stage.LIFTED
             and pod.queue is source.queue
-            and pod.shape.priority <= source.highest
             and not (pod.application and pod.application == self.ask.application)
             and pod.node not in self.departures.dead_nodes
-            and not (pod.leaving or pod.place_size or pod.shape.traits.quota_only)
-            and pod not in self.spared
+            and not pod.leaving
+            and (bool(source.grace) or not self._is_shielded(pod, source))
         )
+
+    def _is_shielded(self, pod: Pod, source: _Source) -> bool:
+        kept = pod.place_size or pod.shape.traits.quota_only or pod in self.spared
+        return bool(kept) or pod.shape.priority > source.highest
 
     def _gang_units(self, gang: Gang, source: _Source) -> Iterator[Unit]:
         roster = Roster(gang)
@@ -166,7 +200,7 @@ class Victims(Struct):
         self, pods: Sequence[Pod], source: _Source, gang: Gang | None = None, spare: int = 0
     ) -> Unit:
         total, staying = self.ledger.nodes.total, self.departures.staying
-        requests = total_of(pod.requests for pod in pods) if len(pods) > 1 else pods[0].requests
+        requests = total_of(pod.held for pod in pods) if len(pods) > 1 else pods[0].held
         protected = first = False
         work, priority = 0.0, pods[0].shape.priority
         for pod in pods:
@@ -182,5 +216,19 @@ class Victims(Struct):
             for name, guaranteed in level.policy.guaranteed.items()
             if name in requests
         )
-        cost = Cost(protected, dips, priority, not spare, first, work)
-        return Unit(cost, tuple(pods), source.queue, source.guards, requests, gang, spare)
+        shielded = bool(source.grace) and any(
+            self._is_shielded(pod, source) or self.departures.budgets.resists(pod) for pod in pods
+        )
+        cost = Cost(shielded, protected, dips, priority, not spare, first, work)
+        if _is_unclaimed(pods[0]) or pods[0] in self.departures.lingering:
+            cost = Cost(0, 0, dips, NO_PRIORITY, 0, 0, 0.0)
+        terms = (source.queue, source.guards, requests, gang, spare, source.grace)
+        return Unit(cost, tuple(pods), *terms)
+
+
+def _is_unclaimed(pod: Pod) -> bool:
+    return isinstance(pod, Placeholder) and pod.group.kind == Reservation.kind
+
+
+def _is_slow(unit: Unit) -> bool:
+    return any(pod.leaving or pod.grace > GRACE_ON_OVERRUN for pod in unit.pods)

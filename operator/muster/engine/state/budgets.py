@@ -9,7 +9,7 @@ from muster.api.objects import DisruptionBudget
 from muster.api.selectors import Selector, flatten, matches
 from muster.engine.model.pod import Pod
 
-_LONGEST_GRACE = 600
+LONGEST_GRACE = 600
 
 
 class Budget(NamedTuple):
@@ -40,8 +40,12 @@ class Budgets(Struct):
 
     def time_to_evict(self, pod: Pod) -> float:
         """How long evicting the pod for a booking would take; for ever if it may not be."""
-        guarded = self.selecting(pod) or not pod.preemptible or pod.shape.traits.quota_only
-        return math.inf if guarded or pod.grace > _LONGEST_GRACE else pod.grace
+        firm = not pod.preemptible or pod.shape.traits.quota_only
+        return math.inf if firm or self.resists(pod) else pod.grace
+
+    def resists(self, pod: Pod) -> bool:
+        """Whether an eviction might be refused, or take long."""
+        return pod.grace > LONGEST_GRACE or bool(self.selecting(pod))
 
     def guarding(self, pod: Pod) -> list[Budget]:
         # The Eviction API lets Pending pods go.

@@ -28,6 +28,7 @@ class Ledger(Struct):
     # Pods that are smaller than their place. kube-scheduler sees the rest of it as free.
     undersized: set[Pod] = set()
     leaving: set[Pod] = set()  # charged, and on their way out
+    changed: dict[Pod, None] | None = None  # while bookings follow them
     _charged: dict[Queue, dict[Pod, None]] = {}
     _changes: int = 0
     _fixed_releases: int = 0
@@ -51,6 +52,7 @@ class Ledger(Struct):
     def charge(self, pod: Pod, queue: Queue | None, node: Node | None) -> None:
         """Make this the pod's one charge."""
         requests, old = pod.requests, pod.charge
+        self.note_change(pod)
         if place := pod.place_size:
             requests = {n: max(requests.get(n, 0), place.get(n, 0)) for n in requests | place}
         tallies = self._tallies(pod, queue) if node else ()
@@ -88,6 +90,7 @@ class Ledger(Struct):
         if old.application:
             self.applications.remove(old.application)
         pod.charge = None
+        self.note_change(pod)
         self.leaving.discard(pod)
         self.timeline.set(pod, math.inf)
         if old.node:
@@ -97,8 +100,13 @@ class Ledger(Struct):
         leaving = pod.leaving or (isinstance(pod, Placeholder) and pod.released)
         if leaving != (pod in self.leaving):
             self.leaving ^= {pod}
+            self.note_change(pod)
             self.timeline.set(pod, math.inf)
             self._changes += 1
+
+    def note_change(self, pod: Pod) -> None:
+        if self.changed is not None:
+            self.changed[pod] = None
 
     def is_fixed(self, pod: Pod) -> bool:
         """Whether its room will not come free by waiting."""
@@ -158,7 +166,7 @@ class Ledger(Struct):
             per_node = pod.owner and pod.owner.kind in ("DaemonSet", "Node")
             return (nodes.fixed, outside, nodes.daemons) if per_node else (nodes.fixed, outside)
         if pod.shape.traits.quota_only:
-            return (nodes.fixed, nodes.daemons)
+            return (nodes.fixed,)  # but no part of the empty cluster, which no tenant may shrink
         if isinstance(pod, Placeholder):
             return (nodes.fixed,) if pod.group.kind == "Reservation" else ()
         if pod.place_size and pod.reservation:

@@ -15,6 +15,8 @@ from muster.engine.state.agenda import Agenda
 from muster.engine.state.freed import Freed
 from muster.engine.state.nominees import Nominees
 
+_EVICTED = ("EvictionByEvictionAPI", names.DEADLINE_REASON)
+
 
 class Pods(Struct):
     agenda: Agenda
@@ -79,7 +81,7 @@ def _read(pod: Pod, view: objects.Pod) -> None:
         elif condition.type == "Ready":
             pod.ready = condition.status == "True"
         elif condition.type == "DisruptionTarget" and pod.deadline is not None:
-            pod.evicted |= condition.reason == "EvictionByEvictionAPI" and first
+            pod.evicted |= first and condition.reason in _EVICTED
 
 
 def _read_once(pod: Pod, view: objects.Pod) -> None:
@@ -90,6 +92,8 @@ def _read_once(pod: Pod, view: objects.Pod) -> None:
     pod.backfilled = names.BACKFILLED_ANNOTATION in annotations
     pod.service = view.spec.restart_policy == "Always"
     pod.admitted_queue = annotations.get(names.ADMITTED_QUEUE_ANNOTATION, pod.admitted_queue)
+    if under := annotations.get(names.ADMITTED_UNDER_ANNOTATION):
+        pod.admitted_under = tuple(under.split(","))
     pod.admitted_at = read_time(annotations.get(names.ADMITTED_AT_ANNOTATION), pod.created)
     minimum = annotations.get(names.MIN_MEMBER_ANNOTATION, "").strip()[:20]
     pod.declared_gang = annotations.get(names.GROUP_SPEC_ANNOTATION) or (

@@ -14,8 +14,10 @@ from muster.engine.state.applications import Applications
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.neighbours import Neighbours
 from muster.engine.waiting.backlog import Backlog
+from muster.engine.waiting.bookings import Bookings
 from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import position_of, shares_by_application
+from muster.engine.waiting.patience import Patience
 
 
 class Asks(Struct):
@@ -26,6 +28,8 @@ class Asks(Struct):
     nominations: Nominations
     backlog: Backlog
     gatherings: Gatherings
+    bookings: Bookings
+    patience: Patience
     of: dict[Subject, Ask] = {}
     version: int = 0
     order_version: int = 0  # counts only the changes that can alter the order of a queue
@@ -113,7 +117,9 @@ class Asks(Struct):
         new = bool(ask.application and not running) and _counts_applications(ask.queue)
         passes = bool(running and isinstance(first, Pod) and running.hangs_on(first))
         urgency = (ask.overdue, ask.partial, ask.queue.policy.scale_up)
-        return Profile.of(ask.demand, *urgency, new, passes, repelled_by, grace)
+        resists = grace == math.inf > ask.duration and any(map(self.budgets.resists, ask.pods))
+        queue = ask.queue if self.bookings.ever or ask.queue in self.patience.spent else None
+        return Profile.of(ask.demand, *urgency, new, passes, repelled_by, grace, resists, queue)
 
     def _line_for(self, ask: Ask) -> str:
         own = ask.application in self.applications.running and shares_by_application(ask.queue)

@@ -30,8 +30,8 @@ class Available(Struct):
 
     def quota(self, key: QuotaKey, claim: Claim = ALL_THAT_IS_FREE) -> int:
         left, on_quota = key.free, self.gatherings.on_quota
-        if claim.grace and self.bookings.honoured:
-            left -= self.bookings.kept_from(claim)[1].get(key, 0)
+        if claim.work and self.bookings.honoured:
+            left -= self.bookings.calendar.quota(key, claim)
         if self.vacancies.by_level:
             left -= self.vacancies.quota(key, claim)
         for gathering in on_quota.get(key, ()) if on_quota else ():
@@ -54,8 +54,9 @@ class Available(Struct):
     ) -> Room:
         """As `Nodes.room`, less what is kept from this claim."""
         room = self.ledger.nodes.room(names, below, of)
-        if claim.grace and self.bookings.honoured:
-            room = less(room, self.bookings.kept_from(claim)[0])
+        if claim.work and self.bookings.honoured:
+            size = len(self.ledger.nodes.slots)
+            room = less(room, self.bookings.calendar.room(room, claim, size))
         # A vacancy is soon over, so it is no part of what may be had by waiting.
         if self.vacancies.on_nodes and of is None:
             room = less(room, self.vacancies.room(claim))
@@ -100,6 +101,5 @@ class Available(Struct):
     def is_contested(self, nodes: Mask) -> bool:
         """Whether room gathers, is booked or is vacant on any of these."""
         plans = [gathering.plan for gathering in self.gatherings.on_nodes if gathering.ask.overdue]
-        plans += [booking.plan for booking in self.bookings.honoured.values()]
         plans.append(list(self.vacancies.on_nodes))
-        return any(nodes[plan].any() for plan in plans)
+        return bool(nodes[self.bookings.nodes()].any()) or any(nodes[plan].any() for plan in plans)

@@ -121,14 +121,14 @@ class Backlog:
         self.line_of[ask] = lines[application]
         lines[application].push(ask, position)
         self.additions += 1
-        if ask.duration < math.inf:
+        if ask.duration < math.inf and not ask.profile.resists:
             self.timed.add(ask)
 
     def remove(self, ask: Ask) -> None:
         if (line := self.line_of.pop(ask, None)) is None:
             return
         line.discard(ask)
-        if ask.duration < math.inf:
+        if ask.duration < math.inf and not line.profile.resists:
             self.timed.remove(ask, line.profile)
         if not line.asks:
             level = line.level

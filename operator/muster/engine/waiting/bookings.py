@@ -1,154 +1,200 @@
 """Reservations whose startTime has not come. They hold nothing yet, but keep a plan possible.
 
-Work may use booked room if it ends in time or can be evicted in time. Only other work is kept
-off it. Work that was admitted before the booking was made is never evicted for it.
+Work may use booked room if it ends in time, or if the booking has the right to evict it in time.
+Work that was admitted before the booking was made is never evicted for it.
 """
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct, field
 
-from muster.engine.model.ask import Claim, Demand
-from muster.engine.model.causes import Overbooked
-from muster.engine.model.clock import Clock
+from muster.engine.model.ask import Demand, Term
+from muster.engine.model.causes import Cause, Overbooked, TooManyBookings
 from muster.engine.model.decisions import Ref
 from muster.engine.model.memo import Memo
-from muster.engine.model.pod import Placeholder, Pod, Seat, room_without
-from muster.engine.model.queues import Queue, QuotaKey
-from muster.engine.model.room import Plan, Tally, less
+from muster.engine.model.pod import Pod, Seat
+from muster.engine.model.queues import Queue
+from muster.engine.model.rights import guarantor
+from muster.engine.model.room import Indexes, Mask, Plan, Tally, less
+from muster.engine.model.table import Table
 from muster.engine.placement.placer import Placer, Request
-from muster.engine.placement.projection import Headroom
-from muster.engine.state.budgets import Budgets
 from muster.engine.state.freed import Freed
-from muster.engine.state.ledger import Ledger
-from muster.engine.state.pods import Pods
+from muster.engine.waiting.calendar import Calendar, Rights
+from muster.engine.waiting.leavers import Leaver, Leavers
+from muster.engine.waiting.slots import Slots
+
+MOST_IN_A_QUEUE = 10_000
 
 
 class Booking(Struct, eq=False):
     seats: Sequence[Seat]
     demand: Demand
-    queue: Queue
-    made: tuple[float, int]
-    due: float  # when its room must be clear
-    end: float
+    term: Term
+    arrival: int
+    rights: Rights
     plan: Plan = []
     grace: float = 0.0  # the longest grace period of the pods that may have to go
 
 
 class Bookings(Struct):
-    clock: Clock
-    pods: Pods
-    ledger: Ledger
-    budgets: Budgets
     placer: Placer
     freed: Freed
+    slots: Slots
+    leavers: Leavers
+    calendar: Calendar
     version: int = 0  # changes when one gives up room
     honoured: dict[Ref, Booking] = {}
-    expiries: dict[str, float] = {}  # of the Reservations that hold room, by key
-    _kept: Memo[tuple[Booking, ...], tuple[Tally, Headroom]] = field(default_factory=Memo)
+    ever: bool = False  # from the first on, what work may use depends on its queue
+    _counts: Counter[Queue] = field(default_factory=Counter)
+    _nodes: Memo[None, Indexes] = field(default_factory=Memo)
 
-    def book(self, ref: Ref, booking: Booking) -> Overbooked | None:
+    def book(self, ref: Ref, booking: Booking) -> Cause | None:
         """Honour the booking, or say why that cannot be done."""
-        old, others = self.honoured.get(ref), self.honoured.values()
-        overlapping = (b for b in others if b.due < booking.end and booking.due < b.end)
-        earlier = [other for other in overlapping if other.made < booking.made]
-        gone = self._gone_by(booking, self.pods.by_key.values())
+        old, queue = self.honoured.get(ref), booking.rights.queue
+        if old is None and self._counts[queue] >= MOST_IN_A_QUEUE:
+            return TooManyBookings(queue, MOST_IN_A_QUEUE)
+        self.leavers.cover(booking.term.made)
+        self.calendar.catch_up()
+        earlier, gone = self._entitle(booking)
         refusal = self._lacks_quota(booking, earlier, gone) or self._plan(
             booking, old, earlier, gone
         )
-        if refusal or old is None or (old.plan, old.due) != (booking.plan, booking.due):
+        same = old and (old.plan, old.term, old.rights) == (
+            booking.plan,
+            booking.term,
+            booking.rights,
+        )
+        if refusal or not same:
             self.cancel(ref)
         if refusal is None:
-            ends = self.ledger.timeline.ends
-            evicted = (pod for pod in gone if ends.get(pod, math.inf) > booking.due)
-            booking.grace = max((p.grace for p in evicted if _is_in_way(p, booking)), default=0)
-            self.honoured[ref], self._kept = booking, Memo()
+            self._enter(ref, booking, gone)
         return refusal
 
     def cancel(self, ref: Ref) -> None:
         if booking := self.honoured.pop(ref, None):
-            self.freed.nodes.update(booking.plan)
-            self.freed.levels.update(booking.queue.path)
-            self.version += 1
-            self._kept = Memo()
+            self._counts[booking.rights.queue] -= 1
+            self._give_up(booking.rights.queue, booking.plan)
+            self.calendar.table.drop(ref)
+            if not self.honoured:
+                self.calendar.rights, self.calendar.shares, self._counts = {}, {}, Counter()
 
-    def binding(self, claim: Claim) -> list[Booking]:
-        gone = min(claim.end, self.clock.now + claim.grace + 1)
-        return [booking for booking in self.honoured.values() if gone > booking.due]
+    def nodes(self) -> Indexes:
+        """Those on which room is booked."""
+        table = self.calendar.table
+        if None not in (known := self._nodes.at(table.version)):
+            booked = self.slots.nodes(table["slot"][table["amount"] > 0])
+            known[None] = np.unique(booked).astype(np.intp)
+        return known[None]
 
-    def kept_from(self, claim: Claim) -> tuple[Tally, Headroom]:
-        """The room and quota that work with this claim must leave alone."""
-        binding, known = tuple(self.binding(claim)), self._kept.at(self.ledger.version)
-        if binding not in known:
-            room, quota = known[binding] = Tally(len(self.ledger.nodes.slots)), Headroom()
-            for booking in binding:
-                together = [b for b in self.honoured.values() if b.due <= booking.due < b.end]
-                self._keep_room(room, booking, together)
-                for key, short in self._quota_needs(booking, together, None):
-                    quota[key] = max(quota.get(key, 0), short)
-        return known[binding]
+    def dues(self) -> list[float]:
+        table = self.calendar.table
+        dues: list[float] = np.unique(table["due"][table["amount"] > 0]).tolist()
+        return dues
 
-    def _plan(
-        self, booking: Booking, old: Booking | None, earlier: list[Booking], gone: set[Pod]
-    ) -> Overbooked | None:
-        room = room_without(self.ledger.nodes.room(booking.demand.total), gone)
-        room = less(room, self._footprint(earlier))
-        # Staying on the same nodes spares the work that was placed around them.
-        first = self.ledger.nodes.room(room, of=self._footprint([old])) if old else None
-        request = Request(booking.seats, room, lambda pod: pod not in gone, first)
-        booking.plan = self.placer.place(request).plan
-        if booking.plan or booking.queue.policy.scale_up:
-            return None
-        short = len(booking.seats) - len(self.placer.place_some(request))
-        return Overbooked(None, booking.due, len(earlier), short, places=len(booking.seats))
+    def _give_up(self, queue: Queue, nodes: Plan) -> None:
+        self.version += 1
+        self.freed.nodes.update(nodes)
+        self.freed.levels.update(queue.path)
 
-    def _keep_room(self, kept: Tally, booking: Booking, together: list[Booking]) -> None:
-        needed, nodes = self._footprint(together), self.ledger.nodes
-        pods = (
-            pod for index in {i for b in together for i in b.plan} for pod in nodes.pods_on(index)
-        )
-        freed = room_without(nodes.room(needed, of=Tally(kept.size)), self._gone_by(booking, pods))
-        for name in needed:
-            kept[name] = (needed[name] - freed[name]).clip(kept[name])
+    def _entitle(self, booking: Booking) -> tuple[Mask, Mask]:
+        """Settle its rights. Return the bookings that go before it, and the pods that will go."""
+        booked, (made, due, end) = self.calendar.table, booking.term
+        beside = (booked["due"] < end) & (due < booked["end"])
+        beside &= booked["arrival"] != booking.arrival
+        tied = (booked["made"] == made) & (booked["arrival"] < booking.arrival)
+        older, gone = beside & ((booked["made"] < made) | tied), self._gone_by(booking)
 
-    def _quota_needs(
-        self, booking: Booking, together: list[Booking], gone: set[Pod] | None
-    ) -> Iterator[tuple[QuotaKey, int]]:
-        """What each limit on its path must still have free, beyond what will have been freed."""
-        for key in booking.queue.quotas_of(booking.demand.total):
-            pods, name = self.ledger.charged_below(key.scope), key.resource
-            freed = self._gone_by(booking, pods) if gone is None else gone.intersection(pods)
-            needed = sum(b.demand.total.get(name, 0) for b in together if key.counts(b.queue))
-            yield key, needed - sum(pod.requests.get(name, 0) for pod in freed)
+        def usage(level: Queue, name: str) -> int:
+            return level.used.get(name, 0) + self._change(level, name, older, gone)
 
-    def _lacks_quota(
-        self, booking: Booking, earlier: list[Booking], gone: set[Pod]
-    ) -> Overbooked | None:
-        for key, needed in self._quota_needs(booking, [booking, *earlier], gone):
+        if level := guarantor(booking.rights.queue, booking.demand.total, usage):
+            booking.rights = booking.rights._replace(entitled_at=level)
+            return older & (booked["entitled"] > 0), self._gone_by(booking)
+        return older | (beside & (booked["entitled"] > 0)), gone
+
+    def _gone_by(self, booking: Booking) -> Mask:
+        table, queues = self.leavers.table, self.leavers.queues
+        lawful = np.zeros(len(table["slot"]), np.bool_)
+        for number, queue in queues.items():
+            if (highest := booking.rights.highest_evicted(queue)) > -np.inf:
+                lawful |= (table["queue"] == number) & (table["priority"] <= highest)
+        lent = lawful & (table["lent_at"] >= booking.term.made)
+        return ((table["end"] <= booking.term.due) | lent) & (table["amount"] > 0)
+
+    def _is_gone(self, booking: Booking, leaver: Leaver) -> bool:
+        highest = booking.rights.highest_evicted(self.leavers.queues[leaver.queue])
+        lent = leaver.lent_at >= booking.term.made and leaver.priority <= highest
+        return lent or leaver.end <= booking.term.due
+
+    def _change(self, level: Queue, name: str, earlier: Mask, gone: Mask) -> int:
+        """In a level's usage, between now and then."""
+        booked = self.slots.total(self.calendar.table, earlier, level, name)
+        return booked - self.slots.total(self.leavers.table, gone, level, name)
+
+    def _lacks_quota(self, booking: Booking, earlier: Mask, gone: Mask) -> Overbooked | None:
+        needs = booking.demand.total
+        for key in booking.rights.queue.quotas_of(needs):
+            needed = needs[key.resource] + self._change(key.scope, key.resource, earlier, gone)
             if needed > key.free:
-                return Overbooked(key.scope, booking.due, len(earlier), needed - key.free, key)
+                return Overbooked(
+                    key.scope, booking.term.due, self._count(earlier), needed - key.free, key
+                )
         return None
 
-    def _gone_by(self, booking: Booking, pods: Iterable[Pod]) -> set[Pod]:
-        ends, now = self.ledger.timeline.ends, self.clock.now
+    def _plan(
+        self, booking: Booking, old: Booking | None, earlier: Mask, gone: Mask
+    ) -> Overbooked | None:
+        nodes, needs = self.placer.nodes, booking.demand.total
 
-        def is_gone(pod: Pod) -> bool:
-            if isinstance(pod, Placeholder) and pod.group.kind == "Reservation":
-                return pod.released or self.expiries.get(pod.group.key, math.inf) <= booking.due
-            in_time = now - 60 < ends.get(pod, math.inf) <= booking.due
-            lent = pod.admitted_at >= booking.made[0] and self.budgets.time_to_evict(pod) < math.inf
-            return in_time or (lent and not pod.place_size)
+        def room_of(table: Table, rows: Mask) -> Tally:
+            return self.slots.room(table["slot"][rows], table["amount"][rows], needs, size)
 
-        return {pod for pod in pods if pod.queue and is_gone(pod)}
+        def stays(pod: Pod) -> bool:
+            entry = self.leavers.entries.get(pod)
+            return not (entry and self._is_gone(booking, entry[0]))
 
-    def _footprint(self, bookings: list[Booking]) -> Tally:
-        tally = Tally(len(self.ledger.nodes.slots))
-        for booking in bookings:
-            tally.add_plan((seat.shape for seat in booking.seats), booking.plan)
-        return tally
+        size = len(nodes.slots)
+        left, freed = room_of(self.calendar.table, earlier), room_of(self.leavers.table, gone)
+        room = {name: now + freed[name] for name, now in less(nodes.room(needs), left).items()}
+        # Staying on the same nodes spares the work that was placed around them.
+        before = Tally(size).add_plan((s.shape for s in old.seats), old.plan) if old else None
+        request = Request(booking.seats, room, stays, nodes.room(room, of=before) if old else None)
+        booking.plan = self.placer.place(request).plan
+        if booking.plan or booking.rights.queue.policy.scale_up:
+            return None
+        short = len(booking.seats) - len(self.placer.place_some(request))
+        return Overbooked(
+            None, booking.term.due, self._count(earlier), short, places=len(booking.seats)
+        )
 
+    def _count(self, rows: Mask) -> int:
+        return len(np.unique(self.calendar.table["arrival"][rows]))
 
-def _is_in_way(pod: Pod, booking: Booking) -> bool:
-    limited = pod.queue and any(key.counts(pod.queue) for key in booking.queue.quotas)
-    return bool(limited or (pod.node and pod.node.index in booking.plan))
+    def _enter(self, ref: Ref, booking: Booking, gone: Mask) -> None:
+        calendar, leavers, queue = self.calendar, self.leavers.table, booking.rights.queue
+        amounts = Counter(dict(self.slots.on_path(queue, booking.demand.total)))
+        for index, count in Counter(booking.plan).items():
+            for name, amount in booking.seats[0].shape.requests.items():
+                amounts[self.slots.of_node(index, name)] = count * amount
+        slots = sorted(amounts)
+        in_way = np.flatnonzero(gone)
+        in_way = in_way[np.isin(leavers["slot"][in_way], slots)]
+        positions = np.searchsorted(slots, leavers["slot"][in_way])
+        freed = np.bincount(positions, leavers["amount"][in_way], len(slots)).tolist()
+        evicted = in_way[leavers["end"][in_way] > booking.term.due]
+        booking.grace = leavers["grace"][evicted].max(initial=0).item()
+
+        made, due, end = booking.term
+        rights = calendar.rights.setdefault(booking.rights, len(calendar.rights))
+        terms = (due, end, made, booking.arrival, rights, bool(booking.rights.entitled_at))
+        rows = [(slot, amounts[slot], n, *terms) for slot, n in zip(slots, freed, strict=True)]
+        calendar.table.put(ref, rows)
+        self._counts[queue] += ref not in self.honoured
+        self.honoured[ref], self.ever = booking, True
+        for level in queue.path:
+            share = calendar.share_of(level)
+            if share > calendar.shares.get(level, share):
+                self._give_up(queue, self.nodes().tolist())
+            calendar.shares[level] = share

@@ -16,7 +16,7 @@ from muster.engine.model.group import Subject
 from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue, QuotaKey
-from muster.engine.model.room import Plan, Room, Tally
+from muster.engine.model.room import Mask, Plan, Room, Tally
 from muster.engine.placement.placer import Placer
 from muster.engine.placement.projection import Headroom
 from muster.engine.state.freed import Freed
@@ -41,6 +41,9 @@ class Gathering(Struct, eq=False):
     tried_on: object = None  # the version of the facts at its last try
     # While these are leaving, it has all it needs in prospect, and is nobody's rival.
     victims: set[Pod] = set()
+    # For `Patience`: the pods that were in its way when it last looked, and when it looks next.
+    in_way: set[Pod] | None = None
+    watched_until: float = math.inf
 
     def binds(self, claim: Claim) -> bool:
         """Whether work with this claim must leave its quota and room alone."""
@@ -67,6 +70,7 @@ class Gatherings(Struct):
     on_nodes: dict[Gathering, None] = {}
     preemptors: dict[Gathering, None] = {}
     scale_ups: dict[Subject, ScaleUp] = {}
+    _beside: Memo[tuple[Demand, ...], Mask | None] = field(default_factory=Memo)
     _overlaps: Memo[tuple[Demand, Demand], bool] = field(default_factory=Memo)
 
     def begin(self, ask: Ask, rank: Rank) -> Gathering:
@@ -144,18 +148,43 @@ class Gatherings(Struct):
         self, profile: Profile, rank: Rank, subject: Subject | None = None
     ) -> Ask | ScaleUp | None:
         """The earlier ask that keeps part of the node room for which this profile competes."""
-        demand, holds_part = profile.demand, profile.partial or profile.scale_up
-        for other in self.on_nodes:
-            if (
-                other.rank < rank
-                and not other.victims
-                and (other.plan or holds_part)
-                and not other.lacks.isdisjoint(demand.total)
-                and self._overlap(demand, other.ask.demand)
-            ):
-                return other.ask
+        rivals = self._node_rivals(profile, rank)
+        if rivals and self._nodes_beside(profile, rivals) is None:
+            return rivals[0]
         others = (scale_up for who, scale_up in self.scale_ups.items() if who is not subject)
-        return next((other for other in others if self._overlap(demand, other.demand)), None)
+        return next((one for one in others if self._overlap(profile.demand, one.demand)), None)
+
+    def nodes_left(self, profile: Profile, rank: Rank) -> Mask | None:
+        """If it must keep to the nodes that no earlier ask could use: those."""
+        rivals = self._node_rivals(profile, rank)
+        return self._nodes_beside(profile, rivals) if rivals else None
+
+    def _node_rivals(self, profile: Profile, rank: Rank) -> list[Ask]:
+        demand, holds_part = profile.demand, profile.partial or profile.scale_up
+        return [
+            other.ask
+            for other in self.on_nodes
+            if other.rank < rank
+            and not other.victims
+            and (other.plan or holds_part)
+            and not other.lacks.isdisjoint(demand.total)
+            and self._overlap(demand, other.ask.demand)
+        ]
+
+    def _nodes_beside(self, profile: Profile, rivals: list[Ask]) -> Mask | None:
+        """None unless they are large enough for it."""
+        if profile.partial or profile.scale_up:  # it could not keep to them
+            return None
+        demand, nodes = profile.demand, self.placer.nodes
+        known, key = self._beside.at(nodes.version), (demand, *(ask.demand for ask in rivals))
+        if key not in known:
+            taken = np.any([self.placer.reach(ask.demand.shapes) for ask in rivals], axis=0)
+            left = self.placer.reach(demand.shapes) & ~taken
+            enough = all(
+                nodes.capacity[name][left].sum(dtype=float) >= n for name, n in demand.total.items()
+            )
+            known[key] = left if enough else None
+        return known[key]
 
     def _overlap(self, one: Demand, other: Demand) -> bool:
         known = self._overlaps.at(self.placer.nodes.version)
