@@ -121,9 +121,10 @@ def test_a_lost_members_place_is_kept_for_its_replacement_but_not_for_ever(clust
 
 def test_a_started_gang_is_not_asked_for_its_minimum_again_after_a_restart(cluster):
     cluster.add_nodes(1)
-    for name in start_gang(cluster, 3):
+    for name in start_gang(cluster, 3)[1:]:
         cluster.finish(name)
         cluster.delete("Pod", name, grace=0)
+    cluster.wait_status("PodGroup", "train", succeeded=2)
     cluster.restart_operator(kill=False)
     assert cluster.start("straggler", cpu=2, group="train")
 

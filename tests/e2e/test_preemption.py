@@ -1,9 +1,13 @@
 """Guarantees are taken back through the Eviction API, with real controllers behind the victims."""
 
+import time
+
 import pytest
 
-from support.cluster import condition
-from support.manifests import GPU, job, pod, pod_group, pod_template, queue
+from muster.api.duration import format_time
+from support.cluster import OPERATOR, condition
+from support.manifests import GPU, job, pod, pod_group, pod_template, queue, reservation
+from support.metrics import scrape, values
 from support.rest import ApiError
 
 WEB = {"app": "web"}
@@ -29,6 +33,15 @@ def deploy_web(cluster, replicas):
     cluster.create(header | {"spec": spec})
     cluster.wait_status("Deployment", "web", readyReplicas=replicas)
     return set(cluster.pod_names("app=web"))
+
+
+def guard_web(cluster, keep, allowed):
+    header = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}}
+    cluster.create(header | {"spec": {"minAvailable": keep, "selector": {"matchLabels": WEB}}})
+    healthy = keep + allowed
+    cluster.wait_status(
+        "PodDisruptionBudget", "web", disruptionsAllowed=allowed, currentHealthy=healthy
+    )
 
 
 def preempted(cluster):
@@ -119,9 +132,7 @@ def test_a_disruption_budget_is_reported_or_other_victims_are_picked(cluster):
     cluster.add_nodes(1, cpu=4)
     replicas = deploy_web(cluster, 3)
     borrow(cluster, "unguarded", annotations=PROTECTED)
-    header = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}}
-    cluster.create(header | {"spec": {"minAvailable": 2, "selector": {"matchLabels": WEB}}})
-    cluster.wait_status("PodDisruptionBudget", "web", disruptionsAllowed=1)
+    guard_web(cluster, keep=2, allowed=1)
 
     cluster.create(pod("large", cpu=3, queue="owner"))
     wait_message(cluster, "large", f"PodDisruptionBudget {cluster.namespace}/web")
@@ -249,3 +260,55 @@ def test_a_victim_with_a_dead_kubelet_is_given_up_on_and_its_room_stays_taken(cl
     assert cluster.node_of("asker") == healthy
     assert cluster.exists("Pod", "stuck")
     cluster.wait_used("borrower", 1)
+
+
+def test_no_shield_holds_a_guarantee_past_its_deadline(cluster):
+    cluster.add_nodes(1, cpu=4)
+    cluster.add_priority_class("high", 100)
+    (guarded,) = deploy_web(cluster, 1)
+    guard_web(cluster, keep=1, allowed=0)
+    borrow(cluster, "senior", priorityClassName="high")
+    borrow(cluster, "slow", annotations=SLOW, terminationGracePeriodSeconds=86400)
+    cluster.create(reservation("room", 1, cpu=1, queue="borrower"))
+    cluster.start("member", cpu=1, reservation="room")
+    cluster.create(pod("asker", cpu=4, queue="owner"))
+    message = wait_message(cluster, "asker", "within the guarantee of queue owner")
+    for words in ("queue borrower", "priority", "Reservation", "PodDisruptionBudget", "grace"):
+        assert words in message
+
+    def waited():
+        text = scrape(cluster, OPERATOR)
+        return sum(values(text, "muster_queue_guaranteed_wait_seconds", queue="owner"))
+
+    cluster.eventually(lambda: waited() > 1, what="the wait to be exported")
+    assert untouched(cluster) == {guarded, "senior", "slow", "member"}
+
+    cluster.patch("Queue", "owner", {"spec": {"preemption": {"deadline": "2s"}}})
+    cluster.wait_running("asker")
+    assert untouched(cluster) == {"asker"}
+    cluster.eventually(lambda: waited() == 0, what="the wait to end")
+
+
+def test_borrowed_places_that_nobody_has_claimed_are_reclaimed_with_no_deadline(cluster):
+    cluster.add_nodes(1, cpu=4)
+    cluster.create(reservation("idle", 4, cpu=1, queue="borrower", ttl="8760h"))
+    cluster.wait_status("Reservation", "idle", phase="Available")
+    cluster.start("asker", cpu=3, queue="owner")
+    assert "asker" in cluster.wait_event("Reservation", "idle", "Preempted")["message"]
+    cluster.wait_status("Reservation", "idle", reserved=1)
+
+    cluster.finish("asker")
+    cluster.wait_status("Reservation", "idle", phase="Available", reserved=4)
+
+
+def test_a_booking_with_no_guarantee_evicts_no_guaranteed_work(cluster):
+    cluster.add_nodes(2, cpu=2)
+    start = time.time() + 6
+    cluster.create(reservation("all", 2, cpu=2, queue="borrower", startTime=format_time(start)))
+    cluster.wait_status("Reservation", "all", estimatedStart=format_time(start))
+    for name in ("one", "two"):
+        cluster.start(name, cpu=2, queue="owner", terminationGracePeriodSeconds=1)
+    cluster.eventually(lambda: time.time() > start + 1, what="the booking to fall due")
+    cluster.settle()
+    assert untouched(cluster) == {"one", "two"}
+    assert cluster.used("borrower") == 0

@@ -14,13 +14,12 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from muster_sandbox.network import LOCALHOST, free_ports
 from muster_webhook.certificates import LIFETIME, Keyring, issue
 from support import manifests
 from support.cluster import OPERATOR, SYSTEM_NAMESPACE, Cluster, has_gate
 from support.helm import CHART, render
+from support.metrics import scrape, values
 from support.workloads import workload
 
 WEBHOOK = "muster-webhook"
@@ -49,23 +48,6 @@ def rolled_out(cluster: Cluster, name: str) -> bool:
     counts = {status.get(key) for key in ("replicas", "updatedReplicas", "readyReplicas")}
     current = status["observedGeneration"] == deployment["metadata"]["generation"]
     return current and counts == {wanted} and len(cluster.system_pods(name)) == wanted
-
-
-def scrape(cluster: Cluster, deployment: str) -> str:
-    [pod] = cluster.system_pods(deployment)
-    connection = http.client.HTTPConnection(pod["status"]["podIP"], 8080, timeout=10)
-    with contextlib.closing(connection):
-        connection.request("GET", "/metrics")
-        return connection.getresponse().read().decode()
-
-
-def values(text: str, name: str, **labels: str) -> list[float]:
-    return [
-        sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-        if sample.name == name and labels.items() <= sample.labels.items()
-    ]
 
 
 def test_observe_mode_counts_all_and_holds_nothing_back(cluster: Cluster) -> None:

@@ -211,3 +211,22 @@ def test_a_restarted_operator_comes_back_with_the_same_charges(cluster):
 
     cluster.finish("first")
     cluster.wait_running("second")
+
+
+def test_a_deleted_queues_work_counts_under_its_parent_even_after_a_restart(cluster):
+    cluster.add_nodes(1)
+    cluster.create(queue("parent", max={"cpu": "2"}))
+    for name in ("left", "right"):
+        cluster.create(queue(name, parent="parent"))
+    cluster.start("running", cpu=2, queue="left")
+    cluster.create(pod("waiting", cpu=2, queue="right"))
+    cluster.wait_reason("waiting", "WaitingForQuota")
+
+    cluster.delete("Queue", "left")
+    cluster.settle()
+    assert cluster.gated() == {"waiting"}
+    cluster.restart_operator()
+    cluster.settle()
+    assert cluster.gated() == {"waiting"}
+    cluster.finish("running")
+    cluster.wait_running("waiting")
