@@ -12,7 +12,7 @@ from typing import TypeVar
 from muster.kube.client import ApiError, Body, api_path
 from muster_bench import manifests
 from muster_bench.cluster import Cluster
-from muster_bench.lane import QUEUES, Lane, lone_pods
+from muster_bench.timed_pods import QUEUES, TimedPods, lone_pods
 from muster_bench.waiting import until
 from muster_sandbox.network import free_ports
 from muster_webhook.certificates import Keyring, issue
@@ -23,15 +23,15 @@ NODES = 100
 
 @dataclass
 class Side:
-    lane: Lane
+    timed: TimedPods
     pids: dict[str, int]
     is_muster: bool
 
 
 class Arena:
-    def __init__(self, cluster: Cluster, floor: Side, lane: Lane, runs: int) -> None:
+    def __init__(self, cluster: Cluster, floor: Side, timed: TimedPods, runs: int) -> None:
         self.cluster = cluster
-        self.lane = lane
+        self.timed = timed
         self.runs = runs
         self._floor = floor
 
@@ -41,16 +41,16 @@ class Arena:
         async def floor_turn() -> T:
             # The operator watches every namespace, and would slow the floor down.
             await self.cluster.stop("operator")
-            await _warm_up(self._floor.lane)
+            await _warm_up(self._floor.timed)
             result = await measure(self._floor)
             await self.cluster.start("operator")
-            await _warm_up(self.lane)
+            await _warm_up(self.timed)
             await self.cluster.until_operator_rests()
             return result
 
         floor, muster = [await floor_turn()], []
         for _ in range(self.runs):
-            muster.append(await measure(Side(self.lane, await self.cluster.muster_pids(), True)))
+            muster.append(await measure(Side(self.timed, await self.cluster.muster_pids(), True)))
             floor.append(await floor_turn())
         return floor, muster
 
@@ -62,7 +62,7 @@ async def arena(cluster: Cluster, runs: int) -> AsyncIterator[Arena]:
         await cluster.add_queue(queue, {"cpu": "1000"})
     await cluster.add_namespace("bench", managed=True)
     await cluster.add_namespace("floor", managed=False)
-    lane, floor_lane = Lane(cluster.client, "bench"), Lane(cluster.client, "floor")
+    timed, floor_timed = TimedPods(cluster.client, "bench"), TimedPods(cluster.client, "floor")
 
     authority, pair = issue("localhost", datetime.now(UTC))
     pem, (port,) = cluster.directory.state / "floor.pem", free_ports(1)
@@ -76,7 +76,7 @@ async def arena(cluster: Cluster, runs: int) -> AsyncIterator[Arena]:
 
     async def both_gate() -> bool:
         with contextlib.suppress(ApiError):  # a webhook is still starting
-            return await floor_lane.gates() and await lane.gates()
+            return await floor_timed.gates() and await timed.gates()
         return False
 
     with (
@@ -84,14 +84,14 @@ async def arena(cluster: Cluster, runs: int) -> AsyncIterator[Arena]:
         _floor_process("watcher", str(cluster.directory.kubeconfig), "floor") as watcher,
     ):
         await until(both_gate, "the webhooks")
-        floor = Side(floor_lane, {"operator": watcher, "webhook": webhook}, False)
-        async with lane.watching(), floor_lane.watching():
-            yield Arena(cluster, floor, lane, runs)
+        floor = Side(floor_timed, {"operator": watcher, "webhook": webhook}, False)
+        async with timed.watching(), floor_timed.watching():
+            yield Arena(cluster, floor, timed, runs)
 
 
-async def _warm_up(lane: Lane) -> None:
-    await lane.run(lone_pods(len(QUEUES)), 8)
-    await lane.clear()
+async def _warm_up(timed: TimedPods) -> None:
+    await timed.run(lone_pods(len(QUEUES)), 8)
+    await timed.clear()
 
 
 @contextlib.contextmanager

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from muster_bench.arena import Arena, Side
-from muster_bench.lane import lone_pods
 from muster_bench.report import Figure, ratios_between
+from muster_bench.timed_pods import lone_pods
 from muster_bench.usage import CpuMeter, peak_mib
 
 CLIENTS = 8
@@ -30,12 +30,12 @@ async def run(arena: Arena, count: int) -> list[Figure]:
         pods = lone_pods(count)
         writes = -await cluster.operator_writes() if side.is_muster else 0
         meter = CpuMeter(side.pids | cluster.background_pids())
-        seconds = await side.lane.run(pods, CLIENTS)
+        seconds = await side.timed.run(pods, CLIENTS)
         cpu = {name: 1000 * spent / count for name, spent in meter.read().items()}
         writes += await cluster.operator_writes() if side.is_muster else 0
         memory = sum(map(peak_mib, side.pids.values()))
-        result = _Run(count / seconds, side.lane.median_ms(), writes / count, cpu, memory)
-        await side.lane.clear()
+        result = _Run(count / seconds, side.timed.median_ms(), writes / count, cpu, memory)
+        await side.timed.clear()
         return result
 
     floor, muster = await arena.compare(measure)

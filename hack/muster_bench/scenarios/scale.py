@@ -16,8 +16,8 @@ from muster.kube.watch import PAGE
 from muster_bench import manifests
 from muster_bench.arena import NODES, Arena
 from muster_bench.cluster import Cluster, in_parallel
-from muster_bench.lane import QUEUES, fresh_name, lone_pods
 from muster_bench.report import Figure, ratios
+from muster_bench.timed_pods import QUEUES, fresh_name, lone_pods
 from muster_bench.usage import cpu_seconds, peak_mib
 from muster_bench.workload import Size
 
@@ -41,8 +41,8 @@ class _Page(View, frozen=True):
 
 
 async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figure]:
-    cluster, lane, runs = arena.cluster, arena.lane, range(arena.runs)
-    empty = [await lane.one_pod_ms() for _ in runs]
+    cluster, timed, runs = arena.cluster, arena.timed, range(arena.runs)
+    empty = [await timed.one_pod_ms() for _ in runs]
     peaks, lists, restarts, restart_cpu = [], [], [], []
     await cluster.stop("operator")
     oldest, newest = await _fill(cluster, nodes, pods)
@@ -51,15 +51,15 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
         async with _a_pod_changing(cluster.client):
             await cluster.collect_garbage()
             lists.append(await _bare_list(cluster.client))
-            await lane.create(lone_pods(1)[0])
+            await timed.create(lone_pods(1)[0])
             await cluster.collect_garbage()
             await cluster.start("operator")
             began = time.perf_counter()
-            restarts.append(await lane.wait_lifted() - began)
+            restarts.append(await timed.wait_lifted() - began)
         operator = (await cluster.muster_pids())["operator"]
         restart_cpu.append(cpu_seconds(operator))
         peaks.append(peak_mib(operator))
-        await lane.clear()
+        await timed.clear()
 
     await asyncio.sleep(max(_SETTLE, oldest + _OVERTAKE_FOR - time.perf_counter()))
     ageing = await _cpu_percent(operator, max(newest + _OVERTAKE_FOR - time.perf_counter(), 1))
@@ -67,7 +67,7 @@ async def run(arena: Arena, nodes: int, pods: int, idle_for: float) -> list[Figu
     idle = await _cpu_percent(operator, idle_for)
     writes = await cluster.operator_writes() - writes
     window = time.perf_counter() - began
-    loaded = [await lane.one_pod_ms() for _ in runs]
+    loaded = [await timed.one_pod_ms() for _ in runs]
     peaks.append(peak_mib(operator))
     budget = _STATUS_BUDGET + _STATUS_BURST / window
     return [

@@ -47,7 +47,7 @@ def lone_pods(count: int) -> list[Body]:
     return [manifests.pod(fresh_name(), QUEUES[index % len(QUEUES)]) for index in range(count)]
 
 
-class Lane:
+class TimedPods:
     """A pod's time runs from before its create request until the watch shows it ungated."""
 
     def __init__(self, client: Client, namespace: str) -> None:
