@@ -89,6 +89,17 @@ def test_a_cycle_of_parents_is_refused_and_spelt_out(webhook):
     assert "top -> leaf -> middle -> top is a cycle" in answer.message
 
 
+def test_a_queue_is_not_put_too_deep_but_one_that_is_there_can_be_edited(webhook):
+    webhook.store_queue(queue("d1"))
+    for depth in range(2, 102):
+        webhook.store_queue(queue(f"d{depth}", parent=f"d{depth - 1}"))
+    assert webhook.validate(queue("q", parent="d99")).allowed
+    deep = queue("q", parent="d100")
+    assert "deeper than the limit of 100 levels" in webhook.validate(deep).message
+    assert not webhook.validate(deep, old=queue("q")).allowed
+    assert webhook.validate(queue("q", parent="d100", paused=True), old=deep).allowed
+
+
 @pytest.mark.parametrize(
     ("manifest", "words"),
     [

@@ -9,8 +9,10 @@ from muster_webhook import fields
 from muster_webhook.review import Verdict, quoted
 from muster_webhook.stored import FindQueue
 
+_MAX_DEPTH = 100
 
-async def check_queue(queue: Queue, find: FindQueue) -> Verdict:
+
+async def check_queue(queue: Queue, old: Queue | None, find: FindQueue) -> Verdict:
     spec = queue.spec
     refusals = list(_bad_amounts(spec))
     durations = {
@@ -28,7 +30,7 @@ async def check_queue(queue: Queue, find: FindQueue) -> Verdict:
         *fields.unknown_resources("spec.guaranteed", spec.guaranteed),
         *fields.unknown_resources("spec.max", spec.max),
     ]
-    ancestry = await _check_ancestry(queue, find)
+    ancestry = await _check_ancestry(queue, not old or old.spec.parent != spec.parent, find)
     return Verdict([*refusals, *ancestry.refusals], [*warnings, *ancestry.warnings])
 
 
@@ -48,12 +50,18 @@ def _bad_amounts(spec: QueueSpec) -> Iterator[str]:
             )
 
 
-async def _check_ancestry(queue: Queue, find: FindQueue) -> Verdict:
+async def _check_ancestry(queue: Queue, newly_placed: bool, find: FindQueue) -> Verdict:
     path = [queue.metadata.name]
     while parent := queue.spec.parent:
         if parent in path:
             cycle = " -> ".join([*path, parent])
             return Verdict([f"spec.parent: {cycle} is a cycle; name another parent, or none"])
+        if len(path) == _MAX_DEPTH:
+            refusal = (
+                f"spec.parent: this Queue would be deeper than the limit of {_MAX_DEPTH} levels; "
+                "name a parent nearer the top"
+            )
+            return Verdict([refusal] if newly_placed else [])
         try:
             found = await find(parent)
         except ApiError as error:

@@ -36,7 +36,8 @@ async def validate_resource(request: Request, stored: Stored) -> Verdict:
         cause, _, field = str(error).partition(" - at `$.")
         return Verdict([f"{field.rstrip('`') or 'spec'}: {cause}; correct or remove the field"])
     if isinstance(resource, Queue):
-        return await check_queue(resource, stored.queue)
+        old = request.old(Queue) if request.operation == "UPDATE" else None
+        return await check_queue(resource, old, stored.queue)
     if isinstance(resource, PodGroup):
         verdict = Verdict(list(pod_groups.bad_spec("spec", resource.spec)))
     else:

@@ -10,7 +10,7 @@ from muster.engine.model.decisions import Ref
 from muster.engine.model.group import Group
 from muster.engine.model.namespaces import Namespaces, read_namespace
 from muster.engine.model.pod import Placeholder
-from muster.engine.model.queues import QueueTree
+from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.budgets import Budgets
@@ -138,15 +138,17 @@ class Facts(Struct):
         queue = self.queues.named(name)
         if self.queues.read(name) == (queue.policy, queue.defined, queue.invalid):
             return
-        affected = self.queues.affected_by(queue)
+        self._take_out_of_line(self.queues.affected_by(queue))
+        self.freed.levels.update(queue.path)
+        self._take_out_of_line(self.queues.reread(queue))
+
+    def _take_out_of_line(self, affected: list[Queue]) -> None:
         for subject in [subject for below in affected for subject in self.choices.naming(below)]:
             for asking in (subject, *(subject.members if isinstance(subject, Group) else ())):
                 self.asks.withdraw(asking)
             self.agenda.touch(subject)
         for below in affected:
             self.asks.backlog.forget(below)
-        self.freed.levels.update(queue.path)
-        self.queues.reread(queue)
 
     def _waits(self, group: Group) -> bool:
         return bool(group.why or group in self.asks.of)

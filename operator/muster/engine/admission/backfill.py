@@ -76,24 +76,33 @@ class Backfill(Struct):
             ).items()
             if duration <= self._window and self._may_fit_nodes(profile, duration)
         }
-        return bool(hopeful) and self._serve(self.tree.root, hopeful, alone=True)
+        return bool(hopeful) and self._serve(hopeful)
 
-    def _serve(self, level: Queue, hopeful: Container[Profile], alone: bool) -> bool:
+    def _serve(self, hopeful: Container[Profile]) -> bool:
         """Go down the tree in order. `alone`: no other queue has timed work."""
-        timed, order = self.backlog.timed, self.order
-        takers = [*timed.children(level), *([level] if timed.has_own(level) else [])]
-        alone &= len(takers) == 1
-        if len(takers) > 1:
-            takers.sort(key=lambda q: order.of_own_pods(q) if q is level else order.of_queue(q))
-        for taker in takers:
-            own = taker is level
-            shortest = timed.own_shortest(level) if own else timed.shortest(taker, self._passes)
+        timed = self.backlog.timed
+        pending = self._takers(self.tree.root, hopeful, alone=True)
+        while pending:
+            taker, own, hopeful, alone = pending.pop()
+            shortest = timed.own_shortest(taker) if own else timed.shortest(taker, self._passes)
             left = {
                 p: d for p, d in shortest.items() if p in hopeful and self._untried(p, d, taker)
             }
-            if left and (self._serve_own if own else self._serve)(taker, left, alone):
+            if left and not own:
+                pending += self._takers(taker, left, alone)
+            elif left and self._serve_own(taker, left, alone):
                 return True
         return False
+
+    def _takers(
+        self, level: Queue, hopeful: Container[Profile], alone: bool
+    ) -> list[tuple[Queue, bool, Container[Profile], bool]]:
+        """Its children, and itself for its own pods. The first in order comes last."""
+        timed, order = self.backlog.timed, self.order
+        takers = [*timed.children(level), *([level] if timed.has_own(level) else [])]
+        if len(takers) > 1:
+            takers.sort(key=lambda q: order.of_own_pods(q) if q is level else order.of_queue(q))
+        return [(q, q is level, hopeful, alone and len(takers) == 1) for q in reversed(takers)]
 
     def _serve_own(self, queue: Queue, profiles: Durations, alone: bool) -> bool:
         before, in_line = self._granted, self.backlog.line_of

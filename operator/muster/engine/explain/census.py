@@ -36,11 +36,11 @@ class Census:
         self.examples: dict[tuple[Queue, str], str] = {}
         for queue in choices.tree.by_name.values():
             self._count(queue)
-        total = ledger.nodes.total
+        total, self._below = ledger.nodes.total, _promised_below(choices.tree.root)
         self._overcommitted = {
             name: f"the guarantees of all queues add up to {format_amount(name, amount)} {name}, "
             f"but the nodes have {format_amount(name, total.get(name, 0))}"
-            for name, amount in _promised_below(choices.tree.root).items()
+            for name, amount in self._below[choices.tree.root].items()
             if amount > total.get(name, 0)
         }
 
@@ -130,7 +130,7 @@ class Census:
                 examples.setdefault(why.reason.value, why.message)
         self.own_waiting[queue] = reasons
         stranded = sum(pod.stranded for pod in lifted)
-        for level in queue.path:
+        for level in queue.path if lifted or reasons else (queue,):
             self.running[level] += len(lifted)
             self.stranded[level] += stranded
             self.waiting.setdefault(level, Counter()).update(reasons)
@@ -145,18 +145,20 @@ class Census:
                 yield from subject.members
 
     def _warning(self, queue: Queue) -> str:
-        below = _promised_below(queue)
+        below = self._below.get(queue, Counter())
         for key in (key for key in queue.own_quotas if below[key.resource] > key.limit):
             name = key.resource
             promised, limit = format_amount(name, below[name]), format_amount(name, key.limit)
             return f"its children's guarantees add up to {promised} {name}, but its max is {limit}"
-        return next(filter(None, map(self._overcommitted.get, +_promised(queue))), "")
+        return next(filter(None, map(self._overcommitted.get, +_promised(queue, below))), "")
 
 
-def _promised_below(queue: Queue) -> Counter[str]:
-    return total_of(map(_promised, queue.children.values()))
+def _promised_below(root: Queue) -> dict[Queue, Counter[str]]:
+    below: dict[Queue, Counter[str]] = {}
+    for queue in reversed(list(root.subtree())):
+        below[queue] = total_of(_promised(child, below[child]) for child in queue.children.values())
+    return below
 
 
-def _promised(queue: Queue) -> Counter[str]:
-    own = queue.policy.guaranteed if queue.defined or queue.used else {}
-    return _promised_below(queue) | Counter(own)
+def _promised(queue: Queue, below: Counter[str]) -> Counter[str]:
+    return below | Counter(queue.policy.guaranteed if queue.defined or queue.used else {})

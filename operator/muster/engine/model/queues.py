@@ -15,6 +15,8 @@ from muster.engine.model.counts import add_counts
 from muster.engine.model.namespaces import Namespace
 from muster.engine.model.settings import QueuePolicy, Settings
 
+MAX_DEPTH = 1000  # the webhook takes far less, but cannot see a tree that is made leaves first
+
 
 class QueueMarks(NamedTuple):
     """All that can name the queue of a pod or a group, the strongest first."""
@@ -94,6 +96,7 @@ class QueueTree:
         self.former_parents: dict[str, str] = {}
         self.to_reread: set[str] = set()
         self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
+        self._too_deep: dict[Queue, Queue] = {}  # cut off at MAX_DEPTH, from these parents
 
     def named(self, name: str) -> Queue:
         queue = self.by_name.get(name)
@@ -154,11 +157,18 @@ class QueueTree:
         """The queues whose path or rules can change when this one is edited."""
         return [below for top in (queue, *self._cut) for below in top.subtree()]
 
-    def reread(self, queue: Queue) -> None:
+    def reread(self, queue: Queue) -> list[Queue]:
+        """Return the queues that were too deep and have been linked again."""
         self.version += 1
         queue.policy, queue.defined, queue.invalid = self.read(queue.name)
         for edited in (queue, *self._cut):
             self._link(edited)
+        rejoined: list[Queue] = []
+        while tops := [top for top, parent in self._too_deep.items() if self._has_room(parent)]:
+            for top in tops:
+                rejoined += top.subtree()
+                self._link(top)
+        return rejoined
 
     def refusal(self, queue: Queue, namespace: Namespace) -> Why | None:
         """Say why a namespace cannot use a queue at all."""
@@ -182,19 +192,26 @@ class QueueTree:
                 return f"queue {level.name} is invalid: {level.invalid}"
             if level in self._cut:
                 return f"the parents of queue {level.name} form a cycle"
+            if level in self._too_deep:
+                return f"queue {queue.name} is deeper than the limit of {MAX_DEPTH:,} levels"
             if level is not queue and not level.defined:
                 return f"queue {level.name}, above queue {queue.name}, does not exist"
         return ""
 
     def prune(self, in_use: Callable[[Queue], bool]) -> Iterator[Queue]:
         """Forget queues that nothing defines or names any more."""
+        parents = set(self._too_deep.values())
         for queue in list(self.by_name.values()):
             if queue.name not in self.namespace_specs and not (
-                queue.defined or queue.children or in_use(queue)
+                queue.defined or queue.children or queue in parents or in_use(queue)
             ):
                 del self.by_name[queue.name]
+                self._too_deep.pop(queue, None)
                 del (queue.parent or self.root).children[queue.name]
                 yield queue
+
+    def _has_room(self, parent: Queue) -> bool:
+        return parent.path[-1] not in self._too_deep and len(parent.path) < MAX_DEPTH
 
     def _link(self, queue: Queue) -> None:
         name = queue.policy.parent
@@ -202,9 +219,12 @@ class QueueTree:
             name = ""  # queueDefaults cannot make a queue its own parent
         parent = self.named(name) if name else self.root
         self._cut.discard(queue)
+        self._too_deep.pop(queue, None)
         if queue in parent.path:
             self._cut.add(queue)
             parent = self.root
+        elif not self._has_room(parent):
+            self._too_deep[queue], parent = parent, self.root
         _count_above(queue, -1)
         if queue.parent is not None and queue.parent is not parent:
             del queue.parent.children[queue.name]
@@ -216,6 +236,8 @@ class QueueTree:
             below.own_quotas = tuple(QuotaKey(below, *limit) for limit in below.policy.max.items())
             below.quotas = below.own_quotas + above.quotas
         _count_above(queue, 1)
+        for below in [below for below in queue.subtree() if len(below.path) == MAX_DEPTH + 1]:
+            self._link(below)
 
 
 def _count_above(queue: Queue, sign: int) -> None:

@@ -91,17 +91,23 @@ class Level(Struct, eq=False):
     def retract_if_empty(self, profile: Profile) -> None:
         if profile not in self.lines and profile not in self.below:
             self.parked.discard(profile)
-            if profile in self.open:
-                self._hide(profile)
+            self._hide(profile)
 
     def _hide(self, profile: Profile) -> None:
-        self.open.remove(profile)
-        if parent := self.parent:
+        level = self
+        while profile in level.open:
+            level.open.remove(profile)
+            if (parent := level.parent) is None:
+                return
             offering = parent.below[profile]
-            offering.remove(self)
-            if not offering:
-                del parent.below[profile]
-                parent.retract_if_empty(profile)
+            offering.remove(level)
+            if offering:
+                return
+            del parent.below[profile]
+            if profile in parent.lines:
+                return
+            parent.parked.discard(profile)
+            level = parent
 
 
 class Backlog:
@@ -149,5 +155,7 @@ class Backlog:
 
     def _level(self, queue: Queue) -> Level:
         if queue not in self.levels:
-            self.levels[queue] = Level(queue, self._level(queue.parent or self.root.queue))
+            for each in reversed(queue.path):
+                if each not in self.levels:
+                    self.levels[each] = Level(each, self.levels[each.parent or self.root.queue])
         return self.levels[queue]

@@ -65,16 +65,19 @@ class TimedAsks(Struct):
 
         It is remembered, so an event costs only the levels on its own path.
         """
-        if level not in self._shortest:
-            merged = self.own_shortest(level)
-            for child in self.children(level):
-                for profile, duration in self.shortest(child, passes).items():
+        unknown = [] if level in self._shortest else [level]
+        for above in unknown:
+            unknown += [child for child in self.children(above) if child not in self._shortest]
+        for queue in reversed(unknown):
+            merged = self.own_shortest(queue)
+            for child in self.children(queue):
+                for profile, duration in self._shortest[child].items():
                     if duration < merged.get(profile, math.inf):
                         merged[profile] = duration
             many = len(merged) > _MOST_PROFILES
             profiles = sorted(merged.items(), key=itemgetter(1)) if many else merged.items()
-            passing = (entry for entry in profiles if passes(entry[0], level, entry[1]))
-            self._shortest[level] = dict(itertools.islice(passing, _MOST_PROFILES))
+            passing = (entry for entry in profiles if passes(entry[0], queue, entry[1]))
+            self._shortest[queue] = dict(itertools.islice(passing, _MOST_PROFILES))
         return self._shortest[level]
 
     def own_shortest(self, queue: Queue) -> Durations:

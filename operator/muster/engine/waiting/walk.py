@@ -29,33 +29,52 @@ class Walk(Struct):
         if self._additions != self._backlog.additions:
             self._additions, self._children, self._lines = self._backlog.additions, {}, {}
         root = self._backlog.root
-        return self._first(root, (root.open,)) if root.open else None
+        if not root.open:
+            return None
+        # A loop and no recursion, since the tree may be deeper than Python's stack.
+        taken: list[Level] = []  # the levels whose foremost child has been followed
+        opens: _Opens = (root.open,)
+        level = root
+        while True:
+            child = self._foremost(level, opens) if level.below else level
+            if child is not None and level.below:
+                taken.append(level)
+            if child is not None and child is not level and child.open:
+                level, opens = child, (*opens, child.open)
+                continue
+            if ask := self._first_own(level, opens) if child is level else None:
+                if not self._demote_uncovered(ask, taken):
+                    return ask
+            elif taken:
+                heapq.heappop(self._children[taken[-1]])
+            else:
+                return None
+            level, opens = taken[-1], opens[: len(taken)]
+            taken.pop()
 
-    def _first(self, level: Level, opens: _Opens) -> Ask | None:
-        if not level.below:
-            return self._first_own(level, opens)
+    def _foremost(self, level: Level, opens: _Opens) -> Level | None:
         heap = self._children.get(level)
         if heap is None:
             heap = self._children[level] = self._siblings(level, opens)
-        while heap:
-            tier, _, turn, _, child = heap[0]
-            contested = len(heap) > 1
+        while len(heap) > 1:
+            _, _, turn, _, child = heap[0]
             # A share changes only when its queue is served, which also gives it a new turn.
-            if contested and turn != (level.queue.own_turn if child is level else child.queue.turn):
-                heapq.heapreplace(heap, self._sibling(level, child))
-                continue
-            if child is level:
-                ask = self._first_own(level, opens)
-            else:
-                ask = self._first(child, (*opens, child.open)) if child.open else None
-            if not ask:
-                heapq.heappop(heap)
-            elif tier == 0 and contested and not _is_covered(ask, child):
+            if turn == (level.queue.own_turn if child is level else child.queue.turn):
+                break
+            heapq.heapreplace(heap, self._sibling(level, child))
+        return heap[0][-1] if heap else None
+
+    def _demote_uncovered(self, ask: Ask, taken: list[Level]) -> bool:
+        """Back up to the lowest level where a guarantee that the ask does not use put it first."""
+        while taken:
+            heap = self._children[taken[-1]]
+            tier, _, _, _, child = heap[0]
+            if tier == 0 and len(heap) > 1 and not _is_covered(ask, child):
                 self._uncovered.add(child)
-                heapq.heapreplace(heap, self._sibling(level, child))
-            else:
-                return ask
-        return None
+                heapq.heapreplace(heap, self._sibling(taken[-1], child))
+                return True
+            taken.pop()
+        return False
 
     def _siblings(self, level: Level, opens: _Opens) -> list[_Sibling]:
         """The level stands among its children for its own pods."""
