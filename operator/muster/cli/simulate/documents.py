@@ -1,5 +1,6 @@
 """YAML or JSON files as plain objects, each with the line on which it begins."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import yaml
 from muster.cli.simulate.inputs import InputError, read_bytes
 
 _MAX_DEPTH = 100
+_MAX_REPEATED = 10_000_000
 
 
 class Document(dict[str, Any]):
@@ -26,6 +28,14 @@ def _mapping(loader: _Loader, node: yaml.MappingNode) -> Document:
     return document
 
 
+def _finite(loader: _Loader, node: yaml.ScalarNode) -> float:
+    if not math.isfinite(number := loader.construct_yaml_float(node)):
+        problem = f"Kubernetes takes only finite numbers, not {node.value[:64]}"
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+    return number
+
+
+_Loader.add_constructor("tag:yaml.org,2002:float", _finite)
 _Loader.add_constructor("tag:yaml.org,2002:map", _mapping)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
@@ -34,7 +44,7 @@ def read_documents(path: Path) -> Iterator[Document]:
     """Yield every object of a file, and every item of its lists."""
     data = read_bytes(path)
     try:
-        _check_depth(path, data)
+        _check_size(path, data)
         loaded = [document for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -68,11 +78,22 @@ def _kind(path: Path, document: object) -> str:
     return kind
 
 
-def _check_depth(path: Path, data: bytes) -> None:
-    # libyaml builds nested values by recursion in C, which would overflow the stack.
-    depth = 0
+def _check_size(path: Path, data: bytes) -> None:
+    """libyaml nests values by recursion in C, and aliases of aliases multiply them."""
+    opened: list[tuple[str | None, int]] = []  # each one's anchor, and the values before it
+    sizes: dict[str | None, int] = {}
+    values = repeated = 0
     for event in yaml.parse(data, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > _MAX_DEPTH:
-            raise InputError(f"{path}: values are nested more than {_MAX_DEPTH} deep")
+        values += 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            if len(opened) > _MAX_DEPTH:
+                raise InputError(f"{path}: values are nested more than {_MAX_DEPTH} deep")
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = values - before
+        elif isinstance(event, yaml.AliasEvent):
+            size = sizes.get(event.anchor, 0)
+            values, repeated = values + size, repeated + size
+            if repeated > _MAX_REPEATED:
+                raise InputError(f"{path}: aliases repeat more than {_MAX_REPEATED:,} values")

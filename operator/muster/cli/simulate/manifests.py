@@ -147,8 +147,12 @@ def _check(view: objects.Object, document: Document) -> None:
         case objects.Node():
             parse_resources(view.status.allocatable)
         case crds.Queue():
-            if QueuePolicy.of(view.spec, crds.QueueSpec()).weight < 0:
-                raise ValueError("spec.weight is negative")
+            QueuePolicy.of(view.spec, crds.QueueSpec())
+            if view.spec.weight is not None and view.spec.weight <= 0:
+                raise ValueError("spec.weight must be above 0")
+            _check_int32("maxRunningApplications", view.spec.max_running_applications)
+        case objects.PriorityClass():
+            _check_int32("value", view.value, -(2**31))
         case crds.PodGroup():
             parse_duration(view.spec.timeout)
             _check_count("minMember", view.spec.minimum, 1)
@@ -171,8 +175,13 @@ def _check_pod(pod: objects.Pod | objects.PodTemplate) -> None:
     effective_requests(pod.spec)
     for key in (names.DURATION_ANNOTATION, RUN_FOR_ANNOTATION):
         parse_duration(pod.metadata.annotations.get(key, "0"))
-    if (pod.spec.active_deadline_seconds or 0) < 0:
-        raise ValueError("activeDeadlineSeconds is negative")
+    _check_int32("activeDeadlineSeconds", pod.spec.active_deadline_seconds)
+    _check_int32("priority", pod.spec.priority, -(2**31))
+
+
+def _check_int32(field: str, number: int | None, least: int = 0) -> None:
+    if not least <= (number or 0) < 2**31:
+        raise ValueError(f"{field} must be from {least:,} to {2**31 - 1:,}")
 
 
 def _check_count(field: str, count: int, least: int) -> None:

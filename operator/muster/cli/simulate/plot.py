@@ -26,13 +26,18 @@ def check_target(path: Path) -> None:
         raise InputError(f"--plot: there is no directory {path.parent}")
 
 
+def _literal(name: str) -> str:
+    """matplotlib reads what stands between dollar signs as a formula."""
+    return printable(name).replace("$", r"\$")
+
+
 def draw(cluster: Cluster, path: Path) -> None:
     total, samples = cluster.engine.queries.capacity, cluster.usage.samples
     end = cluster.last_change * 1.02 or 60  # a margin shows how things are left
     unit, size = next((u for u in _UNITS if end >= 3 * u[1]), _UNITS[-1])
     edges = np.linspace(0, end, _POINTS + 1)
     queues = sorted(samples, key=lambda queue: (-cluster.usage.busy(queue, "cpu", end), queue))
-    labels = [printable(queue).replace("$", r"\$") for queue in queues[:_NAMED]]
+    labels = [_literal(queue) for queue in queues[:_NAMED]]
     labels += ["other queues"] if queues[_NAMED:] else []
 
     def stack(axes: Axes, title: str, value: Callable[[Sample], float]) -> None:
@@ -50,7 +55,7 @@ def draw(cluster: Cluster, path: Path) -> None:
         axes.spines[["top", "right"]].set_visible(False)
 
     def draw_usage(axes: Axes, name: str) -> None:
-        scale, title = (1000, "CPUs") if name == "cpu" else (1, printable(name))
+        scale, title = (1000, "CPUs") if name == "cpu" else (1, _literal(name))
         capacity = total.get(name, 0) / scale
         axes.axhline(capacity, color="black", lw=1, ls="--", label="capacity")
         stack(axes, f"{title} in use", lambda sample: sample.used.get(name, 0) / scale)

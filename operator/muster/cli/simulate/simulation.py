@@ -13,6 +13,9 @@ from muster.engine.model.settings import Settings
 
 # Retries ring for ever, so a run ends once they have achieved nothing for this long.
 _PATIENCE = 86400.0
+# After this many alarms without progress, retries share a step, or idle years would take hours.
+_EXACT_ALARMS = 500
+_MAX_YEARS = 1000
 
 
 def run(
@@ -27,6 +30,7 @@ def run(
     works = workload.works
     arrivals = deque(sorted((work for work in works if work.submit), key=lambda work: work.submit))
     longest = max((work.runtime for work in works if work.runtime < math.inf), default=0)
+    idle_alarms = 0
     while True:
         cluster.end_what_is_due()
         while arrivals and arrivals[0].submit <= cluster.time:
@@ -34,15 +38,28 @@ def run(
         cluster.settle()
         progress(len(cluster.started))
         alarm = _since(start, engine.next_alarm)
+        idle_alarms = idle_alarms + 1 if cluster.last_progress < cluster.time else 0
+        if idle_alarms >= _EXACT_ALARMS:
+            alarm = max(alarm, cluster.time + _stride(cluster))
         following = min(arrivals[0].submit if arrivals else math.inf, cluster.next_end, alarm)
         if not arrivals and following > cluster.last_progress + _PATIENCE:
             running_until = cluster.last_progress + longest if cluster.next_end < math.inf else 0
             last_date = max(engine.queries.dates(), default=0)
             if following > max(running_until, last_date - start) + _PATIENCE:
                 break
+        if following > _MAX_YEARS * 365 * 86400:
+            cluster.warnings[f"stopped early: a run spans at most {_MAX_YEARS:,} years"] = None
+            break
         cluster.time = following
     _explain_waiting(cluster)
     return cluster
+
+
+def _stride(cluster: Cluster) -> float:
+    """A hundredth of the idle time, and ever less as a Reservation's start or expiry nears."""
+    now = cluster.start + cluster.time
+    date = min((date for date in cluster.engine.queries.dates() if date >= now), default=math.inf)
+    return min((cluster.time - cluster.last_progress) / 100, (date - now) / 20 - 1)
 
 
 def _submit_first(cluster: Cluster, workload: Workload) -> None:

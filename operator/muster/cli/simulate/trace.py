@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -18,6 +18,8 @@ from muster.cli.simulate.inputs import MAX_PODS, InputError, read_bytes
 T = TypeVar("T")
 
 _LONGEST = 100 * 365 * 86400
+_MAX_LINES = 2 * MAX_PODS
+_MAX_LINE_LENGTH = 100_000
 _HEADER_WITHIN = 20
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": "nvidia.com/gpu"}
 _COLUMNS = ("name", "submit", "runtime", "duration", "pods", "queue", "namespace", "priority")
@@ -48,14 +50,10 @@ class Trace:
 
 
 def read_trace(path: Path) -> Trace:
-    data = read_bytes(path)
-    # Only a job's name can be other than ASCII, so a legacy code page changes no figure.
-    text = data.decode(json.detect_encoding(data), errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not text; unpack it, or save it as CSV")
-    lines = io.StringIO(text, newline=None).readlines()
+    rest = _lines(path)
+    top = list(itertools.islice(rest, _HEADER_WITHIN))
+    lines, header = itertools.chain(top, rest), _find_header(top)
     trace, pods = Trace(path), 0
-    header = _find_header(lines)
     if header is None and path.suffix.lower() in (".csv", ".tsv"):
         raise InputError(f"{path}, line 1: no header names the columns submit and runtime")
     for row in _csv_rows(trace, lines, *header) if header else _swf_rows(trace, lines):
@@ -67,7 +65,24 @@ def read_trace(path: Path) -> Trace:
     return trace
 
 
-def _swf_rows(trace: Trace, lines: list[str]) -> Iterator[Row]:
+def _lines(path: Path) -> Iterator[str]:
+    """One at a time: a list of short lines takes many times the size of the file."""
+    data = read_bytes(path)
+    if max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
+        raise InputError(f"{path} has more than the limit of {_MAX_LINES:,} lines")
+    # Only a job's name can be other than ASCII, so a legacy code page changes no figure.
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace")
+    for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_LENGTH + 1), ""), 1):
+        if "\0" in line:
+            raise InputError(f"{path} is not text; unpack it, or save it as CSV")
+        if len(line) > _MAX_LINE_LENGTH:
+            raise InputError(
+                f"{path}, line {number}: longer than the limit of {_MAX_LINE_LENGTH:,} characters"
+            )
+        yield line
+
+
+def _swf_rows(trace: Trace, lines: Iterable[str]) -> Iterator[Row]:
     skipped = 0
     for number, line in enumerate(lines, 1):
         if not (fields := line.partition(";")[0].split()):
@@ -92,7 +107,7 @@ def _swf_rows(trace: Trace, lines: list[str]) -> Iterator[Row]:
 
 def _find_header(lines: list[str]) -> tuple[int, str] | None:
     """The header's index, below any title, and the delimiter that it uses."""
-    for (index, line), delimiter in itertools.product(enumerate(lines[:_HEADER_WITHIN]), ",;\t|"):
+    for (index, line), delimiter in itertools.product(enumerate(lines), ",;\t|"):
         if {"submit", "runtime"} <= set(map(_column, line.split(delimiter))):
             return index, delimiter
     return None
@@ -102,8 +117,9 @@ def _column(title: str) -> str:
     return re.sub(r"""[\s_"'-]""", "", title).lower()
 
 
-def _csv_rows(trace: Trace, lines: list[str], first: int, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(lines[first:], delimiter=delimiter, skipinitialspace=True, strict=True)
+def _csv_rows(trace: Trace, lines: Iterable[str], first: int, delimiter: str) -> Iterator[Row]:
+    below = itertools.islice(lines, first, None)
+    reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         columns = list(map(_column, next(reader)))
         if twice := [name for name in (*_COLUMNS, *_RESOURCES) if columns.count(name) > 1]:
@@ -111,7 +127,7 @@ def _csv_rows(trace: Trace, lines: list[str], first: int, delimiter: str) -> Ite
         if unknown := [c for c in columns if c and c not in _COLUMNS and c not in _RESOURCES]:
             trace.warnings.append(f"{trace.path}: columns not used: {', '.join(unknown)}")
         width = max(index for index, name in enumerate(columns, 1) if name)
-        for record in reader:
+        for record in filter(any, reader):
             cells = [cell.strip() for cell in record]
             if not any(cells) or list(map(_column, cells)) == columns:
                 continue
