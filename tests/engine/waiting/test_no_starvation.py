@@ -3,7 +3,7 @@
 import pytest
 
 from support.borrowing import budget
-from support.manifests import lasting, reservation
+from support.manifests import GPU, lasting, reservation
 
 HOUR = 3600
 WEB = {"app": "web"}
@@ -43,6 +43,22 @@ def test_room_does_not_gather_for_ever_behind_a_pod_that_never_ends(model, mode,
     model.finish(*small)
     model.finish("later")
     assert model.status("r", "Reservation").phase == "Available"
+
+
+@pytest.mark.parametrize("limit", [{}, {GPU: 64}])
+def test_pods_that_end_beside_the_gathered_room_do_not_keep_it_gathering(model, limit):
+    model.nodes(16 if limit else 8, cpu=16, gpu=8)
+    model.queue("team", max=limit)
+    model.pod("for-ever", cpu=1, gpu=1)
+    model.add(reservation("r", 8, cpu=1, gpu=8))
+    model.wait(600)
+    small = model.pods("small", 5, cpu=1, gpu=8)
+    assert model.gated() == small
+    for hour in range(7):
+        model.pod(f"brief{hour}", cpu=1)
+        model.wait(HOUR)
+        model.finish(f"brief{hour}")
+    assert model.gated() == []
 
 
 def test_work_behind_long_jobs_still_starts(model):

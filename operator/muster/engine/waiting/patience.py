@@ -11,6 +11,7 @@ from msgspec import Struct
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue
+from muster.engine.model.room import Tally
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.gatherings import Gathering
 
@@ -64,10 +65,10 @@ class Patience(Struct):
 
     def _in_way(self, gathering: Gathering) -> set[Pod]:
         ledger, needs = self.ledger, gathering.ask.demand.total
-        pods = {pod for index in set(gathering.plan) for pod in ledger.nodes.pods_on(index)}
+        pods = self._in_way_on_nodes(gathering)
         for key in gathering.quota:
             if needs[key.resource] > key.free:
-                pods.update(ledger.charged_below(key.scope))
+                pods.update(p for p in ledger.charged_below(key.scope) if p.held.get(key.resource))
         ends, now = ledger.timeline.ends, self.clock.now
         return {
             pod
@@ -76,3 +77,15 @@ class Patience(Struct):
             and not (pod.leaving or ledger.is_fixed(pod))
             and not now < ends.get(pod, math.inf) <= now + _IN_SIGHT
         }
+
+    def _in_way_on_nodes(self, gathering: Gathering) -> set[Pod]:
+        """The end of a pod that holds nothing of what is short is no progress."""
+        nodes, plan = self.ledger.nodes, gathering.plan
+        needed = Tally(len(nodes.slots)).add_plan((s.shape for s in gathering.ask.seats), plan)
+        planned = [(index, pod) for index in set(plan) for pod in nodes.pods_on(index)]
+        holders = {
+            pod
+            for index, pod in planned
+            if any(pod.held.get(r) and n[index] > nodes.free[r][index] for r, n in needed.items())
+        }
+        return holders or {pod for _, pod in planned}  # a port or a rule between pods is the cause
