@@ -59,7 +59,6 @@ def a_run_starts_whole(model, owner):
     # Those with rules between pods are lifted one at a time, with places held for the rest.
     held = len(lifted) + len(model.placeholders(owner.gang[:40]))
     least = len(pods) if owner.gang != owner.name else min(len(pods), group["spec"]["minMember"])
-    least -= group["status"].get("succeeded", 0) if owner.gang == owner.name else 0
     assert not lifted or held >= least, f"only {sorted(lifted)} of {sorted(pods)} were let in"
 
 

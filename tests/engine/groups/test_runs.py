@@ -52,6 +52,29 @@ def test_the_next_run_waits_until_all_of_it_fits(model, end, explicit, restart):
     assert (len(model.running("job")), model.status(job.gang).runs) == (4, 2)
 
 
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("end", [suspended, failed])
+@pytest.mark.parametrize(
+    "marks", [{}, {"group": "g"}, {"annotations": {names.MIN_MEMBER_ANNOTATION: "4"}}]
+)
+def test_successes_that_were_followed_by_new_pods_do_not_count_in_the_next_run(
+    model, marks, end, restart
+):
+    model.nodes(cpu=4)
+    model.add(pod_group("g", 4))
+    job = gang_job(model, "job", 4, completions=20, cpu=1, **marks)
+    model.finish("job0", "job1")
+    job.sync()
+    go_on = end(job)
+    model.pod("other", cpu=2)
+    if restart:
+        model.restart()
+    go_on()
+    assert (model.running(), model.status(job.gang).min_member) == (["other"], 4)
+    model.finish("other")
+    assert len(model.running("job")) == 4
+
+
 def test_a_run_that_ends_while_the_operator_is_down_is_not_resumed_in_part(model):
     model.nodes(cpu=4)
     job = gang_job(model, "job", 4, cpu=1)

@@ -8,6 +8,7 @@ from muster.api import crds
 from muster.api.duration import parse_time, read_time
 from muster.engine.groups.holdings import Holdings
 from muster.engine.groups.roster import Roster
+from muster.engine.groups.sizing import Sizing
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, State
 from muster.engine.model.pod import Stage
@@ -36,6 +37,7 @@ class Runs(Struct):
     outbox: Outbox
     asks: Asks
     holdings: Holdings
+    sizing: Sizing
 
     def admit(self, gang: Gang, where: str) -> None:
         _move(gang, State.ADMITTED)
@@ -79,6 +81,7 @@ class Runs(Struct):
         owners = {pod.owner_uid for pod in roster.live}
         if gang.done.total() >= gang.minimum.total() or "" in owners or not owners <= gang.ran_for:
             gang.done.clear()
+        self.sizing.forget_successes(gang, roster)
         gang.controllers, gang.had_its_turn = owners - {""}, False
         gang.attempts, gang.retry_at = 0, 0.0
         self.reset(gang)

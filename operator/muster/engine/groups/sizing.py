@@ -19,10 +19,7 @@ class Sizing(Struct):
         """A run's minimum falls at once, but rises only as far as its members are bound."""
         gang.controllers.update(pod.owner.uid for pod in roster.live if pod.owner)
         gang.controllers.update(owner.uid for owner in gang.metadata.owner_references)
-        by_role: dict[str, list[Pod]] = {}
-        for pod in roster.live:
-            by_role.setdefault(gang.role_of(pod), []).append(pod)
-        minimum = {}
+        by_role, minimum = _by_role(gang, roster), {}
         for role, stated in gang.spec.minimums.items():
             pods, before = by_role.get(role, []), gang.minimum.get(role, 0)
             minimum[role] = self._wanted(gang, stated, pods, gang.done[role])
@@ -33,6 +30,12 @@ class Sizing(Struct):
                 )
         gang.minimum.clear()
         gang.minimum.update(minimum)
+
+    def forget_successes(self, gang: Gang, roster: Roster) -> None:
+        """For a new run. A Job's size allows for them already, and it may have refilled them."""
+        for role, pods in _by_role(gang, roster).items():
+            if (owners := self._owners_of(pods)) and all(owner.part_done for owner in owners):
+                del gang.done[role]
 
     def size_of(self, pods: Iterable[Pod]) -> int | None:
         """How many pods their controllers want; None if any is unknown."""
@@ -62,3 +65,10 @@ class Sizing(Struct):
         uids = {pod.owner.uid if pod.owner else "" for pod in pods}
         found = [self.owners.by_uid[uid] for uid in uids if uid in self.owners.by_uid]
         return found if len(found) == len(uids) else []
+
+
+def _by_role(gang: Gang, roster: Roster) -> dict[str, list[Pod]]:
+    by_role: dict[str, list[Pod]] = {}
+    for pod in roster.live:
+        by_role.setdefault(gang.role_of(pod), []).append(pod)
+    return by_role
