@@ -1,6 +1,6 @@
 """kube-scheduler's inter-pod and host port filters, over placed pods and a plan in the making."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -9,6 +9,7 @@ from muster.engine.model.node import Constraint
 from muster.engine.model.pod import Placeholder, Pod, Seat
 from muster.engine.model.room import Amounts, Mask
 from muster.engine.model.shape import HostPort, PodTerm, Spread
+from muster.engine.placement.skew import Skew
 from muster.engine.state.neighbours import Neighbours
 from muster.engine.state.nodes import Nodes
 
@@ -44,26 +45,63 @@ class Layout(Struct):
             if selects(seat):
                 counts[index] += 1
 
-    def allowed(self, seat: Seat) -> Mask:
+    def allowed(self, seat: Seat, spreads: bool = True) -> Mask:
         mask = np.ones(len(self._nodes.slots), np.bool_)
-        for _, _, passed in self.filters(seat):
+        for _, _, passed in self.filters(seat, spreads):
             mask &= passed
         return mask
 
-    def filters(self, seat: Seat) -> Iterable[tuple[Constraint, int, Mask]]:
+    def filters(self, seat: Seat, spreads: bool = True) -> Iterable[tuple[Constraint, int, Mask]]:
         """Yield each rule that applies, the port if it is about one, and the nodes that pass."""
         traits = seat.shape.traits
         for port in traits.ports:
             yield Constraint.HOST_PORT, port.number, self._port_users(port) == 0
         for term in traits.anti_affinity:
             yield Constraint.ANTI_AFFINITY, 0, self._around(term, self._selected(term)) == 0
-        planned = (t for t in self._planned_terms if self._neighbours.selects(t, seat))
-        for term in self._neighbours.repelling(seat).union(planned):
+        for term in self._repelling(seat):
             yield Constraint.OTHERS_ANTI_AFFINITY, 0, self._around(term, self._repellers(term)) == 0
         if traits.affinity:
             yield Constraint.AFFINITY, 0, self._attracted(seat, traits.affinity)
-        for spread in traits.spread:
-            yield Constraint.SPREAD, 0, self._within_skew(seat, spread)
+        for spread in traits.spread if spreads else ():
+            yield Constraint.SPREAD, 0, self.skew(seat, spread).passing()
+
+    def likeness(self, seat: Seat) -> Hashable:
+        """Equal for seats of one shape that every rule treats alike, whatever their labels."""
+        traits = seat.shape.traits
+        own = (*traits.affinity, *traits.anti_affinity, *(spread.term for spread in traits.spread))
+        return self._repelling(seat), tuple(self._neighbours.selects(term, seat) for term in own)
+
+    def exclusive_domains(self, seat: Seat) -> Iterable[Amounts]:
+        """The topologies in which a domain takes only one such seat."""
+        if seat.shape.traits.ports:
+            yield np.arange(1, len(self._nodes.slots) + 1)
+        for term in seat.shape.traits.anti_affinity:
+            if self._neighbours.selects(term, seat):
+                yield self._nodes.domains(term.topology_key)
+
+    def most(self, seats: Sequence[Seat], slots: Amounts, others: int) -> int:
+        """A bound on how many seats of one shape their own rules allow, given each node's room."""
+        seat, bounds = seats[0], [int(slots.sum())]
+        traits, selects_all = seat.shape.traits, self._neighbours.selects_all
+        if traits.ports:
+            slots = np.minimum(slots, 1)
+        for term in traits.anti_affinity:
+            slots = slots * (self._around(term, self._selected(term)) == 0)
+            if selects_all(term, seats):
+                domains = self._nodes.domains(term.topology_key)
+                slots = np.where(domains > 0, np.minimum(slots, 1), slots)
+                taken = np.bincount(domains, slots)
+                bounds.append(int(taken[0] + np.count_nonzero(taken[1:])))
+        skews = [self.skew(seat, s) for s in traits.spread if selects_all(s.term, seats)]
+        for skew in sorted(skews, key=lambda skew: -skew.domains.max()):  # the finest first
+            most = skew.most(slots, others)
+            slots = np.minimum(slots, most[skew.domains])
+            bounds.append(int(most.sum()))
+        return min(*bounds, int(slots.sum()))
+
+    def _repelling(self, seat: Seat) -> frozenset[PodTerm]:
+        planned = (t for t in self._planned_terms if self._neighbours.selects(t, seat))
+        return self._neighbours.repelling(seat).union(planned)
 
     def _port_users(self, port: HostPort) -> Amounts:
         def clashes(seat: Seat) -> bool:
@@ -101,7 +139,7 @@ class Layout(Struct):
         attracted: Mask = np.all(near, axis=0)
         return attracted
 
-    def _within_skew(self, seat: Seat, spread: Spread) -> Mask:
+    def skew(self, seat: Seat, spread: Spread) -> Skew:
         term, rules, nodes = spread.term, seat.shape.rules, self._nodes
         staying = (
             pod
@@ -118,12 +156,7 @@ class Layout(Struct):
             eligible &= nodes.passing(Constraint.SELECTOR, rules)
         if spread.honours_taints:
             eligible &= nodes.passing(Constraint.TAINTS, rules)
-        per_domain = np.bincount(domains, counts * eligible)
-        known = np.bincount(domains, eligible) > 0
-        least = per_domain[known].min() if known.sum() >= max(1, spread.min_domains) else 0
-        skew = per_domain[domains] + self._neighbours.selects(term, seat) - least
-        within: Mask = (domains > 0) & (skew <= spread.max_skew)
-        return within
+        return Skew(spread, domains, eligible, counts, self._neighbours.selects(term, seat))
 
     def _around(self, term: PodTerm, counts: Amounts) -> Amounts:
         """For each node, the count in its whole topology domain."""

@@ -2,9 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Pod, Seat
@@ -13,10 +16,12 @@ from muster.engine.model.shape import Shape
 from muster.engine.placement.layout import Layout, Stays, everyone
 from muster.engine.placement.packing import search_packing
 from muster.engine.placement.scores import scores
+from muster.engine.placement.series import Series
 from muster.engine.state.neighbours import Neighbours
 from muster.engine.state.nodes import Nodes
 
 _FIRST_DOMAINS = 16  # how many domains to try for seats that attract each other
+_SERIES_FROM = 16  # for fewer like seats, a pass over the nodes for each costs less
 
 
 class Request(Struct, frozen=True):
@@ -57,6 +62,17 @@ class Placer(Struct):
             return list(self._one_by_one(request, [list(range(len(seats)))], None).values())
         return self._fill(request, seats[0].shape, len(seats), copy_of(request.room), None)
 
+    def may_fit(self, request: Request) -> bool:
+        """A few passes over the nodes for each shape. It never says no wrongly."""
+        layout, seats = self.layout(request.stays), request.seats
+        for shape, positions in _by_shape(seats).items():
+            slots = _slots(shape, slice(None), request.room)
+            slots *= self.accepting(shape, request.any_health)
+            alike = [seats[position] for position in positions]
+            if layout.most(alike, slots, len(seats) - len(alike)) < len(alike):
+                return False
+        return True
+
     def layout(self, stays: Stays) -> Layout:
         return Layout(self.nodes, self.neighbours, stays)
 
@@ -94,10 +110,7 @@ class Placer(Struct):
         return int(indexes[keys[0].argmin()])
 
     def _place_many(self, request: Request) -> Plan:
-        seats, room = request.seats, request.room
-        groups: dict[Shape, list[int]] = {}
-        for position, seat in enumerate(seats):
-            groups.setdefault(seat.shape, []).append(position)
+        seats, room, groups = request.seats, request.room, _by_shape(request.seats)
         options = {s: np.flatnonzero(self.fitting(s, room, request.any_health)) for s in groups}
         slots = {shape: int(_slots(shape, options[shape], room).sum()) for shape in groups}
         if any(slots[shape] < len(positions) for shape, positions in groups.items()):
@@ -107,6 +120,8 @@ class Placer(Struct):
         largest = sorted(hardest, key=self.size_of, reverse=True)
         orders = [largest] if largest == hardest else [largest, hardest]
         if self.neighbours.matter_to(seats):
+            if len(seats) >= _SERIES_FROM and not self.may_fit(request):
+                return []
             for order, domain in ((o, d) for o in orders for d in self._domains(request)):
                 placed = self._one_by_one(request, [groups[shape] for shape in order], domain)
                 if len(placed) == len(seats):
@@ -167,31 +182,63 @@ class Placer(Struct):
     def _one_by_one(
         self, request: Request, groups: list[list[int]], domain: Mask | None
     ) -> dict[int, int]:
-        layout, placed = self.layout(request.stays), dict[int, int]()
+        layout, placed, seats = self.layout(request.stays), dict[int, int](), request.seats
         room, first = copy_of(request.room), request.first and copy_of(request.first)
+        left = replace(request, room=room, first=first)
         pending = [list(reversed(positions)) for positions in groups]
         # A group that is stuck may be waiting for the pods of a later one.
         while True:
             before = len(placed)
             for positions in pending:
-                while positions:
-                    seat = request.seats[positions[-1]]
-                    mask = self.fitting(seat.shape, room, request.any_health) & layout.allowed(seat)
-                    if domain is not None and (mask & domain).any():
-                        mask &= domain
-                    if not mask.any():
-                        break
-                    index = self._best(seat.shape, np.flatnonzero(mask), room, first)
+                rest = [seats[position] for position in reversed(positions)]
+                chosen = self._nodes_for(rest, left, layout, domain)
+                for seat, index in zip(rest, chosen, strict=False):
                     placed[positions.pop()] = index
                     layout.place(seat, index)
                     for name, amount in seat.shape.requests.items():
                         for account in (room, first) if first else (room,):
                             account[name][index] -= amount
-            if len(placed) in (before, len(request.seats)):
+            if len(placed) in (before, len(seats)):
                 return placed
 
+    def _nodes_for(
+        self, seats: Sequence[Seat], left: Request, layout: Layout, domain: Mask | None
+    ) -> Iterator[int]:
+        """Until one of the seats, of one shape, has none. The caller places each in turn."""
 
-def _slots(shape: Shape, indexes: Indexes, room: Room) -> Amounts:
+        def in_domain_first(indexes: Indexes) -> list[NDArray[Any]]:
+            keys = list(scores(self.nodes, seat.shape, indexes, left.room, left.first))
+            return keys if domain is None else [*keys, ~domain[indexes]]
+
+        done = 0
+        while done < len(seats):
+            seat = seats[done]
+            mask = self.fitting(seat.shape, left.room, left.any_health) & layout.allowed(seat)
+            if domain is not None and (mask & domain).any():
+                mask &= domain
+            if not mask.any():
+                return
+            yield self._best(seat.shape, np.flatnonzero(mask), left.room, left.first)
+            done = end = done + 1
+            likeness = layout.likeness(seat) if len(seats) - done >= _SERIES_FROM else None
+            while likeness and end < len(seats) and layout.likeness(seats[end]) == likeness:
+                end += 1
+            if end - done >= _SERIES_FROM:
+                mask = self.fitting(seat.shape, left.room, left.any_health)
+                series = Series(layout, seat, mask, left.room, in_domain_first)
+                for index in itertools.islice(series, end - done):
+                    yield index
+                    done += 1
+
+
+def _by_shape(seats: Sequence[Seat]) -> dict[Shape, list[int]]:
+    groups: dict[Shape, list[int]] = {}
+    for position, seat in enumerate(seats):
+        groups.setdefault(seat.shape, []).append(position)
+    return groups
+
+
+def _slots(shape: Shape, indexes: Indexes | slice, room: Room) -> Amounts:
     each = [room[name][indexes] // amount for name, amount in shape.requests.items()]
     slots: Amounts = np.maximum(np.minimum.reduce(each), 0)
     return slots

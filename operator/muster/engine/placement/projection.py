@@ -1,7 +1,10 @@
 """The one picture of when quota and room will come free. It only moves forward in time."""
 
+import bisect
+import heapq
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +19,7 @@ from muster.engine.state.ledger import Ledger
 from muster.engine.state.timeline import OVERRUN_GRACE
 
 Headroom = dict[QuotaKey, int]
+_MOST_TURNS = 32  # each costs a placement
 
 
 class _Moment(NamedTuple):
@@ -46,12 +50,23 @@ class Projection:
         if fewest > len(self._coming):
             return None
         moment = self._after(fewest, _Moment(0, self.time, self.room))
-        plan = [] if ask.demand.quota_only else self._plan(ask, moment)
-        found = (moment, plan) if plan is not None else self._search(ask, moment)
-        if found is None:
-            return None
-        self._move_to(found[0])
-        return found[1]
+        plans: dict[int, Plan] = {}
+
+        def may_fit(moment: _Moment) -> bool:
+            return self._placer.may_fit(self._request(ask, moment))
+
+        def fits(moment: _Moment) -> bool:
+            plans[moment.exits] = self._placer.place(self._request(ask, moment)).plan
+            return bool(plans[moment.exits])
+
+        # Members with rules about other pods are costly to place, so a bound finds where to begin.
+        tests = (may_fit, fits) if ask.demand.inter_pod and len(ask.seats) > 1 else (fits,)
+        for test in () if ask.demand.quota_only else tests:
+            if (found := moment if test(moment) else self._search(ask, moment, test)) is None:
+                return None
+            moment = found
+        self._move_to(moment)
+        return plans.get(moment.exits, [])
 
     def start(self, ask: Ask, plan: Plan) -> None:
         """Take the ask to start now, and to end when it says it will."""
@@ -83,20 +98,35 @@ class Projection:
                 counts.append(_count_to(lacking, coming.amounts(name)))
         return max(counts)
 
-    def _search(self, ask: Ask, failed: _Moment) -> tuple[_Moment, Plan] | None:
+    def _search(self, ask: Ask, failed: _Moment, fits: Callable[[_Moment], bool]) -> _Moment | None:
         """Room only grows, so stride ahead until the ask fits, and then halve the last stride."""
         found, stride, last = None, 1, len(self._coming)
-        # Work that needs other pods may fit only for a while, which a stride could pass.
-        fleeting = any(shape.traits.affinity or shape.traits.spread for shape in ask.demand.shapes)
+        turns = self._turning_points(ask)
         while failed.exits < last:
             ahead = (last - failed.exits + 1) // 2 if found else min(stride, last - failed.exits)
+            if (turn := bisect.bisect_left(turns, failed.exits)) < len(turns):
+                ahead = min(ahead, max(turns[turn] - failed.exits, 1))
             moment = self._after(failed.exits + ahead, failed)
-            if plan := self._plan(ask, moment):
-                found = (moment, plan)
+            if fits(moment):
+                found = moment
                 last = int(self._coming.times.searchsorted(self._coming.times[moment.exits - 1]))
             else:
-                failed, stride = moment, 1 if fleeting else stride * 8
+                failed, stride = moment, min(stride * 8, last)
         return found
+
+    def _turning_points(self, ask: Ask) -> list[int]:
+        """How many exits precede each end of a pod that its affinity or spread counts.
+
+        The ask may fit before such an end and not after it, so no stride may pass the next few.
+        """
+        traits, ends = [shape.traits for shape in ask.demand.shapes], self._ledger.timeline.ends
+        since = self._coming.times[0] if len(self._coming) else math.inf
+        terms = {term for t in traits for term in (*t.affinity, *(s.term for s in t.spread))}
+        counted = (pod for term in terms for pod in self._placer.neighbours.selected(term))
+        coming = {ends[pod] for pod in counted if ends.get(pod, -math.inf) >= since}
+        times = heapq.nsmallest(_MOST_TURNS, coming)
+        turns: list[int] = self._coming.times.searchsorted(times).tolist() if times else []
+        return turns
 
     def _after(self, exits: int, earlier: _Moment) -> _Moment:
         """The moment of this many exits, with all others that happen at the same time."""
@@ -117,7 +147,7 @@ class Projection:
             self.headroom[key] += sum(past.freeing(key).tolist())
         self.time, self.room = moment.time, moment.room
 
-    def _plan(self, ask: Ask, moment: _Moment) -> Plan | None:
+    def _request(self, ask: Ask, moment: _Moment) -> Request:
         ledger, since = self._ledger, self._now - OVERRUN_GRACE
 
         def stays(pod: Pod) -> bool:
@@ -126,7 +156,7 @@ class Projection:
 
         # Planning on the room that is yet to come leaves most of what is free now to others.
         coming = less(moment.room, self._room_now)
-        return self._placer.place(Request(ask.seats, moment.room, stays, coming)).plan or None
+        return Request(ask.seats, moment.room, stays, coming)
 
 
 def _declared_exits(ledger: Ledger, now: float) -> Exits:

@@ -64,6 +64,12 @@ class Neighbours(Struct):
         )
         return in_scope and matches(term.selector, seat.labels)
 
+    def selects_all(self, term: PodTerm, seats: Sequence[Seat]) -> bool:
+        """The seats are of one namespace."""
+        keys = [requirement.key for requirement in term.selector]
+        samples = {tuple(map(seat.labels.get, keys)): seat for seat in seats}
+        return all(self.selects(term, seat) for seat in samples.values())
+
     def selected(self, term: PodTerm) -> Iterator[Pod]:
         candidates: list[Iterable[Pod]] = [
             self._index(anchor[0]).get(anchor[1], ()) if anchor else self._placed
