@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.manifests import pod_group, resources
+from muster.api import names
+from support.manifests import pod_group, reservation, resources
 
 
 def test_a_gang_that_grows_takes_its_turn(model):
@@ -43,6 +44,34 @@ def test_raising_the_minimum_of_a_gang_that_is_starting_gains_no_turn(model):
     model.edit("PodGroup", "g", roles=[role | {"minMember": 8}])
     model.finish(*ending)
     assert model.used("sibling") >= 4
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_run_keeps_its_queue_when_its_oldest_member_goes(model, restart):
+    model.nodes(cpu=8)
+    model.queue("large")
+    model.queue("small", max={"cpu": 2})
+    role = {"name": "worker", "minMember": 6, "resources": resources(1)}
+    model.add(pod_group("g", None, roles=[role]))
+    member = {"cpu": 1, "group": "g", "role": "worker"}
+    model.pod("first", queue="large", **member)
+    model.pod("second", queue="small", **member)
+    model.delete("Pod", "first")
+    if restart:
+        model.restart()
+    model.pods("later", 5, queue="small", **member)
+    assert (len(model.running()), model.used("large"), model.used("small")) == (6, 6, 0)
+
+
+def test_places_are_asked_for_anew_when_the_namespace_gets_another_queue(model):
+    model.nodes(cpu=8)
+    model.queue("small", max={"cpu": 1})
+    model.add(reservation("r", 4, cpu=1))
+    model.namespace("team", annotations={names.QUEUE_ANNOTATION: "small"})
+    model.pods("member", 4, cpu=1, reservation="r")
+    assert (model.running(), model.status("r", "Reservation").phase) == ([], "Infeasible")
+    model.queue("small", max={"cpu": 4})
+    assert (len(model.running()), model.used("team"), model.used("small")) == (4, 0, 4)
 
 
 @pytest.fixture

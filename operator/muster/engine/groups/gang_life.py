@@ -154,7 +154,11 @@ class GangLife(Life[Gang]):
         preferred = (
             gang.metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION) or marks.preferred
         )
-        return self.usable_queue(gang, QueueMarks(gang.spec.queue, marks.label, preferred))
+        # A run keeps its queue, whichever of its members is the oldest by now.
+        in_a_run = gang.admitted_at is not None and gang.state is not State.ENDED
+        namespace = self.choices.namespace_of(gang)
+        kept = self.choices.tree.first_usable(gang.last_queue, namespace) if in_a_run else ""
+        return self.usable_queue(gang, QueueMarks(gang.spec.queue, kept or marks.label, preferred))
 
     def _wait_for_a_queue(self, gang: Gang) -> None:
         """Members that were lifted before it lost its queue must still be whole or go."""

@@ -94,7 +94,11 @@ class Life(Struct, Generic[G], eq=False):
         elif not self.choices.namespace_of(group).managed:
             message = f"namespace {group.ref.namespace} is not managed by Muster"
             group.why = Why(Reason.QUEUE_NOT_ALLOWED, message)
-        return None if group.why else queue
+        if group.why:
+            return None
+        # Handing over a place that another queue paid for would take this one past its limits.
+        self.holdings.release(p for p in group.places if p.queue and p.queue is not queue)
+        return queue
 
     def impossibility(
         self, group: G, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
