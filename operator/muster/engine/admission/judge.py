@@ -89,7 +89,7 @@ class Judge(Struct):
 
     def _entrant(self, profile: Profile, ask: Ask | None) -> Entrant:
         ahead: Sequence[Ask] = ()
-        if preemptors := self.gatherings.preemptors:
+        if profile.new_application and (preemptors := self.gatherings.preemptors):
             ahead = list(takewhile(lambda other: other is not ask, (g.ask for g in preemptors)))
         return Entrant(profile.demand.total, profile.new_application, ahead)
 

@@ -2,11 +2,12 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.model.queues import Queue, QuotaKey
+from muster.engine.model.room import Room, Tally
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
@@ -32,7 +33,12 @@ class Departures:
         """
         self.lingering = {pod for pod in ledger.leaving if lingers(pod)}
         self.budgets = budgets
+        self._groups, self._to_be_vacant, self._now = groups, to_be_vacant, now
+        self._replicas_leave = any(pod.service and not pod.evicted for pod in ledger.leaving)
         self.pods: set[Pod] = set()
+        self.on_node: defaultdict[int, set[Pod]] = defaultdict(set)
+        self.below: defaultdict[Queue, set[Pod]] = defaultdict(set)
+        self._room = Tally(len(ledger.nodes.slots))
         self.budgeted: Counter[str] = Counter()  # evictions that their budget does not show yet
         self._freeing: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
         self._dying: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
@@ -49,9 +55,25 @@ class Departures:
         self.dead_nodes.update(ledger.nodes.slots[index] for index in unreachable)
         timeline = ledger.timeline
         in_time = timeline.ending_by(by) if by > -math.inf else []
-        for pod in ledger.leaving.union(
-            p for p in in_time if timeline.ends[p] + OVERRUN_GRACE > now
-        ):
+        self._add(
+            ledger.leaving.union(p for p in in_time if timeline.ends[p] + OVERRUN_GRACE > now)
+        )
+
+    def extend(self, victims: Collection[Pod]) -> bool:
+        """Count these too. False if that has more effects, so that all must be read again."""
+        if self._replicas_leave or any(isinstance(p, Placeholder) or p.place_size for p in victims):
+            return False
+        self._add(victims)
+        return True
+
+    def _add(self, pods: Iterable[Pod]) -> None:
+        budgets, groups, to_be_vacant, now = (
+            self.budgets,
+            self._groups,
+            self._to_be_vacant,
+            self._now,
+        )
+        for pod in pods:
             if pod.charge is None or pod.queue is None or pod in self.lingering:
                 continue
             deleted = pod.deadline and not pod.evicted and not isinstance(pod, Placeholder)
@@ -62,8 +84,16 @@ class Departures:
                 self._freeing[level].update(pod.charge.requests if frees else ())
             if frees:
                 self.pods.add(pod)
+                for level in pod.queue.path:
+                    self.below[level].add(pod)
+                if node := pod.node:
+                    self.on_node[node.index].add(pod)
+                    self._room.add(node.index, pod.held)
             if pod.evicted and pod.deadline is None:
                 self.budgeted.update(budget.key for budget in budgets.guarding(pod))
+
+    def added_to(self, room: Room) -> Room:
+        return {name: amounts + self._room[name] for name, amounts in room.items()}
 
     def freeing(self, key: QuotaKey) -> int:
         return self._freeing[key.scope][key.resource]

@@ -11,14 +11,16 @@ from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, copy_of
 from muster.engine.model.shape import Shape
 from muster.engine.placement.placer import Request
+from muster.engine.preemption.company import Company
 from muster.engine.preemption.departures import Departures
-from muster.engine.preemption.search import Contest, search, trim
+from muster.engine.preemption.search import Contest, search, trim, trim_by_sums
 from muster.engine.preemption.selection import NO_COST, Selection
 from muster.engine.preemption.victims import Cost, Unit
 from muster.engine.waiting.available import Available
 
 _NODES_COMPARED = 48  # per shape, beyond one for each seat
 _MOST_UNITS = 1000  # for the steps that take every candidate
+_TRIED_WITHOUT = 64  # up to this many victims, the set is built again without each
 _REPLANNED_VICTIMS = 16  # up to this many, each is put back if any other plan does without it
 
 
@@ -27,7 +29,7 @@ class EvictionPlanner:
         self._placer, self._departures, self._ask = available.placer, departures, ask
         self.nothing = Selection(departures, departures.budgets)
         needs, claim = ask.demand.total, ask.beside_bookings(rank)
-        self._room = room_without(available.room(needs, claim), departures.pods)
+        self._room = departures.added_to(available.room(needs, claim))
         shortfalls = (
             (key, needs[key.resource] - available.quota(key, claim) - departures.freeing(key))
             for key in ask.queue.quotas_of(needs)
@@ -36,6 +38,7 @@ class EvictionPlanner:
         self._units: Sequence[Unit] = ()
         self._by_node: dict[int, list[Unit]] = {}
         self._for_quota: list[Unit] = []
+        self._quota_steps = 0  # left for searches that fail
         self._inter_pod = self._placer.neighbours.matter_to(ask.seats)
 
     def fits(self, selection: Selection) -> Plan | None:
@@ -49,6 +52,7 @@ class EvictionPlanner:
                 self._by_node.setdefault(index, []).append(unit)
             if any(key.counts(unit.queue) for key in self._short_quota):
                 self._for_quota.append(unit)
+        self._quota_steps = _MOST_UNITS**2 + len(units)
         found = self._seat_by_seat() or self._ever_more()
         return found and self._put_back(*found)
 
@@ -75,8 +79,7 @@ class EvictionPlanner:
         return lambda pod: pod not in gone and pod not in self._departures.pods
 
     def _quota_lacks(self, selection: Selection) -> list[QuotaKey]:
-        freed = selection.freed_quota
-        return [key for key, short in self._short_quota.items() if freed.get(key, 0) < short]
+        return [k for k, short in self._short_quota.items() if selection.freed_quota(k) < short]
 
     def _free_quota(self, base: Selection) -> Selection | None:
         """Only a max is in the way here, so victims may come from any node."""
@@ -86,24 +89,28 @@ class EvictionPlanner:
             lacks = self._quota_lacks(selection)
             return any(key.counts(unit.queue) and key.resource in unit.requests for key in lacks)
 
-        found = search(base, self._for_quota, lacked, lambda s: not self._quota_lacks(s), helps)
-        return next(found, None)
+        units = self._for_quota if self._quota_steps > 0 else ()
+        found = next(search(base, units, lacked, lambda s: not self._quota_lacks(s), helps), None)
+        self._quota_steps -= 0 if found else len(units)  # or every node would try every unit
+        return found
 
     def _seat_by_seat(self) -> tuple[Selection, Plan] | None:
         seats, selection = self._ask.seats, self.nothing
         plan: dict[int, int] = {}
         room = copy_of(self._room)
+        company = Company(self._placer, self._departures) if self._inter_pod else None
         by_shape: dict[Shape, list[int]] = {}
         for position, seat in enumerate(() if self._ask.demand.quota_only else seats):
             by_shape.setdefault(seat.shape, []).append(position)
         for shape in sorted(by_shape, key=lambda shape: shape.traits.requests, reverse=True):
             contest = Contest(self._candidates(shape), len(by_shape[shape]) + _NODES_COMPARED)
             for position in by_shape[shape]:
-                placed = [(seats[other], index) for other, index in plan.items()]
-                won = contest.winner(self._evaluator(seats[position], selection, room, placed))
+                won = contest.winner(self._evaluator(seats[position], selection, room, company))
                 if won is None:
                     return None
                 selection, plan[position] = won
+                if company:
+                    company.place(seats[position], plan[position])
                 for name, amount in shape.requests.items():
                     room[name][plan[position]] -= amount
         complete = self._free_quota(selection)
@@ -121,7 +128,7 @@ class EvictionPlanner:
         return [(cost, index) for index, cost in costs.items()]
 
     def _evaluator(
-        self, seat: Seat, base: Selection, room: Room, placed: list[tuple[Seat, int]]
+        self, seat: Seat, base: Selection, room: Room, company: Company | None
     ) -> Callable[[int], tuple[Cost, Selection] | None]:
         alone = len(self._ask.seats) == 1
 
@@ -130,15 +137,19 @@ class EvictionPlanner:
                 return [
                     name
                     for name, amount in seat.shape.requests.items()
-                    if room[name][index] + selection.freed_room.get((index, name), 0) < amount
+                    if room[name][index] + selection.freed_room(index, name) < amount
                 ]
 
             def enough(selection: Selection) -> bool:
-                return not lacks(selection) and self._allowed(seat, index, selection, placed)
+                return not lacks(selection) and (
+                    not company or company.allows(seat, index, selection)
+                )
 
             def helps(selection: Selection, unit: Unit) -> bool:
                 return self._inter_pod or any(name in unit.requests for name in lacks(selection))
 
+            if company and company.rules_out(seat, index):
+                return None
             lacked = set(lacks(base)) or set(seat.shape.requests)
             for found in search(base, self._by_node.get(index, ()), lacked, enough, helps):
                 trimmed = trim(base, found, enough)
@@ -148,16 +159,6 @@ class EvictionPlanner:
             return None
 
         return evaluate
-
-    def _allowed(
-        self, seat: Seat, index: int, selection: Selection, placed: list[tuple[Seat, int]]
-    ) -> bool:
-        if not self._inter_pod:
-            return True
-        layout = self._placer.layout(self._stays(selection.pods))
-        for other, node in placed:
-            layout.place(other, node)
-        return bool(layout.allowed(seat)[index])
 
     def _ever_more(self) -> tuple[Selection, Plan] | None:
         """For a gang whose first seats, placed cheaply, leave no node for the others."""
@@ -186,22 +187,25 @@ class EvictionPlanner:
 
         def keeps_plan(trial: Selection) -> bool:
             return not self._quota_lacks(trial) and all(
-                self._room[name][index] + trial.freed_room.get((index, name), 0) >= amount
+                self._room[name][index] + trial.freed_room(index, name) >= amount
                 for (index, name), amount in needed.items()
             )
 
-        def is_spare(unit: Unit) -> bool:
-            """A quick no for most victims, without building the set that lacks them."""
-            return len(unit.pods) > 1 or not any(
-                self._room[name][key[0]] + selection.freed_room[key] - amount < needed[key]
-                for pod in unit.pods
-                if pod.node
-                for name, amount in pod.held.items()
-                if (key := (pod.node.index, name)) in needed
-            )
-
+        if len(selection.choices) > _TRIED_WITHOUT:
+            surplus: dict[tuple[int, str] | QuotaKey, int] = {
+                (index, name): int(self._room[name][index]) + selection.freed_room(index, name) - n
+                for (index, name), n in needed.items()
+            }
+            surplus |= {k: selection.freed_quota(k) - n for k, n in self._short_quota.items()}
+            fewer = trim_by_sums(self.nothing, selection, surplus)
+            if (
+                keeps_plan(fewer)
+                and (own := self.fits(fewer) if self._inter_pod else plan) is not None
+            ):
+                return fewer, own
+            return selection, plan
         if not self._inter_pod:
-            selection = trim(self.nothing, selection, keeps_plan, is_spare)
+            selection = trim(self.nothing, selection, keeps_plan)
         if self._inter_pod or len(selection.choices) <= _REPLANNED_VICTIMS:
             trimmed = trim(self.nothing, selection, lambda trial: self.fits(trial) is not None)
             if trimmed is not selection:

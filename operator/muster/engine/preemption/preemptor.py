@@ -21,6 +21,7 @@ from muster.engine.model.room import Plan
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.eviction_plan import EvictionPlanner
 from muster.engine.preemption.evictor import Evictor
+from muster.engine.preemption.listings import Listings
 from muster.engine.preemption.selection import Selection
 from muster.engine.preemption.victims import GRACE_AT_DEADLINE, GRACE_ON_OVERRUN, Victims
 from muster.engine.state.budgets import Budgets
@@ -35,6 +36,8 @@ from muster.engine.waiting.order import Order, seniority
 _ROUND_EVERY = 1.0
 _PODS_PER_SECOND = 20_000  # a round that examines more is followed by a longer rest
 _PODS_PER_ROUND = 200_000
+_SEATS_PER_SLICE = 25  # a round that serves more goes on in a later step
+_BETWEEN_SLICES = 0.05
 
 
 class Preemptor(Struct, eq=False):
@@ -56,6 +59,9 @@ class Preemptor(Struct, eq=False):
     _rest_until: float = 0.0
     _due_at: float = math.inf  # when time alone may change the outcome
     _examined: int = 0
+    _seats: int = 0  # served in this slice
+    _going: Departures | None = None
+    _listings: Listings = field(default_factory=Listings)
 
     def run(self, restarted: bool = False) -> bool:
         """Plan a round if one is due. Return whether any ask has been given room."""
@@ -70,8 +76,12 @@ class Preemptor(Struct, eq=False):
         self._tried_on, self._due_at, self._examined = version, math.inf, 0
         evictor.spared = {pod: end for pod, end in evictor.spared.items() if self._before(end)}
         self.explainer.hindrances.clear()
+        self._seats = 0
         planned = self._take_back_lent_room() | self._reclaim(restarted)
-        self._rest_until = now + _ROUND_EVERY + self._examined / _PODS_PER_SECOND
+        self._going, self._listings = None, Listings()
+        rest = _ROUND_EVERY + self._examined / _PODS_PER_SECOND
+        cut = self._seats >= _SEATS_PER_SLICE and self._due_at <= now
+        self._rest_until = now + (_BETWEEN_SLICES if cut else rest)
         self.clock.alarm(self, max(self._due_at, self._rest_until), wake)
         return planned
 
@@ -91,24 +101,29 @@ class Preemptor(Struct, eq=False):
 
     def _victims(self, departures: Departures, ask: Ask) -> Victims:
         facts = (self.clock.now, self.ledger, self.groups, self.available.placer)
-        return Victims(*facts, departures, ask, self.evictor.spared)
+        return Victims(*facts, departures, ask, self.evictor.spared, self._listings)
 
     def _reclaim(self, restarted: bool) -> bool:
-        planned, departures = False, None
+        self._listings, full = Listings(), False
         # Those that failed take their turn again only once all the others have had theirs.
         skipped, self._failed = self._failed, set()
         for ask in self._candidates():
             if (key := (ask.queue, ask.demand)) in self._failed:
                 continue
+            # After a restart, admission would give away the room of those left for later.
+            if full := self._seats >= _SEATS_PER_SLICE and not restarted:
+                self._due_at = self.clock.now
+                self._failed |= skipped
+                break
             if key in skipped or self._examined > _PODS_PER_ROUND:
                 self._due_at = self.clock.now
-            elif self._plan_for(ask, departures := departures or self._departures(), restarted):
-                planned, departures = True, None
+            elif self._plan_for(ask, restarted):
+                self._seats += len(ask.seats)
             else:
                 self._failed.add(key)
-        if self._examined <= _PODS_PER_ROUND:
+        if self._examined <= _PODS_PER_ROUND and not full:
             self._failed.clear()
-        return planned
+        return self._seats > 0
 
     def _take_back_lent_room(self) -> bool:
         now, timeline, planned = self.clock.now, self.ledger.timeline, False
@@ -222,15 +237,16 @@ class Preemptor(Struct, eq=False):
 
     def _entitled_at(self, ask: Ask, departures: Departures) -> Queue | None:
         """The lowest level whose guarantee covers the ask beside the other preemptors."""
-        others = [one.ask for one in self.gatherings.preemptors if one.ask is not ask]
+        promised, entry = self.gatherings.promised, self.gatherings.by_ask.get(ask)
+        own = ask.demand.total if entry and entry.victims else {}
 
         def usage(level: Queue, name: str) -> int:
-            below = (one.demand.total for one in others if level in one.queue.path)
-            return departures.claimed(level, name) + sum(needs.get(name, 0) for needs in below)
+            return departures.claimed(level, name) + promised[level, name] - own.get(name, 0)
 
         return guarantor(ask.queue, ask.demand.total, usage)
 
-    def _plan_for(self, ask: Ask, departures: Departures, restarted: bool) -> bool:
+    def _plan_for(self, ask: Ask, restarted: bool) -> bool:
+        departures = self._going = self._going or self._departures()
         entitled_at = self._entitled_at(ask, departures)
         if entitled_at is None and ask.queue.policy.preemption != "ReclaimAndPriority":
             return False
@@ -258,6 +274,9 @@ class Preemptor(Struct, eq=False):
         grounds = _grounds(ask, selection, entitled_at)
         grounds += ", and its preemption.deadline has passed" if by_force else ""
         self._make_room(self.asks.give_turn(ask, rank), selection, plan, departures, grounds)
+        self._going = (
+            departures if departures is self._going and departures.extend(selection.pods) else None
+        )
         return True
 
     def _make_room(
@@ -270,14 +289,11 @@ class Preemptor(Struct, eq=False):
     ) -> None:
         ask, gatherings, nodes = gathering.ask, self.gatherings, set(plan)
         keys = ask.queue.quotas_of(ask.demand.total)
-        awaited = {
-            pod
-            for pod in going.pods
-            if pod.queue
-            and ((pod.node and pod.node.index in nodes) or any(k.counts(pod.queue) for k in keys))
-        }
+        awaited = set[Pod]().union(
+            *(going.on_node[index] for index in nodes), *(going.below[key.scope] for key in keys)
+        )
         gathering.until, gathering.freed_quota = -math.inf, {}
-        gatherings.await_victims(gathering, awaited | selection.pods)
+        gatherings.await_victims(gathering, awaited.union(selection.pods))
         gatherings.keep_quota(gathering, set(keys))
         gatherings.keep_nodes(gathering, frozenset(ask.demand.total), plan)
         gatherings.watch(gathering, {*(key.scope for key in keys), self.asks.backlog.root.queue})

@@ -1,8 +1,10 @@
 """Searches for cheap sets of victims, within a bounded number of steps."""
 
 import heapq
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from muster.engine.model.queues import QuotaKey
 from muster.engine.preemption.selection import Selection
 from muster.engine.preemption.victims import Cost, Unit
 
@@ -67,18 +69,31 @@ def search(
                 stack.append((larger, position + 1))
 
 
-def trim(
-    base: Selection,
-    selection: Selection,
-    enough: Callable[[Selection], bool],
-    may_be_spare: Callable[[Unit], bool] = lambda _: True,
-) -> Selection:
-    """Put back every unit that is not needed, the dearest first."""
-    own = selection.choices[len(base.choices) :]
-    for unit, _ in sorted(own, key=lambda choice: choice[0].cost, reverse=True):
-        if may_be_spare(unit):
-            rest = selection.choices[len(base.choices) :]
-            trial = base.with_all(choice for choice in rest if choice[0] is not unit)
-            if enough(trial):
-                selection = trial
+def trim(base: Selection, selection: Selection, enough: Callable[[Selection], bool]) -> Selection:
+    """Put back every unit that is not needed, the dearest first. Quadratic, so for a few."""
+    own = [unit for (unit, _), _ in selection.since(base)]
+    for unit in sorted(own, key=lambda unit: unit.cost, reverse=True):
+        trial = base.with_all(one for one, _ in selection.since(base) if one[0] is not unit)
+        if enough(trial):
+            selection = trial
     return selection
+
+
+def trim_by_sums(
+    base: Selection, selection: Selection, surplus: dict[tuple[int, str] | QuotaKey, int]
+) -> Selection:
+    """As `trim`, where all that counts is the `surplus` of some quotas and of some nodes' room."""
+    steps, spare = selection.since(base), set()
+    for position in sorted(range(len(steps)), key=lambda p: steps[p][0][0].cost, reverse=True):
+        (unit, _), pods = steps[position]
+        frees = Counter[tuple[int, str] | QuotaKey]()
+        for pod in pods:
+            held = pod.held
+            frees.update({key: held[key.resource] for key in unit.queue.quotas_of(held)})
+            if pod.node:
+                frees.update({(pod.node.index, name): n for name, n in held.items()})
+        if all(amount <= surplus.get(key, amount) for key, amount in frees.items()):
+            spare.add(position)
+            surplus |= {key: surplus[key] - n for key, n in frees.items() if key in surplus}
+    kept = (choice for position, (choice, _) in enumerate(steps) if position not in spare)
+    return base.with_all(kept) if spare else selection

@@ -1,15 +1,15 @@
 """A lawful set of victims. Adding to one gives a new one, so a search can step back freely."""
 
-from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any, NamedTuple
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, field
 
-from muster.engine.model.counts import add_counts, total_of
+from muster.engine.model.counts import total_of
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.preemption.departures import Departures
+from muster.engine.preemption.versions import Version
 from muster.engine.preemption.victims import NO_PRIORITY, Cost, Unit
 from muster.engine.state.budgets import Budgets
 
@@ -24,45 +24,75 @@ class Loss(NamedTuple):
     claimed: bool = False  # a victim was taken on account of this resource
 
 
-class Selection(Struct, frozen=True):
+Choice = tuple[Unit, Collection[str]]  # a unit, and the resources that it was taken for
+
+
+class Selection(Struct, frozen=True, eq=False):
     _departures: Departures
     _budgets: Budgets
-    choices: tuple[tuple[Unit, Collection[str]], ...] = ()
-    pods: frozenset[Pod] = frozenset()
-    freed_quota: dict[QuotaKey, int] = {}
-    freed_room: dict[tuple[int, str], int] = {}
     hindering: set[str] = set()  # budgets that got in the way; shared by all copies
-    _losses: dict[tuple[Queue, str], Loss] = {}
-    _counts: dict[object, int] = {}  # against budgets, and against gangs' spare members
+    # By key: its pods, what it frees, its losses, and counts against budgets and spare members.
+    _facts: Version = field(default_factory=Version)
+    _last: "tuple[Selection, Choice, list[Pod]] | None" = None
+    _dips: int = 0
+
+    @property
+    def choices(self) -> list[Choice]:
+        return [choice for choice, _ in self.since(None)]
+
+    @property
+    def pods(self) -> set[Pod]:
+        return {pod for _, pods in self.since(None) for pod in pods}
+
+    def since(self, base: "Selection | None") -> list[tuple[Choice, list[Pod]]]:
+        """Each later choice, with the pods that it added."""
+        steps, selection = [], self
+        while selection is not base and selection._last:
+            selection, choice, pods = selection._last
+            steps.append((choice, pods))
+        return steps[::-1]
+
+    def takes(self, pod: Pod) -> bool:
+        return bool(self._facts.get(pod, False))
+
+    def freed_quota(self, key: QuotaKey) -> int:
+        return int(self._facts.get(key, 0))
+
+    def freed_room(self, index: int, name: str) -> int:
+        return int(self._facts.get((index, name), 0))
 
     def with_unit(self, unit: Unit, lacked: Collection[str]) -> "Selection | None":
         """Return None if it would be unlawful to take this unit for the resources in `lacked`."""
-        pods = [pod for pod in unit.pods if pod not in self.pods]
+        known = self._facts.get
+        pods = [pod for pod in unit.pods if not known(pod, False)]
         if not pods:
             return None
         requests = total_of(p.held for p in pods) if len(pods) < len(unit.pods) else unit.requests
-        losses = self._losses.copy()
+        changes: dict[Hashable, Any] = dict.fromkeys(pods, True)
+        dips = self._dips
         for level in unit.guards:
+            losses = {}
             for name, amount in requests.items():
-                loss = losses.get((level, name), Loss())
+                loss = known(("loss", level, name), Loss())
+                dips -= self._is_dip(level, name, loss)
                 losses[level, name] = Loss(loss.total + amount, max(loss.largest, amount), loss[2])
             if not self._claim(level, losses, requests, lacked):
                 return None
-        counts = self._count(unit, pods)
-        if counts is None:
+            for (_, name), loss in losses.items():
+                dips += self._is_dip(level, name, loss)
+                changes["loss", level, name] = loss
+        if not self._count(unit, pods, changes):
             return None
-        quota, room = self.freed_quota.copy(), self.freed_room.copy()
-        add_counts(
-            quota, {key: requests[key.resource] for key in unit.queue.quotas_of(requests)}, 1
-        )
+        for key in unit.queue.quotas_of(requests):
+            changes[key] = known(key, 0) + requests[key.resource]
         for pod in pods:
-            if node := pod.node:
-                add_counts(room, {(node.index, name): n for name, n in pod.held.items()}, 1)
-        choices, all_pods = (*self.choices, (unit, lacked)), self.pods.union(pods)
-        taken = replace(self, choices=choices, pods=all_pods, freed_quota=quota, freed_room=room)
-        return replace(taken, _losses=losses, _counts=counts)
+            for name, amount in pod.held.items() if (node := pod.node) else ():
+                cell = (node and node.index, name)
+                changes[cell] = (changes.get(cell) or known(cell, 0)) + amount
+        facts, last = Version(self._facts, changes), (self, (unit, lacked), pods)
+        return Selection(self._departures, self._budgets, self.hindering, facts, last, dips)
 
-    def with_all(self, choices: Iterable[tuple[Unit, Collection[str]]]) -> "Selection":
+    def with_all(self, choices: Iterable[Choice]) -> "Selection":
         """Add those of the choices that are lawful."""
         selection = self
         for unit, lacked in choices:
@@ -71,18 +101,14 @@ class Selection(Struct, frozen=True):
 
     def cost_since(self, base: "Selection") -> Cost:
         total = NO_COST
-        for unit, _ in self.choices[len(base.choices) :]:
+        for (unit, _), _ in self.since(base):
             summed = Cost(*(a + b for a, b in zip(total, unit.cost, strict=True)))  # type: ignore[arg-type]
             total = summed._replace(priority=max(total.priority, unit.cost.priority))
-        return total._replace(dips=max(total.dips, self._dips() - base._dips()))
+        return total._replace(dips=max(total.dips, self._dips - base._dips))
 
-    def _dips(self) -> int:
-        return sum(
-            loss.claimed
-            and self._departures.staying(level, name) - loss.total
-            < level.policy.guaranteed.get(name, 0)
-            for (level, name), loss in self._losses.items()
-        )
+    def _is_dip(self, level: Queue, name: str, loss: Loss) -> bool:
+        guaranteed = level.policy.guaranteed.get(name, 0)
+        return loss.claimed and self._departures.staying(level, name) - loss.total < guaranteed
 
     def _claim(
         self,
@@ -112,17 +138,20 @@ class Selection(Struct, frozen=True):
             losses[level, name] = losses[level, name]._replace(claimed=True)
         return name is not None
 
-    def _count(self, unit: Unit, pods: list[Pod]) -> dict[object, int] | None:
-        counts = self._counts.copy()
-        if unit.gang and unit.spare:
-            role = (unit.gang, unit.gang.role_of(pods[0]))
-            counts[role] = counts.get(role, 0) + 1
-            if counts[role] > unit.spare:
-                return None
+    def _count(self, unit: Unit, pods: list[Pod], counts: dict[Hashable, Any]) -> bool:
+        def one_more(key: Hashable) -> int:
+            counts[key] = (counts.get(key) or self._facts.get(key, 0)) + 1
+            return int(counts[key])
+
+        if (
+            unit.gang
+            and unit.spare
+            and one_more((unit.gang, unit.gang.role_of(pods[0]))) > unit.spare
+        ):
+            return False
         for pod in () if unit.grace else pods:
             for budget in self._budgets.guarding(pod):
-                counts[budget.key] = counts.get(budget.key, 0) + 1
-                if counts[budget.key] + self._departures.budgeted[budget.key] > budget.allowed:
+                if one_more(budget.key) + self._departures.budgeted[budget.key] > budget.allowed:
                     self.hindering.add(budget.key)
-                    return None
-        return counts
+                    return False
+        return True

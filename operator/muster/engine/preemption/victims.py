@@ -4,19 +4,18 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import Struct
 
 from muster.engine.groups.roster import Roster
 from muster.engine.model.ask import Ask
 from muster.engine.model.counts import total_of
 from muster.engine.model.group import Gang, Reservation
-from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.model.rights import fence_of, guards, may_reclaim
 from muster.engine.placement.placer import Placer
 from muster.engine.preemption.departures import Departures
+from muster.engine.preemption.listings import Candidates, Listings
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
 
@@ -69,6 +68,7 @@ class Victims(Struct):
     departures: Departures
     ask: Ask
     spared: Mapping[Pod, float]
+    listings: Listings
     examined: int = 0
 
     def batches(self, entitled_at: Queue | None, by_force: bool) -> Iterator[list[Unit]]:
@@ -78,16 +78,27 @@ class Victims(Struct):
         """
         sources = {source.queue: source for source in self._sources(entitled_at, by_force)}
         own = self.ask.queue
-        pods = [
-            pod
-            for queue, _, highest, grace in sources.values()
-            for pod in self.ledger.charged_to(queue)
-            if pod.shape.priority <= highest or grace or (_is_unclaimed(pod) and queue is not own)
-        ]
-        self.examined += len(pods)
-        if len(pods) > _MANY:
-            yield self._units(self._on_promising_nodes(pods), sources)
-        yield self._units(pods, sources)
+        key = (own, *sources.values())
+        if (candidates := self.listings.candidates.get(key)) is None:
+            pods = [
+                pod
+                for queue, _, highest, grace in sources.values()
+                for pod in self.ledger.charged_to(queue)
+                if pod.shape.priority <= highest
+                or grace
+                or (_is_unclaimed(pod) and queue is not own)
+            ]
+            candidates = self.listings.candidates[key] = Candidates(pods)
+            self.examined += len(pods)
+        elif len(candidates.pods) <= _MANY:
+            self.examined += len(candidates.pods)
+        if len(candidates.pods) > _MANY:
+            suitable = self.placer.reach(self.ask.demand.shapes)
+            nodes = candidates.promising_nodes(suitable, 2 * len(self.ask.seats) + _PROMISING_NODES)
+            pods_on = self.ledger.nodes.pods_on
+            yield self._units([pod for node in nodes for pod in pods_on(node.index)], sources)
+            self.examined += len(candidates.pods)
+        yield self._units(candidates.pods, sources)
 
     def on_lent_room(self, entitled_at: Queue | None) -> list[Unit]:
         """Backfilled pods that have overrun, and those that a booking lent its room to."""
@@ -117,21 +128,6 @@ class Victims(Struct):
             and going.budgets.time_to_evict(pod) < math.inf
         ]
         return sorted(units + self._units(lent, sources), key=lambda unit: unit.cost)
-
-    def _on_promising_nodes(self, pods: list[Pod]) -> list[Pod]:
-        suitable = self.placer.reach(self.ask.demand.shapes).tolist()
-        keys = (
-            [-pod.admitted_at for pod in pods],
-            [pod.shape.priority for pod in pods],
-            [not pod.preemptible for pod in pods],
-        )
-        nodes: dict[Node, None] = {}
-        for position in np.lexsort(keys).tolist():
-            if (node := pods[position].node) and suitable[node.index]:
-                nodes[node] = None
-                if len(nodes) >= 2 * len(self.ask.seats) + _PROMISING_NODES:
-                    break
-        return [pod for node in nodes for pod in self.ledger.nodes.pods_on(node.index)]
 
     def _units(self, pods: list[Pod], sources: Mapping[Queue, _Source]) -> list[Unit]:
         ask, units, gangs = self.ask, [], dict[Gang, _Source]()
@@ -168,8 +164,10 @@ class Victims(Struct):
         covering = level.policy.covering(level.used)
         if any(self.departures.staying(level, name) > n for name, n in covering.items()):
             return True
-        shapes = {pod.shape for pod in self.ledger.charged_below(level)}
-        return not all(level.policy.covering(shape.requests) for shape in shapes)
+        if level not in (uncovered := self.listings.uncovered):
+            shapes = {pod.shape for pod in self.ledger.charged_below(level)}
+            uncovered[level] = not all(level.policy.covering(shape.requests) for shape in shapes)
+        return uncovered[level]
 
     def _may_go(self, pod: Pod, source: _Source) -> bool:
         return (

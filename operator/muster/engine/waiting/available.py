@@ -34,6 +34,8 @@ class Available(Struct):
             left -= self.bookings.calendar.quota(key, claim)
         if self.vacancies.by_level:
             left -= self.vacancies.quota(key, claim)
+        if claim.rank and self.gatherings.sums:
+            left -= self.gatherings.sums.quota(key, claim.rank)
         for gathering in on_quota.get(key, ()) if on_quota else ():
             if gathering.binds(claim):
                 needed = gathering.ask.demand.total[key.resource]
@@ -60,7 +62,9 @@ class Available(Struct):
         # A vacancy is soon over, so it is no part of what may be had by waiting.
         if self.vacancies.on_nodes and of is None:
             room = less(room, self.vacancies.room(claim))
-        for gathering in self.gatherings.on_nodes:
+        if claim.rank and self.gatherings.sums:
+            room = less(room, self.gatherings.sums.room(claim.rank, len(self.ledger.nodes.slots)))
+        for gathering in self.gatherings.unsummed_on_nodes:
             if gathering.binds(claim):
                 room = less(room, gathering.kept.grow(len(self.ledger.nodes.slots)))
         return room

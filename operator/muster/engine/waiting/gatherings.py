@@ -5,6 +5,7 @@ of those that compete keeps anything, so no two asks ever wait for each other.
 """
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ from muster.engine.model.room import Mask, Plan, Room, Tally
 from muster.engine.placement.placer import Placer
 from muster.engine.placement.projection import Headroom
 from muster.engine.state.freed import Freed
+from muster.engine.waiting.rank_sums import RankSums, Share
 
 K = TypeVar("K")
 
@@ -44,6 +46,9 @@ class Gathering(Struct, eq=False):
     # For `Patience`: the pods that were in its way when it last looked, and when it looks next.
     in_way: set[Pod] | None = None
     watched_until: float = math.inf
+    # How `Gatherings` has filed it.
+    listed_on: set[QuotaKey] = set()
+    promised: dict[tuple[Queue, str], int] = {}
 
     def binds(self, claim: Claim) -> bool:
         """Whether work with this claim must leave its quota and room alone."""
@@ -66,7 +71,11 @@ class Gatherings(Struct):
     by_ask: dict[Ask, Gathering] = {}
     untried: dict[Gathering, None] = {}
     watching: dict[Queue, dict[Gathering, None]] = {}
+    # What preemptors keep is summed, since there may be thousands. The next two list the others.
+    sums: RankSums = field(default_factory=RankSums)
     on_quota: dict[QuotaKey, dict[Gathering, None]] = {}
+    unsummed_on_nodes: dict[Gathering, None] = {}
+    promised: Counter[tuple[Queue, str]] = field(default_factory=Counter)  # to preemptors
     on_nodes: dict[Gathering, None] = {}
     preemptors: dict[Gathering, None] = {}
     scale_ups: dict[Subject, ScaleUp] = {}
@@ -94,8 +103,24 @@ class Gatherings(Struct):
         if gathering.victims and not victims:
             self.freed.levels.update(gathering.ask.queue.path)
             self.freed.nodes.update(gathering.plan)
-        gathering.victims = victims
-        _list_if(victims, self.preemptors, gathering)
+        before, gathering.victims = gathering.victims, victims
+        if bool(before) != bool(victims):
+            _list_if(victims, self.preemptors, gathering)
+            path, needs = gathering.ask.queue.path if victims else (), gathering.ask.demand.total
+            self.promised.subtract(gathering.promised)
+            gathering.promised = {(level, r): n for level in path for r, n in needs.items()}
+            self.promised.update(gathering.promised)
+            self._file(gathering)
+
+    def _file(self, one: Gathering) -> None:
+        summed = one.victims and one.ask.overdue and one.until == -math.inf and not one.freed_quota
+        quota = {key: one.ask.demand.total[key.resource] for key in one.quota} if summed else {}
+        room = dict(one.kept) if one.lacks else {}
+        self.sums.set(one, Share(one.rank, room, quota) if summed else None)
+        listed = set() if summed else one.quota
+        _move(self.on_quota, one, one.listed_on, listed)
+        one.listed_on = listed
+        _list_if(() if summed else one.lacks, self.unsummed_on_nodes, one)
 
     def watch(self, gathering: Gathering, levels: set[Queue]) -> None:
         _move(self.watching, gathering, gathering.watches, levels)
@@ -104,8 +129,8 @@ class Gatherings(Struct):
     def keep_quota(self, gathering: Gathering, keys: set[QuotaKey]) -> None:
         if keys != gathering.quota:
             self.freed.levels.update(key.scope for key in gathering.quota | keys)
-            _move(self.on_quota, gathering, gathering.quota, keys)
             gathering.quota = keys
+            self._file(gathering)
 
     def keep_nodes(
         self, gathering: Gathering, lacks: frozenset[str], plan: Plan, coming: Room | None = None
@@ -122,6 +147,7 @@ class Gatherings(Struct):
         self.freed.contest_ended |= lacks != gathering.lacks
         gathering.lacks, gathering.plan, gathering.kept = lacks, plan, kept
         _list_if(lacks, self.on_nodes, gathering)
+        self._file(gathering)
 
     def expect(self, gathering: Gathering, until: float, freed_quota: Headroom) -> bool:
         """Note when it will fit, and return whether that is news."""
@@ -130,6 +156,7 @@ class Gatherings(Struct):
         if freed_quota != gathering.freed_quota:
             self.freed.levels.update(key.scope for key in gathering.quota)
         gathering.until, gathering.freed_quota = until, freed_quota
+        self._file(gathering)
         self.version += 1
         return True
 
@@ -163,7 +190,7 @@ class Gatherings(Struct):
         demand, holds_part = profile.demand, profile.partial or profile.scale_up
         return [
             other.ask
-            for other in self.on_nodes
+            for other in self.unsummed_on_nodes
             if other.rank < rank
             and not other.victims
             and (other.plan or holds_part)
