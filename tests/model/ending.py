@@ -43,7 +43,7 @@ def drain(history):
         model.settle()
         moved = _autoscale(model)
         if not (moved or _running(model)):
-            moved = _delete_stranded_work(model) or (idle > 1 and _delete_partial_trickles(model))
+            moved = _delete_stranded_work(model)
         history.wait(_LULL if idle else _RUN_TIME)
         running = _running(model)
         model.finish(*running)
@@ -119,19 +119,6 @@ def _lacks_company(model, pod):
 def _member_of(model, key):
     template = model.get(key, "Reservation")["spec"]["template"]
     return template | {"metadata": template["metadata"] | {"namespace": key.split("/")[0]}}
-
-
-def _delete_partial_trickles(model):
-    """Known fault: a Trickle Reservation that cannot be completed keeps its places for ever."""
-    partial = [
-        key
-        for key, status in _reservations(model).items()
-        if status.phase == "Reserving"
-        and status.reserved
-        and model.get(key, "Reservation")["spec"]["mode"] == "Trickle"
-    ]
-    model.delete("Reservation", *partial)
-    return bool(partial)
 
 
 def _nothing_is_starved(model):

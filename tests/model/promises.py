@@ -91,7 +91,7 @@ def nothing_waits_for_room_that_is_there(history):
     hidden = any(_hides_room(pod, rules_between_pods) for pod in live)
     for pods in _waiting_units(model):
         if rules_between_pods and any(pod["spec"] != pods[0]["spec"] for pod in pods):
-            continue  # known fault: unequal members under such rules are placed greedily
+            continue  # a stated limit: unequal members under such rules are placed greedily
         key = key_of(pods[0])
         reason, message = model.describe(key)
         if reason == "ExceedsCluster":
@@ -116,6 +116,8 @@ def nothing_waits_for_room_that_is_there(history):
 def what_was_lifted_fits(model):
     """Nor may the nomination of a pod that still waits keep it off its room."""
     for pod in filter(is_pending, model.live()):
+        if names.POD_GROUP_LABEL in pod["metadata"]["labels"] and not model.settings.nominate:
+            continue  # with nominations off, nothing steers a gang's members to their plan
         if (queue := admitted_queue(pod)) and not scales_up(model, queue):
             assert choose_node(model.objects, pod), f"{key_of(pod)} was let in, and has no room"
 

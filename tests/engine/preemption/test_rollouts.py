@@ -5,6 +5,7 @@ import pytest
 from model.workloads import Deployment, run, run_for
 from muster.api import names
 from muster.engine.model.decisions import Evict
+from support.borrowing import budget
 
 
 def at_its_max(model, replicas, surge=1, **template):
@@ -14,12 +15,6 @@ def at_its_max(model, replicas, surge=1, **template):
     run(model, web)
     model.pod("job", cpu=1)
     return web
-
-
-def budget(allowed):
-    spec, status = {"selector": {"matchLabels": {"app": "web"}}}, {"disruptionsAllowed": allowed}
-    metadata = {"name": "web"}
-    return {"kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec, "status": status}
 
 
 @pytest.mark.parametrize("overtake_for", ["5m", "0s"])
@@ -96,12 +91,12 @@ def test_a_rollout_that_is_left_stalled_says_why_once(model, template, policy, c
 
 def test_it_waits_for_a_disruption_budget(model):
     web = at_its_max(model, 1, labels={"app": "web"})
-    model.add(budget(0))
+    model.add(budget("web", 0, {"app": "web"}))
     web.update()
     run_for(model, 100, web)
     assert "PodDisruptionBudget team/web" in model.notices("RolloutStalled")[0]
     assert not model.evicted()
-    model.add(budget(1))
+    model.add(budget("web", 1, {"app": "web"}))
     run_for(model, 60, web)
     assert web.ready(2)
 
