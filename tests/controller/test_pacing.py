@@ -1,7 +1,10 @@
 """How long the operator rests between steps."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from muster.controller import pacing
 from muster.controller.pacing import rest_after
 
 
@@ -17,3 +20,11 @@ from muster.controller.pacing import rest_after
 )
 def test_the_rest_follows_the_length_of_the_step(spent, rest):
     assert rest_after(spent) == pytest.approx(rest)
+
+
+@pytest.mark.parametrize(("first_asked", "ends"), [(0.001, 0.011), (0.5, 1.0)])
+def test_a_slice_lasts_at_least_as_long_as_it_took_to_get_there(monkeypatch, first_asked, ends):
+    moments = iter([0, first_asked, ends - 0.001, ends + 0.001])
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: next(moments)))
+    stretch = pacing.TimedSlice()
+    assert [stretch.is_over() for _ in range(3)] == [False, False, True]

@@ -22,6 +22,7 @@ from muster.engine.audit import audit
 from muster.engine.engine import Engine
 from muster.engine.model import decisions as d
 from muster.engine.model.settings import Settings
+from muster.engine.model.slice import Slice
 from support import manifests
 
 NAMESPACE = "team"
@@ -52,6 +53,7 @@ class Model:
         self.scheduling = True
         self.preempting = False  # whether the scheduler removes pods of lower priority
         self.auditing = True
+        self.new_slice = Slice
         self.refuse = lambda decision: None
         self.on_step = lambda decisions: None
         self._numbers = itertools.count(1)
@@ -157,7 +159,7 @@ class Model:
             self.engine.tell(KINDS[kind], key, view)
             if kind == "Pod" and index % 3 == 0:
                 self.engine.file_early(self.now)
-        self.step()
+        self.step(Slice)
         self._settle_if_eager()
 
     def prune(self):
@@ -257,7 +259,7 @@ class Model:
     def settle(self):
         for _ in range(2000):
             self.deliver()
-            if not (self.write() | self.schedule() | bool(self.events)):
+            if not (self.write() | self.schedule() | bool(self.events) | self.engine.is_unfinished):
                 self.report()
                 if not self.events:
                     return
@@ -269,10 +271,11 @@ class Model:
             self.engine.tell(KINDS[kind], key, view)
         self.step()
 
-    def step(self):
-        decisions = self.engine.step(self.now)
+    def step(self, new_slice=None):
+        decisions = self.engine.step(self.now, new_slice or self.new_slice)
         self.on_step(decisions)
-        self._snapshot = audit(self.engine, self._snapshot) if self.auditing else None
+        auditing = self.auditing and not self.engine.is_unfinished
+        self._snapshot = audit(self.engine, self._snapshot) if auditing else None
         self.writes += decisions
         self.log += decisions
 

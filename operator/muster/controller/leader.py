@@ -17,12 +17,13 @@ from muster.controller import metrics
 from muster.controller.actions import Actions
 from muster.controller.dialects.mirrors import Mirrors
 from muster.controller.options import Options
-from muster.controller.pacing import rest_after
+from muster.controller.pacing import BETWEEN_SLICES, TimedSlice, rest_after
 from muster.controller.quota_line import QuotaWrites
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
 from muster.controller.trials import Trials
 from muster.engine.engine import Engine
+from muster.engine.model.slice import Slice
 from muster.kube.client import Client, api_path
 from muster.kube.lease import Lease
 from muster.kube.watch import Watch
@@ -101,7 +102,7 @@ class Leader:
             # This fills the time in which the API server prepares the next page.
             self.engine.file_early(time.time())
             await asyncio.sleep(_FILE_EVERY)
-        self._step()
+        self._step(Slice)  # every booking must be known before anything is admitted
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)  # most garbage goes by reference count, so look rarely
         gc.enable()
@@ -127,7 +128,7 @@ class Leader:
                 alarm = loop.call_later(alarm_at - time.time() + 0.002, self._wake)
             await self._woken.wait()
             spent = self._step()
-            await asyncio.sleep(rest_after(spent))
+            await asyncio.sleep(BETWEEN_SLICES if self.engine.is_unfinished else rest_after(spent))
 
     async def _recount(self) -> None:
         """Check what the watches know against the cluster, and the totals against the pods."""
@@ -157,15 +158,17 @@ class Leader:
             self._step()
             self._woken.set()  # the loop must still set its alarm
 
-    def _step(self) -> float:
+    def _step(self, new_slice: Callable[[], Slice] = TimedSlice) -> float:
         started = self._stepped_at = time.monotonic()
         self._woken.clear()
-        for decision in self.engine.step(time.time()):
+        for decision in self.engine.step(time.time(), new_slice):
             self._actions.carry_out(decision)
             self._news = True
         if self._news:
             self._news = False
             self.reports.note_change()
+        if self.engine.is_unfinished:
+            self._wake()
         return time.monotonic() - started
 
     def _wake(self) -> None:

@@ -13,10 +13,13 @@ from msgspec.structs import replace
 from muster.api import crds, kinds
 from muster.controller.conditions import PodConditions, Report
 from muster.controller.events import post_event
+from muster.controller.pacing import TimedSlice
 from muster.controller.statuses import Status, Statuses, resource_path
 from muster.engine.engine import Engine
 from muster.engine.explain.census import Census
 from muster.engine.model.decisions import Notice, Ref
+from muster.engine.model.slice import Slice
+from muster.engine.model.turns import Turns
 from muster.kube import pods
 from muster.kube.client import ApiError, Client
 from muster.kube.writes import Urgency, Write, WriteQueue
@@ -53,8 +56,11 @@ class Reports:
         self.queues: dict[Ref, int] = {}  # each Queue object, and its generation
         self.census: Census | None = None
         self._outdated: dict[Ref, Callable[[], Status | None]] = {}
+        self._to_write: Turns[Ref] = Turns()  # the same, in order
         self._changed = True
         self._survey_after = 0.0
+        self._surveying: Iterator[None] | None = None
+        self._began = self._spent = 0.0  # of the latest survey
         self._counted = (0.0, 0)  # when Queues last were, and the admission writes until then
 
     def note_change(self) -> None:
@@ -71,12 +77,12 @@ class Reports:
             except Exception:  # a report must never stop admission
                 log.exception("cannot prepare reports")
 
-    def tick(self) -> None:
+    def tick(self, new_slice: Callable[[], Slice] = TimedSlice) -> None:
         """Add one tick's worth to the budget, and spend what is due."""
         burst = self._per_second * _BURST_SECONDS
         self._budget = min(self._budget + self._per_second * _TICK, burst)
-        if self._changed and time.monotonic() >= self._survey_after:
-            self._survey()
+        if self._surveying or (self._changed and time.monotonic() >= self._survey_after):
+            self._survey_a_slice(new_slice())
         if self._exhausted and self._budget < self._per_second * _BATCH_SECONDS:
             return
         room = max(int(min(self._budget, burst - self._writes.counts[Urgency.REPORT])), 0)
@@ -89,28 +95,46 @@ class Reports:
             )
         self._exhausted = self._budget < 1
 
-    def _survey(self) -> None:
+    def _survey_a_slice(self, stretch: Slice) -> None:
         started = time.monotonic()
-        self._changed = self._queues_can_wait(started)
-        for ref in (group.ref for group in self._engine.groups):
-            if (status := self._engine.status_of(ref)) and self.statuses.differs(ref, status):
-                self._outdated[ref] = partial(self._engine.status_of, ref)
-        if not self._changed:
-            self._survey_queues()
-        spent = time.monotonic() - started
-        self._survey_after = started + max(_SURVEY_AT_MOST_EVERY, spent / _SURVEY_SHARE)
+        if self._surveying is None:
+            self._surveying, self._began, self._spent = self._survey(), started, 0.0
+        if not any(stretch.is_over() for _ in self._surveying):
+            self._surveying = None
+        self._spent += time.monotonic() - started
+        self._survey_after = self._began + max(_SURVEY_AT_MOST_EVERY, self._spent / _SURVEY_SHARE)
+
+    def _survey(self) -> Iterator[None]:
+        """Yields wherever it may be broken off."""
+        self._changed = queues_can_wait = self._queues_can_wait(time.monotonic())
+        for group in list(self._engine.groups):
+            if self._engine.awaits_review(group):
+                self._changed = True
+            else:
+                self._compare(group.ref, partial(self._engine.status_of, group.ref))
+            yield
+        if not queues_can_wait:
+            yield from self._survey_queues()
 
     def _queues_can_wait(self, now: float) -> bool:
         since, writes = self._counted
         respite = (self._writes.admission_writes - writes) / _RUSH_WRITES_PER_SECOND
         return now < since + min(respite, _IN_A_RUSH_EVERY)
 
-    def _survey_queues(self) -> None:
+    def _survey_queues(self) -> Iterator[None]:
         self._counted = (time.monotonic(), self._writes.admission_writes)
-        census = self.census = self._engine.census()
-        for ref in self.queues:
-            if self.statuses.differs(ref, self._queue_status(ref, census)):
-                self._outdated[ref] = partial(self._queue_status, ref, census)
+        census = self._engine.blank_census()
+        yield from census.count()
+        self.census = census
+        for ref in list(self.queues):
+            if ref in self.queues:
+                self._compare(ref, partial(self._queue_status, ref, census))
+            yield
+
+    def _compare(self, ref: Ref, current: Callable[[], Status | None]) -> None:
+        if (status := current()) and self.statuses.differs(ref, status):
+            self._outdated[ref] = current
+            self._to_write.add(ref.namespace, ref)
 
     def _queue_status(self, ref: Ref, census: Census) -> crds.QueueStatus:
         status = census.status(ref.name)
@@ -120,7 +144,7 @@ class Reports:
 
     def _status_reports(self) -> Iterator[Report]:
         while self._outdated:
-            ref = next(iter(self._outdated))
+            ref = self._to_write.take()
             send = partial(self._write_status, ref, self._outdated.pop(ref))
             yield resource_path(ref), ref.namespace, send
 

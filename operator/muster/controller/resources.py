@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # kopf reports no deletions that happen while it re-lists, nor the end of its first list.
 _SWEEP_EVERY = 30.0
+_PAGE = 200  # admission goes on between pages
 # Left to itself kopf looks up the user's name, which a container's uid does not have.
 _IDENTITY: Any = "muster-operator"
 _REMEMBERED_DELETIONS = 10_000
@@ -125,8 +126,12 @@ class Resources:
 
     async def _sweep(self, kind: str, plural: str) -> None:
         started = time.monotonic()
-        listing = await self._client.get(api_path(names.API_VERSION, plural))
-        present = {self._update(kind, body) for body in listing["items"]}
+        path, present, cursor = api_path(names.API_VERSION, plural), set[str](), ""
+        while True:
+            page = await self._client.get(path, {"limit": str(_PAGE), "continue": cursor})
+            present.update(self._update(kind, body) for body in page["items"])
+            if not (cursor := page["metadata"].get("continue")):
+                break
         for (known_kind, key), known in list(self._known.items()):
             if known_kind == kind and known.ref.uid not in present and known.since < started:
                 self._remove(kind, key, known.ref.uid)

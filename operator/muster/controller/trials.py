@@ -8,6 +8,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -20,6 +21,7 @@ from muster.kube.client import ApiError, Body, Client, api_path
 log = logging.getLogger(__name__)
 
 _AT_ONCE = 8
+_AT_ONCE_IN_A_NAMESPACE = 4
 _ROLE_FIELDS = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
 # Seconds until a group in this phase is tried again, since webhooks come and go.
 _AGAIN_AFTER = {"Infeasible": 20.0, "Pending": 300.0}
@@ -51,6 +53,7 @@ class Trials:
         self._wake = wake
         self._trials: dict[Ref, _Trial] = {}
         self._slots = asyncio.Semaphore(_AT_ONCE)
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     def review(self, ref: Ref, body: Mapping[str, Any]) -> asyncio.Task[None] | None:
         """Begin a trial if one is due. Return it if it is the first for these templates."""
@@ -80,9 +83,10 @@ class Trials:
 
     async def _run(self, ref: Ref, trial: _Trial) -> None:
         path = api_path("v1", "pods", ref.namespace)
+        share = self._shares.setdefault(ref.namespace, asyncio.Semaphore(_AT_ONCE_IN_A_NAMESPACE))
         for role, pod in trial.pods.items():
             try:
-                async with self._slots:
+                async with share, self._slots:
                     admitted = await self._client.create(path, pod, {"dryRun": "All"})
             except ApiError as error:
                 log.info("cannot try a pod of %s %s: %s", ref.kind, ref.key, error.message)

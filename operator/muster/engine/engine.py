@@ -1,5 +1,7 @@
 """The engine's one entrance: tell it facts, step it with the time, and carry out its decisions."""
 
+from collections.abc import Callable
+
 from muster.engine.admission.admission import Admission
 from muster.engine.explain.census import Census
 from muster.engine.explain.estimates import Estimates
@@ -13,8 +15,10 @@ from muster.engine.intake import Intake
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Decision, MarkRunning
+from muster.engine.model.group import Group
 from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
+from muster.engine.model.slice import Slice
 from muster.engine.outcomes import Outcomes
 from muster.engine.parts import Parts
 from muster.engine.preemption.preemptor import Preemptor
@@ -42,9 +46,11 @@ class Engine:
         self.pods, self.groups, self.queues = facts.pods.by_key, facts.groups, facts.queues
         self.namespaces, self.priority_classes = facts.namespaces, facts.templates.priority_classes
         self._restarted = True
+        self._reviewing = self._admitting = Slice()
 
-    def step(self, now: float) -> list[Decision]:
-        """Act on everything told so far."""
+    def step(self, now: float, new_slice: Callable[[], Slice] = Slice) -> list[Decision]:
+        """Act on everything told so far, unless a slice ends first: see `is_unfinished`."""
+        self._reviewing, self._admitting = new_slice(), new_slice()
         self._catch_up(now)
         phases = (self._take_in_pods, self._step_groups, self._admit, self._preempt, self._launch)
         for _ in self.parts[Faults].rounds("a step"):
@@ -64,25 +70,28 @@ class Engine:
         return bool(self.parts[Agenda].pods)
 
     def _step_groups(self) -> bool:
-        if due := bool(self.parts[Agenda].groups):
-            self.parts[Reconciler].run()
-        return due
+        agenda = self.parts[Agenda]
+        return bool(agenda.groups or agenda.reviews) and self.parts[Reconciler].run(self._reviewing)
 
     def _admit(self) -> bool:
         if self._restarted:  # room that victims have left belongs to their preemptor
             self._restarted = False
             self.parts[Preemptor].run(restarted=True)
         self.parts[Losses].run()
-        self.parts[Admission].run()
+        self.parts[Admission].run(self._admitting)
         return bool(self.parts[Agenda].groups)
 
     def _preempt(self) -> bool:
-        return self.parts[Preemptor].run() or self.parts[Admission].is_due
+        admission = self.parts[Admission]
+        if admission.postpones_preemption:
+            return False
+        return self.parts[Preemptor].run() or admission.is_due
 
     def _launch(self) -> bool:
         self.parts[Launcher].advance()
         self.parts[Preemptor].evictor.start()
-        self.parts[Rollouts].run()
+        if not self.parts[Admission].is_unfinished:
+            self.parts[Rollouts].run()
         return bool(self.parts[Agenda])
 
     def _take_decisions(self) -> list[Decision]:
@@ -98,11 +107,25 @@ class Engine:
         self.parts[Intake].file_lone_pods()
 
     @property
+    def is_unfinished(self) -> bool:
+        """Whether the last step has left work for the next."""
+        return bool(self.parts[Agenda].reviews) or self.parts[Admission].is_unfinished
+
+    def awaits_review(self, group: Group) -> bool:
+        return self.parts[Agenda].reviews.has(group.ref.namespace, group)
+
+    @property
     def next_alarm(self) -> float:
         """When to step again if no fact arrives."""
         return self.parts[Clock].next_alarm
 
     def census(self) -> Census:
+        census = self.blank_census()
+        for _ in census.count():
+            pass
+        return census
+
+    def blank_census(self) -> Census:
         parts = self.parts
         return Census(parts[QueueChoices], parts[Ledger], parts[Explainer], self.queries.why)
 

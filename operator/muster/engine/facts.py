@@ -84,16 +84,16 @@ class Facts(Struct):
                 self.agenda.touch_all(self.volumes.users_of_volume(""))
             case kinds.PRIORITY_CLASS.name:
                 _store(self.templates.priority_classes, key, view)
-                self.agenda.touch_all(self.groups.reservations.values())
+                self.agenda.review_all(self.groups.reservations.values())
             case kinds.RUNTIME_CLASS.name:
                 _store(self.templates.runtime_classes, key, view)
-                self.agenda.touch_all(self.groups.reservations.values())
+                self.agenda.review_all(self.groups.reservations.values())
             case kinds.RESOURCE_QUOTA.name:
                 self.native_quotas.observe(key, view)
-                self._touch_waiting_groups(key.split("/")[0])
+                self._review_waiting_groups(key.split("/")[0])
             case kinds.LIMIT_RANGE.name:
                 _store(self.templates.limit_ranges, key, view)
-                self._touch_waiting_groups(key.split("/")[0])
+                self._review_waiting_groups(key.split("/")[0])
             case kinds.JOB.name | kinds.REPLICA_SET.name | kinds.STATEFUL_SET.name:
                 self.owners.observe(kind.name, key, view)
                 if kind.name != kinds.JOB.name:
@@ -113,7 +113,7 @@ class Facts(Struct):
         else:
             self.templates.admitted.pop((group.kind, group.key, role), None)
         if found := self.groups.find(group):
-            self.agenda.touch(found)
+            self.agenda.review(found)
 
     def spread_changes(self) -> None:
         """For the facts that concern many pods or groups: once for all that were told."""
@@ -130,8 +130,10 @@ class Facts(Struct):
             self.agenda.touch_all(g for g in gangs if not resized.isdisjoint(g.controllers))
         nodes_changed = self._nodes_seen != self.nodes.version
         for group in self.groups if nodes_changed or changed else ():
-            if (nodes_changed and self._waits(group)) or group.ref.namespace in changed:
+            if group.ref.namespace in changed:
                 self.agenda.touch(group)
+            elif nodes_changed and self._waits(group):
+                self.agenda.review(group)
         self._nodes_seen, self._queues_seen = self.nodes.version, self.queues.version
 
     def _reread_queue(self, name: str) -> None:
@@ -153,9 +155,9 @@ class Facts(Struct):
     def _waits(self, group: Group) -> bool:
         return bool(group.why or group in self.asks.of)
 
-    def _touch_waiting_groups(self, namespace: str) -> None:
+    def _review_waiting_groups(self, namespace: str) -> None:
         here = (group for group in self.groups if group.ref.namespace == namespace)
-        self.agenda.touch_all(group for group in here if self._waits(group))
+        self.agenda.review_all(group for group in here if self._waits(group))
 
 
 def _store(table: dict[str, T], name: str, value: T | None) -> bool:

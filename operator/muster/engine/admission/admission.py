@@ -15,6 +15,7 @@ from muster.engine.model.ask import LAST, Ask
 from muster.engine.model.causes import Cause, ShortOfNodes
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
+from muster.engine.model.slice import Slice
 from muster.engine.state.faults import Faults
 from muster.engine.state.freed import Freed
 from muster.engine.waiting.asks import Asks
@@ -23,6 +24,8 @@ from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import Order
 from muster.engine.waiting.walk import Walk
+
+_POSTPONES_FOR = 1.0
 
 
 class Admission(Struct):
@@ -39,15 +42,29 @@ class Admission(Struct):
     policy: GatheringPolicy
     backfill: Backfill
     succession: Succession
+    _broken_off: Wakeups | None = None  # the pass that the next step goes on with
+    _began: float = 0.0
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self._broken_off is not None
+
+    @property
+    def postpones_preemption(self) -> bool:
+        """What still waits may yet fit. But a flood of asks must not keep a guarantee waiting."""
+        return self.is_unfinished and 0 <= self.clock.now - self._began < _POSTPONES_FOR
 
     @property
     def is_due(self) -> bool:
         return bool(self.gatherings.untried or self.freed.levels)
 
-    def run(self) -> None:
-        prospects, root = Prospects(self.judge, self.gatherings, self.available), self.backlog.root
-        wakeups, to_wake = Wakeups(self.backlog, self.policy, prospects), set[Queue]()
-        self.granter.last_served = {}
+    def run(self, stretch: Slice) -> None:
+        self._began = self._began if self.is_unfinished else self.clock.now
+        wakeups = self._broken_off or Wakeups(
+            self.backlog, self.policy, Prospects(self.judge, self.gatherings, self.available)
+        )
+        prospects, root, to_wake = wakeups.prospects, self.backlog.root, set[Queue]()
+        self.granter.last_served, self._broken_off = {}, None
         self.succession.review()
         for _ in self.faults.rounds("admission"):
             self.succession.admit_first()
@@ -59,19 +76,25 @@ class Admission(Struct):
             wakeups.wake(to_wake)
             to_wake = set()
             if root.open:
-                self._admit_in_order(wakeups)
+                if not self._admit_in_order(wakeups, stretch):
+                    self._broken_off = wakeups
+                    return
             elif not (wakeups.unfinished or self.succession.admit_larger() or self.backfill.run()):
                 return
 
-    def _admit_in_order(self, wakeups: Wakeups) -> None:
+    def _admit_in_order(self, wakeups: Wakeups, stretch: Slice) -> bool:
+        """Return whether all that are open have had their turn."""
         walk = Walk(self.backlog, self.order)
         while ask := walk.next():
+            if stretch.is_over():
+                return False
             profile, cause = ask.profile, self._attempt(ask, None)
             if cause is None:
                 wakeups.note_grant()
                 self.asks.follow_applications()
             elif not self.asks.move_if_changed(ask):
                 wakeups.park(profile, cause.level or self.backlog.root.queue)
+        return True
 
     def _attempt(self, ask: Ask, gathering: Gathering | None) -> Cause | None:
         """Grant the ask or let room gather for it. Otherwise return what it must wait for."""

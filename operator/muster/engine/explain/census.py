@@ -34,8 +34,6 @@ class Census:
         self.waiting: dict[Queue, Counter[str]] = {}
         self.own_waiting: dict[Queue, Counter[str]] = {}
         self.examples: dict[tuple[Queue, str], str] = {}
-        for queue in choices.tree.by_name.values():
-            self._count(queue)
         total, self._below = ledger.nodes.total, _promised_below(choices.tree.root)
         self._overcommitted = {
             name: f"the guarantees of all queues add up to {format_amount(name, amount)} {name}, "
@@ -43,6 +41,12 @@ class Census:
             for name, amount in self._below[choices.tree.root].items()
             if amount > total.get(name, 0)
         }
+
+    def count(self) -> Iterator[None]:
+        """Fill it in. The engine may be stepped wherever this yields."""
+        for queue in list(self._choices.tree.by_name.values()):
+            yield from self._count(queue)
+            yield
 
     def status(self, name: str) -> crds.QueueStatus:
         queue = self._choices.tree.named(name)
@@ -105,7 +109,7 @@ class Census:
             for first in (application.first,)
         )
 
-    def _count(self, queue: Queue) -> None:
+    def _count(self, queue: Queue) -> Iterator[None]:
         charged, reasons, examples = (
             self._ledger.charged_to(queue),
             Counter[str](),
@@ -116,14 +120,15 @@ class Census:
         # A whole line of lone pods waits for one reason.
         lines = {line: len(line.asks) for line in backlog.lines(queue) if not line.has_groups}
         for line, count in lines.items():
-            ask = line.head()
-            if not ask.pods[0].gone:
+            yield
+            if line.asks and not line.has_groups and not (ask := line.head()).pods[0].gone:
                 reason = self._explainer.cause(ask).reason.value
                 reasons[reason] += count
                 # A message costs a placement more than a reason does.
                 if reason not in examples and (why := self._explainer.why(ask.subject)):
                     examples[reason] = why.message
-        for pod in self._named_pods(queue):
+        for pod in list(self._named_pods(queue)):
+            yield
             counted = pod in asks and backlog.line_of.get(asks[pod]) in lines
             if not (counted or pod.gone) and (why := self._why(pod.key)):
                 reasons[why.reason.value] += 1

@@ -51,6 +51,7 @@ class Life(Struct, Generic[G], eq=False):
 
     def step(self, group: G) -> None:
         group.wake_at, group.why = math.inf, None
+        self.agenda.reviews.discard(group.ref.namespace, group)
         self._tend_places(group)
         self.reconcile(group)
         for place in (*group.places, *group.heirs) if not group.unrecorded else ():
@@ -61,7 +62,7 @@ class Life(Struct, Generic[G], eq=False):
         if group.why and reason and reason != group.announced:
             self.outbox.warn(group, "Infeasible", group.why.message)
         group.announced = reason
-        self.clock.alarm(group, group.wake_at, self.agenda.touch)
+        self.clock.alarm(group, group.wake_at, self.agenda.review)
 
     @abstractmethod
     def reconcile(self, group: G, /) -> None:

@@ -1,5 +1,7 @@
 """Takes in PodGroups and Reservations, and steps those that are due."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
 from muster.api import crds
@@ -9,6 +11,7 @@ from muster.engine.groups.holdings import Holdings
 from muster.engine.groups.reservation_life import ReservationLife
 from muster.engine.model.decisions import Ref
 from muster.engine.model.group import Gang, Group, Reservation
+from muster.engine.model.slice import Slice
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.faults import Faults
 from muster.engine.state.groups import Groups
@@ -31,6 +34,7 @@ class Reconciler(Struct):
         view = None if view and view.metadata.deletion_timestamp else view
         group, (namespace, name) = self.groups.named(kind, key), key.split("/", 1)
         ref = Ref(kind, namespace, name, view.metadata.uid if view else "")
+        look_at = self.agenda.touch if group else self.agenda.review
         if group is None or group.ref != ref:
             if old := group:
                 self._discard(old)
@@ -38,14 +42,23 @@ class Reconciler(Struct):
             if old:
                 group.members, group.placeholders = old.members, old.placeholders
                 self.agenda.touch_all(group.members)
-        self.agenda.touch(group)
+        look_at(group)
         if isinstance(group, Gang) and isinstance(view, crds.PodGroup):
             self.gangs.observe(group, view)
         elif isinstance(group, Reservation) and isinstance(view, crds.Reservation):
             self.reservations.observe(group, view)
 
-    def run(self) -> None:
+    def run(self, stretch: Slice) -> bool:
+        """Step all that were touched, then review until the slice is over. False if none was."""
         stale, self.agenda.groups = self.agenda.groups, {}
+        self._step_all(stale)
+        stepped = bool(stale)
+        while self.agenda.reviews and not stretch.is_over():
+            self._step_all([self.agenda.reviews.take()])
+            stepped = True
+        return stepped
+
+    def _step_all(self, stale: Collection[Group]) -> None:
         due: dict[Group, None] = {}
         for group in filter(self._is_current, stale):
             # A Reservation steps its gangs itself, once it knows what it can offer them.

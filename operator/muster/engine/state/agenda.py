@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Group, Subject
 from muster.engine.model.pod import Pod
+from muster.engine.model.turns import Turns
 
 
 class Agenda(Struct):
     clock: Clock
     pods: dict[Pod, None] = {}  # dicts keep the order
     groups: dict[Group, None] = {}
+    reviews: Turns[Group] = field(default_factory=Turns)
 
     def __bool__(self) -> bool:
         return bool(self.pods or self.groups)
@@ -26,6 +28,14 @@ class Agenda(Struct):
     def touch_all(self, subjects: Iterable[Subject]) -> None:
         for subject in subjects:
             self.touch(subject)
+
+    def review(self, group: Group) -> None:
+        """For news that leaves its members and its ask valid, and so may wait for a later step."""
+        self.reviews.add(group.ref.namespace, group)
+
+    def review_all(self, groups: Iterable[Group]) -> None:
+        for group in groups:
+            self.review(group)
 
     def is_due(self, group: Group, moment: float) -> bool:
         """Whether this moment has come; if not, the group is looked at again when it does."""

@@ -33,7 +33,6 @@ class Groups(Struct):
             group = self.gangs[ref.key] = Gang(ref)
         else:
             group = self.reservations[ref.key] = Reservation(ref)
-        self.agenda.touch(group)
         return group
 
     def remove(self, group: Group) -> None:

@@ -1,0 +1,16 @@
+"""Slices that end after so much work, whatever time that takes."""
+
+import itertools
+
+from muster.engine.model.slice import Slice
+
+
+def slices_of(size):
+    class Counted(Slice):
+        def __init__(self):
+            self._asked = itertools.count()
+
+        def is_over(self):
+            return next(self._asked) >= size
+
+    return Counted
