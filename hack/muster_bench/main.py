@@ -15,10 +15,19 @@ from muster_bench.arena import Arena, arena
 from muster_bench.cluster import sandbox
 from muster_bench.errors import BenchError
 from muster_bench.report import Figure, render
-from muster_bench.scenarios import burst, clients, engine, handover, latency, scale, trace
+from muster_bench.scenarios import (
+    burst,
+    bystander,
+    clients,
+    engine,
+    handover,
+    latency,
+    scale,
+    trace,
+)
 from muster_sandbox.directory import Directory
 
-_SCENARIOS = ("engine", "burst", "latency", "clients", "scale", "trace", "handover")
+_SCENARIOS = ("engine", "burst", "latency", "clients", "scale", "trace", "handover", "bystander")
 _DEFAULT = ("burst", "latency", "clients")
 
 
@@ -57,6 +66,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--backlog", type=_positive, default=50_000, help="scale: gated pods")
     add("--idle", type=_positive, default=45, help="scale: seconds to watch the idle operator")
     add("--handovers", type=_positive, default=500, help="handover: how many, at the least")
+    add("--size", type=_positive, default=600, help="bystander: nodes, and members of a gang")
+    inputs = bystander.INPUTS
+    add("--inputs", nargs="+", choices=inputs, default=inputs, help="bystander: what runs")
     add("--node-csv", type=Path, help="trace: its nodes; without the files, one is generated")
     add("--pod-csv", type=Path, help="trace: its pods")
     return parser
@@ -85,6 +97,8 @@ def _run(flags: argparse.Namespace) -> None:
         asyncio.run(_trace(flags.dir, nodes, pods))
     if "handover" in flags.scenarios:
         asyncio.run(_handover(flags.dir, flags.handovers))
+    if "bystander" in flags.scenarios:
+        asyncio.run(_bystander(flags.dir, flags.size, flags.inputs))
 
 
 async def _without_scheduler(flags: argparse.Namespace) -> None:
@@ -112,6 +126,12 @@ async def _trace(path: Path, nodes: list[workload.Size], pods: list[workload.Siz
 async def _handover(path: Path, count: int) -> None:
     async with sandbox(Directory(path), scheduler=True) as cluster:
         _show("handover", await handover.run(cluster, count))
+
+
+async def _bystander(path: Path, size: int, inputs: list[str]) -> None:
+    async with sandbox(Directory(path), scheduler=True) as cluster:
+        async for figures in bystander.run(cluster, size, inputs):
+            _show("bystander", figures)
 
 
 def _show(title: str, figures: list[Figure]) -> None:
