@@ -6,6 +6,10 @@ from model.controllers import GangOwner, gang_job
 from muster.api import names
 from support.manifests import pod_group, reservation
 
+gangs_of_four = pytest.mark.parametrize(
+    "marks", [{}, {"group": "g"}, {"annotations": {names.MIN_MEMBER_ANNOTATION: "4"}}]
+)
+
 
 def suspended(job):
     job.edit(suspend=True)
@@ -54,9 +58,7 @@ def test_the_next_run_waits_until_all_of_it_fits(model, end, explicit, restart):
 
 @pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("end", [suspended, failed])
-@pytest.mark.parametrize(
-    "marks", [{}, {"group": "g"}, {"annotations": {names.MIN_MEMBER_ANNOTATION: "4"}}]
-)
+@gangs_of_four
 def test_successes_that_were_followed_by_new_pods_do_not_count_in_the_next_run(
     model, marks, end, restart
 ):
@@ -71,6 +73,42 @@ def test_successes_that_were_followed_by_new_pods_do_not_count_in_the_next_run(
         model.restart()
     go_on()
     assert (model.running(), model.status(job.gang).min_member) == (["other"], 4)
+    model.finish("other")
+    assert len(model.running("job")) == 4
+
+
+@gangs_of_four
+def test_successes_that_were_followed_by_new_pods_hide_no_later_loss(model, marks):
+    model.nodes(4, cpu=1)
+    model.add(pod_group("g", 4))
+    job = gang_job(model, "job", 4, completions=20, cpu=1, **marks)
+    for name in job.active():
+        model.finish(name)
+        job.sync()
+    lost, *others = job.active()
+    model.delete("Node", model.node_of(lost))
+    model.delete("Pod", lost)
+    job.sync()
+    model.wait(2000)
+    job.sync()
+    assert (model.evicted(), model.running()) == (others, [])
+    model.nodes(cpu=1)
+    assert len(model.running()) == 4
+
+
+@gangs_of_four
+def test_a_second_wave_starts_whole_when_only_part_of_it_has_been_seen(model, marks):
+    model.nodes(cpu=4)
+    model.add(pod_group("g", 4))
+    job = gang_job(model, "job", 4, completions=8, cpu=1, **marks)
+    model.pod("other", cpu=2)
+    model.eager = False
+    model.finish(*job.active())
+    job.sync()
+    model.deliver(6)
+    model.eager = True
+    model.settle()
+    assert model.running() == ["other"]
     model.finish("other")
     assert len(model.running("job")) == 4
 

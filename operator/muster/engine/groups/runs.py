@@ -64,7 +64,7 @@ class Runs(Struct):
 
     def follow(self, gang: Gang, roster: Roster) -> None:
         """Make the changes that follow from its members alone."""
-        if gang.state.has_started and _is_over(gang, roster):
+        if gang.state.has_started and self._is_over(gang, roster):
             _move(gang, State.ENDED)
             self.holdings.dissolve(gang)
         elif gang.state in _IN_A_RUN:
@@ -101,6 +101,16 @@ class Runs(Struct):
             gang.attempts, gang.rolling_back = 0, True
             self.reset(gang)
 
+    def _is_over(self, gang: Gang, roster: Roster) -> bool:
+        if any(roster.admitted.values()) or (gang.released and roster.live):
+            return False
+        # The last few members of a run that has done its work could never make up another.
+        worked = all(gang.done[role] >= least for role, least in gang.minimum.items())
+        ours = all(pod.owner_uid in gang.ran_for for pod in roster.live)
+        few = 0 < len(roster.live) < gang.minimum.total()
+        more_to_come = (self.sizing.size_of(roster.live) or 0) > len(roster.live)
+        return more_to_come or not (worked and ours and few)
+
     def _record(self, gang: Gang) -> None:
         self.outbox.record(gang)
         self.agenda.touch(gang)
@@ -113,15 +123,6 @@ def _move(gang: Gang, state: State) -> None:
     if not (gang.state is State.RUNNING and state in _IN_A_RUN):
         gang.stalled_since = None
     gang.state = state
-
-
-def _is_over(gang: Gang, roster: Roster) -> bool:
-    if any(roster.admitted.values()) or (gang.released and roster.live):
-        return False
-    # The last few members of a run that has done its work could never make up another.
-    worked = all(gang.done[role] >= least for role, least in gang.minimum.items())
-    ours = all(pod.owner_uid in gang.ran_for for pod in roster.live)
-    return not (worked and ours and 0 < len(roster.live) < gang.minimum.total())
 
 
 def restore(gang: Gang, view: crds.PodGroup) -> None:

@@ -48,6 +48,7 @@ class Sizing(Struct):
         return any(owner.size for owner in known)
 
     def _wanted(self, gang: Gang, stated: int, pods: list[Pod], done: int) -> int:
+        """With the members that have succeeded, whose successors a run cannot lose either."""
         owners = self._owners_of(pods)
         size, part_done = sum(o.size for o in owners), all(o.part_done for o in owners)
         # A size of none beside live pods is news that has yet to arrive, or to take effect.
@@ -57,9 +58,9 @@ class Sizing(Struct):
             if pods[0].sized_by_owner:
                 return size + done
             if pods[0].owner and gang.ref.name == group_name(owner_id(pods[0].owner)):
-                return min(stated, size + done)
+                return min(stated, size) + done
         # Pods of other controllers may be yet to come, so only a Job's own progress counts.
-        return min(stated, size + done) if part_done else stated
+        return min(stated, size) + done if part_done else stated
 
     def _owners_of(self, pods: Iterable[Pod]) -> list[Owner]:
         uids = {pod.owner.uid if pod.owner else "" for pod in pods}
