@@ -5,6 +5,7 @@ from msgspec import Struct
 from muster.api.names import Reason, Why
 from muster.engine.admission.succession import Succession
 from muster.engine.groups.losses import Losses
+from muster.engine.groups.progress import Progress
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
 from muster.engine.model.clock import Clock
@@ -42,6 +43,7 @@ class Intake(Struct):
     ledger: Ledger
     launcher: Launcher
     losses: Losses
+    progress: Progress
     asks: Asks
     available: Available
     workloads: Workloads
@@ -73,6 +75,7 @@ class Intake(Struct):
             if pod.charge and pod.node is None:
                 for index in self.available.place([pod], Demand.of([pod])).plan:
                     self.ledger.charge(pod, pod.queue, self.ledger.nodes.slots[index])
+        self.progress.take_news()
 
     def _sync(self, pod: Pod) -> None:
         if pod.stage is Stage.ENDED:
@@ -89,7 +92,7 @@ class Intake(Struct):
         elif not managed:
             self._sync_unmanaged(pod)
         elif pod.stage is Stage.GRANTED:
-            self.agenda.touch_all(self.groups.of(pod))
+            self.agenda.report(pod, self.groups.of(pod))
         elif pod.stage is Stage.WAITING and pod.gated and self.settings.observe:
             self._let_through(pod)
             self._sync_running(pod)

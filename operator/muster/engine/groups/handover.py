@@ -1,7 +1,7 @@
 """Gives places to the pods that they were held for."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -55,6 +55,49 @@ class Handover(Struct):
                     return pairs[:most]
         return self._pair_in_order(pods, places, most)
 
+    def pair_stepwise(
+        self, pods: Sequence[Pod], places: Sequence[Placeholder]
+    ) -> Iterator[tuple[Pod, Placeholder]]:
+        """What `pair_up` would give first, again after each handover, with one count of the pods.
+
+        It ends where that count may no longer hold, and at the first pod that gets no place.
+        """
+        nodes, neighbours = self.ledger.nodes, self.ledger.neighbours
+        shapes = {pod.shape: pod for pod in pods}
+        largest = sorted(shapes, key=self.available.placer.size_of, reverse=True)
+        turn = {shape: position for position, shape in enumerate(largest)}
+        ordered = sorted(pods, key=lambda pod: turn[pod.shape])
+        # Once the last of them has gone, the rest may go together.
+        while ordered and not self.goes_stepwise(shapes[ordered[-1].shape]):
+            ordered.pop()
+        take, version = self._taker(places, own_only=len(shapes) > 1), nodes.version
+        for pod in ordered[:-_MOST_TRIED_AHEAD] if len(shapes) > 1 else ordered:
+            if not (place := take(pod)):
+                return
+            since, node = neighbours.moves, place.node
+            yield pod, place
+            moved = neighbours.concern(shapes.values(), since, apart_from=(pod, place))
+            if moved or pod.node is not node or nodes.version != version:
+                return
+
+    def _taker(
+        self, places: Sequence[Placeholder], own_only: bool
+    ) -> Callable[[Pod], Placeholder | None]:
+        """Gives each pod in turn one of the places that are left."""
+        offered = set(places)
+        layout = self.available.placer.layout(lambda pod: pod not in offered)
+        alike: dict[tuple[Shape, str], list[Placeholder]] = {}
+        for held in reversed(places):
+            alike.setdefault((held.shape, held.role), []).append(held)
+        by_size = sorted(alike, key=lambda key: sorted(alike[key][0].requests.items()))
+
+        def take(pod: Pod) -> Placeholder | None:
+            own = (pod.shape.as_placeholder(), pod.role)
+            keys = [own, *(() if own_only else by_size)] if own in alike else by_size
+            return self._take(layout, pod, [alike[key] for key in keys])
+
+        return take
+
     def _pair_in_order(
         self,
         pods: Sequence[Pod],
@@ -62,23 +105,11 @@ class Handover(Struct):
         most: int | None,
         own_only: bool = False,
     ) -> Pairs:
-        offered = set(places)
-        layout = self.available.placer.layout(lambda pod: pod not in offered)
-        alike: dict[tuple[Shape, str], list[Placeholder]] = {}
-        for held in reversed(places):
-            alike.setdefault((held.shape, held.role), []).append(held)
-        by_size = sorted(alike, key=lambda key: sorted(alike[key][0].requests.items()))
-        pairs, pending = Pairs(), list(pods)
+        take, pairs, pending = self._taker(places, own_only), Pairs(), list(pods)
         while True:  # a pod may be waiting for the peer that it wants to be near
             unpaired, unsuited = [], set()
             for pod in pending:
-                place = None
-                if (pod.shape, pod.role) not in unsuited:
-                    own = (pod.shape.as_placeholder(), pod.role)
-                    others = () if own_only else by_size
-                    keys = [own, *others] if own in alike else by_size
-                    place = self._take(layout, pod, [alike[key] for key in keys])
-                if place:
+                if (pod.shape, pod.role) not in unsuited and (place := take(pod)):
                     pairs.append((pod, place))
                     if len(pairs) == most:
                         return pairs

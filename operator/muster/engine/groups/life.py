@@ -13,6 +13,7 @@ from muster.engine.admission.judge import Judge
 from muster.engine.explain.words import in_words
 from muster.engine.groups.heirs import Heirs
 from muster.engine.groups.holdings import FIRST_BACK_OFF, Holdings
+from muster.engine.groups.progress import Progress
 from muster.engine.launch.launcher import Launcher
 from muster.engine.launch.rounds import BINDINGS_PER_SECOND
 from muster.engine.model.ask import Demand, Seated
@@ -48,10 +49,12 @@ class Life(Struct, Generic[G], eq=False):
     judge: Judge
     holdings: Holdings
     heirs: Heirs
+    progress: Progress
 
     def step(self, group: G) -> None:
         group.wake_at, group.why = math.inf, None
         self.agenda.reviews.discard(group.ref.namespace, group)
+        self.progress.forget(group)
         self._tend_places(group)
         self.reconcile(group)
         for place in (*group.places, *group.heirs) if not group.unrecorded else ():
@@ -62,6 +65,7 @@ class Life(Struct, Generic[G], eq=False):
         if group.why and reason and reason != group.announced:
             self.outbox.warn(group, "Infeasible", group.why.message)
         group.announced = reason
+        self.progress.note(group)
         self.clock.alarm(group, group.wake_at, self.agenda.review)
 
     @abstractmethod

@@ -108,6 +108,7 @@ class Reconciler(Struct):
     def _discard(self, group: Group) -> None:
         self.holdings.dissolve(group)
         self.choices.forget(group)
+        self.gangs.progress.forget(group)
         self.agenda.clock.cancel(group)
         self.asks.gatherings.set_scale_up(group, None)
         self.groups.remove(group)

@@ -1,7 +1,7 @@
 """Gets an admitted gang's pods into their places, and keeps places for replacements."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
@@ -69,6 +69,17 @@ class Supply(Struct):
         if not reservation:
             self._exchange_places(gang, queue, unpaired, [p for p in places if not p.released])
         return True
+
+    def one_at_a_time(self, gang: Gang) -> Iterator[Pod]:
+        """Hand over the member that `fill_places` would, each time that the last is bound."""
+        roster, queue = Roster(gang), gang.named_queue
+        if queue is None or gang.why or gang.reservation or not roster.covered:
+            return
+        held = (place for places in roster.places.values() for place in places)
+        places = [place for place in held if place.node_name or place.pinned_to]
+        for pod, place in self.handover.pair_stepwise(roster.entrants, places):
+            self.handover.hand_over(queue, [(pod, place)])
+            yield pod
 
     def keep_supplied(self, gang: Gang, queue: Queue, roster: Roster) -> None:
         """Once it has started: pods take what is held for them, and the others ask alone."""

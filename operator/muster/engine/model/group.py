@@ -16,6 +16,8 @@ from muster.engine.model.decisions import Ref
 from muster.engine.model.pod import Placeholder, Pod, Seat, arrivals
 from muster.engine.model.queues import Queue
 
+LARGE = 32  # pods, from which a group's step costs more than finding out whether one is needed
+
 
 class Group(Struct, eq=False):
     """It exists while its object does, or while any pod names it."""
@@ -53,6 +55,10 @@ class Group(Struct, eq=False):
     @property
     def heirs(self) -> list[Placeholder]:
         return [p for p in self.placeholders if p.heir and not (p.released or p.leaving)]
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.members) + len(self.placeholders) >= LARGE
 
     @property
     def infeasible(self) -> bool:

@@ -15,6 +15,7 @@ class Agenda(Struct):
     pods: dict[Pod, None] = {}  # dicts keep the order
     groups: dict[Group, None] = {}
     reviews: Turns[Group] = field(default_factory=Turns)
+    news: dict[Group, dict[Pod, None]] = {}  # of large groups' pods, until the intake is over
 
     def __bool__(self) -> bool:
         return bool(self.pods or self.groups)
@@ -36,6 +37,14 @@ class Agenda(Struct):
     def review_all(self, groups: Iterable[Group]) -> None:
         for group in groups:
             self.review(group)
+
+    def report(self, pod: Pod, groups: Iterable[Group]) -> None:
+        """One of their pods has come, changed or gone."""
+        for group in groups:
+            if group.is_large:
+                self.news.setdefault(group, {})[pod] = None
+            else:
+                self.touch(group)
 
     def is_due(self, group: Group, moment: float) -> bool:
         """Whether this moment has come; if not, the group is looked at again when it does."""

@@ -70,7 +70,7 @@ class Groups(Struct):
                 group.placeholders[pod] = None
             else:
                 group.members[pod] = None
-            self.agenda.touch(group)
+        self.agenda.report(pod, self.of(pod))
         return True
 
     def count_in(self, pod: Pod, reservation: Reservation) -> None:
@@ -90,7 +90,7 @@ class Groups(Struct):
             group.members.pop(pod, None)
             if isinstance(pod, Placeholder):
                 del group.placeholders[pod]
-            self.agenda.touch(group)
+        self.agenda.report(pod, self.of(pod))
         self._of_pod.pop(pod, None)
 
 

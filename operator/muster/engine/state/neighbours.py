@@ -1,9 +1,11 @@
 """Finds the placed pods that an inter-pod term or a host port is about."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from muster.api.selectors import matches
 from muster.engine.model.namespaces import Namespaces
@@ -13,6 +15,7 @@ from muster.engine.model.shape import PodTerm, Shape
 K = TypeVar("K")
 V = TypeVar("V")
 Label = tuple[str, str]
+_REMEMBERED = 4096
 _NO_TERMS: frozenset[PodTerm] = frozenset()
 
 
@@ -27,13 +30,17 @@ class Neighbours(Struct):
     _namespaces: Namespaces
     repellers: dict[PodTerm, set[Pod]] = {}
     ports: dict[tuple[str, int], set[Pod]] = {}
+    moves: int = 0  # how many times a pod has been added or removed
+    _moved: deque[tuple[Pod, _Indexed]] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
     _placed: dict[Pod, _Indexed] = {}
     # Only label keys that some term has asked about are indexed.
     _by_label: dict[str, dict[str, set[Pod]]] = {}
     _anchored: dict[Label | None, set[PodTerm]] = {}
 
     def add(self, pod: Pod) -> None:
-        self._placed[pod] = _Indexed(pod.shape, pod.labels)
+        seat = self._placed[pod] = _Indexed(pod.shape, pod.labels)
+        self._moved.append((pod, seat))
+        self.moves += 1
         for key, by_value in self._by_label.items():
             if key in pod.labels:
                 by_value.setdefault(pod.labels[key], set()).add(pod)
@@ -42,6 +49,8 @@ class Neighbours(Struct):
 
     def remove(self, pod: Pod) -> None:
         seat = self._placed.pop(pod)
+        self._moved.append((pod, seat))
+        self.moves += 1
         for key, by_value in self._by_label.items():
             if key in seat.labels:
                 _discard(by_value, seat.labels[key], pod)
@@ -93,6 +102,19 @@ class Neighbours(Struct):
         if not self.repellers:
             return any(shape.inter_pod for shape in {seat.shape for seat in seats})
         return any(seat.shape.inter_pod or self.repelling(seat) for seat in seats)
+
+    def concern(self, seats: Iterable[Seat], since: int, apart_from: Collection[Pod]) -> bool:
+        """Whether the moves after that many may have changed which nodes suit these seats."""
+        traits = [seat.shape.traits for seat in seats]
+        terms = {t for one in traits for t in (*one.affinity, *one.anti_affinity)}
+        terms.update(spread.term for one in traits for spread in one.spread)
+        for pod, was in islice(reversed(self._moved), self.moves - since):
+            seat, theirs = Seat(was.shape, pod.namespace, was.labels), was.shape.traits
+            if pod not in apart_from and (
+                theirs.anti_affinity or theirs.ports or any(self.selects(t, seat) for t in terms)
+            ):
+                return True
+        return self.moves - since > _REMEMBERED
 
     def _add_terms(self, pod: Pod, shape: Shape) -> None:
         for port in shape.traits.ports:
