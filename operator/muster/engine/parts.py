@@ -1,5 +1,6 @@
 """Builds the parts of an engine. Each lists what it reads as its fields without a default."""
 
+from functools import cache
 from inspect import signature
 from typing import Any, TypeVar
 
@@ -16,9 +17,14 @@ class Parts:
 
     def __getitem__(self, part: type[T]) -> T:
         if part not in self._built:
-            # A plain container has no signature.
-            fields = () if issubclass(part, list | dict) else signature(part).parameters.values()
-            needs = (field.annotation for field in fields if field.default is field.empty)
-            self._built[part] = part(*map(self.__getitem__, needs))
+            kind: type = part
+            self._built[part] = part(*map(self.__getitem__, _needs(kind)))
         built: T = self._built[part]
         return built
+
+
+@cache
+def _needs(part: type) -> list[type]:
+    # A plain container has no signature.
+    fields = () if issubclass(part, list | dict) else signature(part).parameters.values()
+    return [field.annotation for field in fields if field.default is field.empty]
