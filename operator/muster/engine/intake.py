@@ -133,6 +133,9 @@ class Intake(Struct):
             self.groups.join(place)
         if place.node_name or place.unschedulable:
             self.launcher.settled(place)
+        if managed and place.deadline is not None and not (place.hurried or place.released):
+            place.hurried = True  # a tenant can give it a long grace, and an image that uses it
+            self.outbox.append(Release(place.ref))
         if not (place.spent or place.heir):
             name = place.admitted_queue or place.namespace
             queue = self.choices.tree.named(name) if managed else None

@@ -10,8 +10,9 @@ from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Blocked, Fits, Judge, Refused
 from muster.engine.admission.prospects import Prospects
 from muster.engine.admission.succession import Succession
+from muster.engine.admission.turns import Turns
 from muster.engine.admission.wakeups import Wakeups
-from muster.engine.model.ask import LAST, Ask
+from muster.engine.model.ask import LAST, PARTIAL, STANDING_BACK, Ask
 from muster.engine.model.causes import Cause, ShortOfNodes
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
@@ -26,6 +27,7 @@ from muster.engine.waiting.order import Order
 from muster.engine.waiting.walk import Walk
 
 _POSTPONES_FOR = 1.0
+_EXACT_TURNS = 32
 
 
 class Admission(Struct):
@@ -42,6 +44,9 @@ class Admission(Struct):
     policy: GatheringPolicy
     backfill: Backfill
     succession: Succession
+    turns: Turns
+    _standing_back: dict[Gathering, None] = {}  # those that have been tried in this pass
+    _grants: int = 0  # in this pass, while any stood back
     _broken_off: Wakeups | None = None  # the pass that the next step goes on with
     _began: float = 0.0
 
@@ -64,7 +69,7 @@ class Admission(Struct):
             self.backlog, self.policy, Prospects(self.judge, self.gatherings, self.available)
         )
         prospects, root, to_wake = wakeups.prospects, self.backlog.root, set[Queue]()
-        self.granter.last_served, self._broken_off = {}, None
+        self.granter.last_served, self._broken_off, self._grants = {}, None, 0
         self.succession.review()
         for _ in self.faults.rounds("admission"):
             self.succession.admit_first()
@@ -79,11 +84,16 @@ class Admission(Struct):
                 if not self._admit_in_order(wakeups, stretch):
                     self._broken_off = wakeups
                     return
-            elif not (wakeups.unfinished or self.succession.admit_larger() or self.backfill.run()):
+            elif not (
+                wakeups.unfinished
+                or self._trickle_into_the_rest()
+                or self.succession.admit_larger()
+                or self.backfill.run()
+            ):
                 return
 
     def _admit_in_order(self, wakeups: Wakeups, stretch: Slice) -> bool:
-        """Return whether all that are open have had their turn."""
+        """Return False if the slice has ended first."""
         walk = Walk(self.backlog, self.order)
         while ask := walk.next():
             if stretch.is_over():
@@ -92,6 +102,8 @@ class Admission(Struct):
             if cause is None:
                 wakeups.note_grant()
                 self.asks.follow_applications()
+                if self._standing_back and self._hand_back_turns():
+                    break
             elif not self.asks.move_if_changed(ask):
                 wakeups.park(profile, cause.level or self.backlog.root.queue)
         return True
@@ -101,7 +113,16 @@ class Admission(Struct):
         rank = gathering.rank if gathering else LAST
         if gathering and self.available.bookings.honoured and ask.profile.queue is None:
             ask.profile = self.asks.profile_of(ask)
+        in_turn = len(ask.seats)
+        if ask.partial and rank[0] >= PARTIAL:
+            in_turn = max(self.turns.seats_in_turn(ask), 0 if gathering else 1)
+            if gathering and (not in_turn or rank == STANDING_BACK):
+                self._change_turns(gathering, in_turn)
+                return None
         match self.judge.verdict(ask, rank, self.granter.seats_served):
+            case Fits(nodes) if in_turn < len(nodes):
+                self.policy.trickle(ask, nodes[:in_turn])
+                return None
             case Fits() as fits:
                 if (
                     gathering
@@ -119,13 +140,44 @@ class Admission(Struct):
             case Blocked(lack):
                 if gathering and self.policy.awaits_victims(gathering):
                     unmet = None
+                elif ask.profile.may_gather:
+                    unmet = self.policy.gather(ask, gathering, lack, in_turn)
                 else:
-                    unmet = (
-                        self.policy.gather(ask, gathering, lack) if ask.profile.may_gather else lack
-                    )
+                    unmet = lack
                 if unmet is None and (gathering := self.gatherings.by_ask.get(ask)):
                     gathering.tried_on = self._version_for(gathering)
                 return unmet
+
+    def _change_turns(self, gathering: Gathering, in_turn: int) -> None:
+        """In other queues' turns, one that trickles keeps its places and gathers nothing."""
+        ask = gathering.ask
+        if in_turn or gathering.rank != STANDING_BACK:
+            self.asks.give_turn(ask, ask.trickling_rank if in_turn else STANDING_BACK)
+        else:
+            self.gatherings.watch(gathering, {*ask.queue.path, self.backlog.root.queue})
+            self._standing_back[gathering] = None
+
+    def _hand_back_turns(self) -> bool:
+        """After a grant. Return whether it is the turn of one that stands back."""
+        self._grants += 1
+        if self._grants % (self._grants // _EXACT_TURNS + 1):
+            return False  # in a burst, the turns get longer
+        for gathering in list(self._standing_back):
+            if self.gatherings.by_ask.get(gathering.ask) is not gathering:
+                del self._standing_back[gathering]
+            elif self.turns.seats_in_turn(gathering.ask):
+                self.gatherings.retry(gathering)
+        return bool(self.gatherings.untried)
+
+    def _trickle_into_the_rest(self) -> bool:
+        """Once the others have had their turns. Return whether any is to be tried again."""
+        due, self._standing_back = self._standing_back, {}
+        for gathering in (one for one in due if self.gatherings.by_ask.get(one.ask) is one):
+            if self.turns.seats_in_turn(ask := gathering.ask):
+                self.gatherings.retry(gathering)
+            elif not any(self.judge.refusals(ask)):
+                self.policy.grant_part(gathering, len(ask.seats))
+        return self.is_due
 
     def _take_freed(self, prospects: Prospects) -> tuple[set[Queue], bool]:
         """The levels at which anything came free, and whether node room did."""
@@ -154,7 +206,7 @@ class Admission(Struct):
         for gathering in gatherings.watching.get(root, ()) if root in levels else ():
             ask, rank = gathering.ask, gathering.rank
             if room_changed or ask.profile.inter_pod:
-                hopeful = gathering.lacks or prospects.may_fit(ask.profile, rank)
+                hopeful = gathering.lacks or ask.partial or prospects.may_fit(ask.profile, rank)
                 if hopeful or not gatherings.node_rival(ask.profile, rank, ask.subject):
                     due.add(gathering)
             elif not self._renominate(gathering) and gathering.lacks:

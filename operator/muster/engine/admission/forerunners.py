@@ -7,6 +7,7 @@ from msgspec import Struct
 from muster.engine.model.ask import REPAIR
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Pod
+from muster.engine.model.queues import QueueTree
 from muster.engine.model.settings import Settings
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.workloads import Lineage, Workloads
@@ -17,6 +18,7 @@ from muster.engine.waiting.vacancies import Vacancies, Vacancy
 class Forerunners(Struct):
     settings: Settings
     clock: Clock
+    tree: QueueTree
     ledger: Ledger
     workloads: Workloads
     gatherings: Gatherings
@@ -31,7 +33,7 @@ class Forerunners(Struct):
         if awaited_by and (pod.evicted or max(awaited_by)[0] > REPAIR):
             return None
         node = pod.node if pod.node_name and pod.node and pod.node.present else None
-        firm = not awaited_by and (lineage.kind == "DaemonSet" or self._is_guaranteed(pod))
+        firm = not awaited_by and (self._is_shielded(pod, lineage) or self._is_guaranteed(pod))
         return Vacancy(lineage, pod.shape, pod.queue.path if pod.queue else (), node, firm)
 
     def leaving(self) -> dict[Pod, Vacancy]:
@@ -47,6 +49,14 @@ class Forerunners(Struct):
                 missing[lineage] -= 1
                 found[pod] = vacancy
         return found
+
+    def _is_shielded(self, pod: Pod, lineage: Lineage) -> bool:
+        """Nothing shields a borrower from a deadline."""
+        if lineage.kind != "DaemonSet":
+            return False
+        others = self.tree.guaranteed_beside(pod.queue) if pod.queue else ()
+        below = (queue for level in others for queue in level.subtree())
+        return all(queue.policy.preemption_deadline == math.inf for queue in below)
 
     def _is_guaranteed(self, pod: Pod) -> bool:
         if (queue := pod.queue) is None:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits
 from muster.engine.launch.nominations import Nominations
-from muster.engine.model.ask import LAST, OVERDUE, PARTIAL, Ask, Claim, Demand, Rank
+from muster.engine.model.ask import LAST, OVERDUE, Ask, Claim, Demand, Rank
 from muster.engine.model.causes import Cause, ShortOfNodes, ShortOfQuota
 from muster.engine.model.clock import Clock
 from muster.engine.model.counts import total_of
@@ -69,8 +69,13 @@ class GatheringPolicy(Struct):
             self.nominate(gathering.ask, gathering.plan)
         return bool(leaving)
 
-    def gather(self, ask: Ask, gathering: Gathering | None, cause: Cause) -> Cause | None:
-        """Return what blocks the ask if nothing is to gather for it."""
+    def gather(
+        self, ask: Ask, gathering: Gathering | None, cause: Cause, in_turn: int
+    ) -> Cause | None:
+        """Return what blocks the ask if nothing is to gather for it.
+
+        One that trickles is granted what is free of its first `in_turn` seats.
+        """
         gatherings, needs, rank = (
             self.gatherings,
             ask.demand.total,
@@ -85,7 +90,8 @@ class GatheringPolicy(Struct):
             return ShortOfQuota(booked[0].scope, booked, needs)
         if gathering:
             self.patience.watch(gathering)
-        if ask.queue in self.patience.spent and not self._is_in_sight(ask):
+        own = ask.subject.places if isinstance(ask.subject, Group) else []
+        if ask.queue in self.patience.spent and not self.is_in_sight(ask, own):
             gave_way = ask.partial and ask.owner and ask.owner.give_way(ask.subject)
             return None if gave_way else cause
         wanted = (*lacking, *(gathering.quota if gathering else ()))
@@ -135,7 +141,7 @@ class GatheringPolicy(Struct):
         ):  # with a forecast, a nomination would keep backfilled pods off the nodes
             self.nominate(ask, [] if forecast else plan)
         elif not outranked:
-            self._grant_part(gathering)
+            self.grant_part(gathering, in_turn)
         return None
 
     def nominate(self, ask: Ask, plan: Plan) -> None:
@@ -155,8 +161,7 @@ class GatheringPolicy(Struct):
 
     def _elect(self, ask: Ask) -> Gathering:
         self.backlog.remove(ask)
-        own = (PARTIAL, ask.since, ask.subject.arrival)
-        elected = own if ask.partial else (OVERDUE, 0.0, next(self._elections))
+        elected = ask.trickling_rank if ask.partial else (OVERDUE, 0.0, next(self._elections))
         gathering, last = self.gatherings.begin(ask, ask.rank or elected), self.granter.last_served
         small = all(amount <= last.get(name, 0) for name, amount in ask.demand.total.items())
         gathering.tentative = gathering.rank[0] == OVERDUE and small
@@ -230,10 +235,9 @@ class GatheringPolicy(Struct):
         nothing = nodes.room(room, of=Tally(len(nodes.slots)))
         return less(room, room_without(nothing, outlasting)) if outlasting else room
 
-    def _is_in_sight(self, ask: Ask) -> bool:
-        """Whether it could start beside the pods that its queue has stopped waiting for."""
-        own = ask.subject.places if isinstance(ask.subject, Group) else []
-        staying, needs = [*self.patience.outlasting(ask.queue), *own], ask.demand.total
+    def is_in_sight(self, ask: Ask, held: Sequence[Pod]) -> bool:
+        """Whether it could start beside these, and those that its queue has stopped waiting for."""
+        staying, needs = [*self.patience.outlasting(ask.queue), *held], ask.demand.total
         for key in ask.queue.quotas_of(needs):
             there = total_of(pod.held for pod in staying if pod.queue and key.counts(pod.queue))
             if needs[key.resource] + there[key.resource] > key.limit:
@@ -246,19 +250,24 @@ class GatheringPolicy(Struct):
             return room
         return {name: np.where(left, amounts, _NEVER_ENOUGH) for name, amounts in room.items()}
 
-    def _grant_part(self, gathering: Gathering) -> None:
+    def grant_part(self, gathering: Gathering, in_turn: int) -> None:
         ask, rank = gathering.ask, gathering.rank
         size, claim = ask.seats[0].shape.requests, ask.beside_bookings(rank)
         affordable = (
             self.available.quota(k, claim) // size[k.resource] for k in ask.queue.quotas_of(size)
         )
-        if (most := min([len(ask.seats), *affordable])) <= 0:
+        if (most := min([in_turn, *affordable])) <= 0:
             return
         plan = self.placer.place_some(Request(ask.seats[:most], self.available.room(size, claim)))
         nodes: list[Node | None] = [self.ledger.nodes.slots[index] for index in plan]
         if ask.profile.scale_up and not self.gatherings.node_rival(ask.profile, rank, ask.subject):
             nodes += [None] * (most - len(plan))
         if nodes:
-            self.gatherings.keep_nodes(gathering, gathering.lacks, [])
-            self.gatherings.retry(gathering)
-            self.granter.serve_part(ask, Fits(nodes))
+            self.trickle(ask, nodes)
+
+    def trickle(self, ask: Ask, nodes: Sequence[Node | None]) -> None:
+        """Grant it these, and try for the rest at once."""
+        gathering = self.gatherings.by_ask.get(ask) or self._elect(ask)
+        self.gatherings.keep_nodes(gathering, gathering.lacks, [])
+        self.gatherings.retry(gathering)
+        self.granter.serve_part(ask, Fits(nodes))

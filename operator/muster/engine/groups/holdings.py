@@ -9,7 +9,7 @@ from muster.api.duration import format_time
 from muster.api.names import Why
 from muster.engine.admission.granter import Granter
 from muster.engine.launch.launcher import Launcher
-from muster.engine.model.ask import Ask
+from muster.engine.model.ask import REPAIR, Ask
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Release
 from muster.engine.model.group import Gang, Group, Reservation
@@ -38,8 +38,8 @@ class Holdings(Struct):
 
     def request(self, new: Ask) -> Ask:
         """Submit the ask, unless its group is waiting for the same already."""
-        old, wanted = self.asks.of.get(new.subject), (new.queue, new.partial, new.pods, new.demand)
-        if old and (old.queue, old.partial, old.pods, old.demand) == wanted:
+        old = self.asks.of.get(new.subject)
+        if old and _terms(old) == _terms(new):
             return old
         self.asks.submit(new)
         return new
@@ -116,6 +116,12 @@ class Holdings(Struct):
         self.asks.withdraw(group)
         group.why = Why(group.setback.reason, f"{describe_pause(group)}: {group.setback.message}")
         return True
+
+
+def _terms(ask: Ask) -> object:
+    # Unlike the rest of a trickle, a place that it has lost does not wait for its queue's turn.
+    repairs = ask.partial and ask.rank is not None and ask.rank[0] == REPAIR
+    return (ask.queue, ask.partial, repairs, ask.pods, ask.demand)
 
 
 def describe_pause(group: Group) -> str:

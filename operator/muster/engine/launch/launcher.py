@@ -62,7 +62,7 @@ class Launcher(Struct, eq=False):
             if len(line) == 1:
                 self.start([pod])
             return
-        if node is None or shape.traits.quota_only or shape.traits.spread:
+        if node is None or (shape.traits.quota_only and not options) or shape.traits.spread:
             self.nominations.set(pod, "")
             self._lift(pod)
             return

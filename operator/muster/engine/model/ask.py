@@ -22,6 +22,7 @@ Rank = tuple[int, float, int]
 PREEMPTOR, REPAIR, PARTIAL, OVERDUE = range(4)
 PASSING: Rank = (-1, 0.0, 0)  # respects only the room that victims are leaving
 REPLACEMENT: Rank = (REPAIR, math.inf, 0)  # of a replica, for what its forerunner left
+STANDING_BACK: Rank = (OVERDUE, math.inf, 0)  # of one that trickles, in other queues' turns
 LAST: Rank = (OVERDUE + 1, 0.0, 0)
 
 
@@ -163,6 +164,10 @@ class Ask(Struct, eq=False):
     def beside_bookings(self, rank: Rank | None) -> Claim:
         """Its claim, with no right to pass the gatherings ahead of this rank."""
         return replace(self.claim(LAST), rank=rank)
+
+    @property
+    def trickling_rank(self) -> Rank:
+        return (PARTIAL, self.since, self.subject.arrival)
 
     @property
     def pods(self) -> list[Pod]:

@@ -95,6 +95,7 @@ class QueueTree:
         # Of deleted Queues, for as long as work is charged to them.
         self.former_parents: dict[str, str] = {}
         self.to_reread: set[str] = set()
+        self._guaranteed: dict[Queue, None] = {}
         self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
         self._too_deep: dict[Queue, Queue] = {}  # cut off at MAX_DEPTH, from these parents
 
@@ -102,8 +103,13 @@ class QueueTree:
         queue = self.by_name.get(name)
         if queue is None:
             queue = self.by_name[name] = Queue(name, self._implicit)
+            self._note_guarantee(queue)
             self._link(queue)
         return queue
+
+    def guaranteed_beside(self, queue: Queue) -> Iterator[Queue]:
+        """The levels that have a guarantee, and of which this queue is no part."""
+        return (level for level in self._guaranteed if level not in queue.path)
 
     def choose(self, marks: QueueMarks, namespace: Namespace) -> str:
         """The name of the queue in which work with these marks waits."""
@@ -161,6 +167,7 @@ class QueueTree:
         """Return the queues that were too deep and have been linked again."""
         self.version += 1
         queue.policy, queue.defined, queue.invalid = self.read(queue.name)
+        self._note_guarantee(queue)
         for edited in (queue, *self._cut):
             self._link(edited)
         rejoined: list[Queue] = []
@@ -207,8 +214,15 @@ class QueueTree:
             ):
                 del self.by_name[queue.name]
                 self._too_deep.pop(queue, None)
+                self._guaranteed.pop(queue, None)
                 del (queue.parent or self.root).children[queue.name]
                 yield queue
+
+    def _note_guarantee(self, queue: Queue) -> None:
+        if queue.policy.guaranteed:
+            self._guaranteed[queue] = None
+        else:
+            self._guaranteed.pop(queue, None)
 
     def _has_room(self, parent: Queue) -> bool:
         return parent.path[-1] not in self._too_deep and len(parent.path) < MAX_DEPTH

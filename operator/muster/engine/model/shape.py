@@ -86,6 +86,9 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
             return self
         return Shape.of(self.traits._replace(rules=self.rules._replace(volumes=volumes)))
 
+    def needing_room(self) -> "Shape":
+        return Shape.of(self.traits._replace(quota_only=False))
+
     def as_placeholder(self) -> "Shape":
         return Shape.of(self.traits._replace(may_preempt=False))
 

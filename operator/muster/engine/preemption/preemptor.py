@@ -250,6 +250,8 @@ class Preemptor(Struct, eq=False):
         entitled_at = self._entitled_at(ask, departures)
         if entitled_at is None and ask.queue.policy.preemption != "ReclaimAndPriority":
             return False
+        if ask.profile.queue is None and self.available.bookings.honoured:
+            self.asks.move_if_changed(ask)  # its rights against a booking go by its queue
         if by_force := entitled_at is not None and self._is_past_deadline(ask):
             lingers = partial(self._lingers_for, ask)
             if any(map(lingers, self.ledger.leaving)):

@@ -8,8 +8,8 @@ from muster.engine.launch.nominations import Nominations
 from muster.engine.model.ask import PARTIAL, Ask, Demand, Profile, Rank
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Reservation, Subject
-from muster.engine.model.pod import Pod, Stage
-from muster.engine.model.queues import Queue
+from muster.engine.model.pod import Pod, Seat, Stage
+from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.state.applications import Applications
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.neighbours import Neighbours
@@ -22,6 +22,7 @@ from muster.engine.waiting.patience import Patience
 
 class Asks(Struct):
     clock: Clock
+    tree: QueueTree
     applications: Applications
     neighbours: Neighbours
     budgets: Budgets
@@ -38,8 +39,12 @@ class Asks(Struct):
 
     def submit_alone(self, pod: Pod, queue: Queue, rank: Rank | None = None) -> None:
         ask = self.of.get(pod)
-        if not (ask and (ask.queue, ask.rank) == (queue, rank) and pod.shape in ask.demand.shapes):
-            self.submit(Ask(pod, (pod,), Demand.of((pod,)), queue, pod.created, rank))
+        seat: Seat = pod
+        if pod.shape.traits.quota_only and any(self.tree.guaranteed_beside(queue)):
+            # Lifted without room, it could have kube-scheduler take it from guaranteed work.
+            seat = Seat(pod.shape.needing_room(), pod.namespace, pod.labels)
+        if not (ask and (ask.queue, ask.rank) == (queue, rank) and seat.shape in ask.demand.shapes):
+            self.submit(Ask(pod, (pod,), Demand.of((seat,)), queue, pod.created, rank))
 
     def submit(self, ask: Ask) -> None:
         """In place of any that its subject has."""

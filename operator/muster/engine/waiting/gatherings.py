@@ -179,7 +179,7 @@ class Gatherings(Struct):
         if rivals and self._nodes_beside(profile, rivals) is None:
             return rivals[0]
         others = (scale_up for who, scale_up in self.scale_ups.items() if who is not subject)
-        return next((one for one in others if self._overlap(profile.demand, one.demand)), None)
+        return next((one for one in others if self.overlap(profile.demand, one.demand)), None)
 
     def nodes_left(self, profile: Profile, rank: Rank) -> Mask | None:
         """If it must keep to the nodes that no earlier ask could use: those."""
@@ -195,7 +195,7 @@ class Gatherings(Struct):
             and not other.victims
             and (other.plan or holds_part)
             and not other.lacks.isdisjoint(demand.total)
-            and self._overlap(demand, other.ask.demand)
+            and self.overlap(demand, other.ask.demand)
         ]
 
     def _nodes_beside(self, profile: Profile, rivals: list[Ask]) -> Mask | None:
@@ -213,7 +213,8 @@ class Gatherings(Struct):
             known[key] = left if enough else None
         return known[key]
 
-    def _overlap(self, one: Demand, other: Demand) -> bool:
+    def overlap(self, one: Demand, other: Demand) -> bool:
+        """Whether some node suits both."""
         known = self._overlaps.at(self.placer.nodes.version)
         if (one, other) not in known:
             mine, theirs = self.placer.reach(one.shapes), self.placer.reach(other.shapes)

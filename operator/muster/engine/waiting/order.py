@@ -71,11 +71,19 @@ class Order(Struct):
         for level in queue.path:
             level.turn = turn
 
-    def of_queue(self, queue: Queue, covered: bool = True) -> Share:
+    def beneath(self, level: Queue, ask: Ask, more: Resources | None = None) -> Share:
+        """The share by which the ask stands among the level's children, were `more` in use."""
+        if ask.queue is level:
+            return self.of_own_pods(level, more)
+        child = next(queue for queue in ask.queue.path if queue.parent is level)
+        return self.of_queue(child, any(map(child.policy.guaranteed.get, ask.demand.total)), more)
+
+    def of_queue(self, queue: Queue, covered: bool = True, more: Resources | None = None) -> Share:
         """Queues under their guarantee first, then by weighted dominant share of what is spare."""
         guaranteed, used = queue.policy.guaranteed, queue.used
-        if self.vacancies.by_level:
+        if self.vacancies.by_level or more:
             used = self._held_by(queue)
+            add_counts(used, more or {}, 1)
         if guaranteed and covered:
             parts = (used.get(name, 0) / whole for name, whole in guaranteed.items() if whole)
             if (filled := max(parts, default=1)) < 1:
@@ -83,8 +91,9 @@ class Order(Struct):
         share = self._dominant(used, guaranteed, queue.parent or queue)
         return (1, share / queue.policy.weight, queue.turn)
 
-    def of_own_pods(self, queue: Queue) -> Share:
+    def of_own_pods(self, queue: Queue, more: Resources | None = None) -> Share:
         own = self._held_by(queue)
+        add_counts(own, more or {}, 1)
         for child in queue.children.values():
             add_counts(own, self._held_by(child) if self.vacancies.by_level else child.used, -1)
         return (1, self._dominant(own, {}, queue), queue.own_turn)

@@ -1,0 +1,77 @@
+"""How many places a Trickle Reservation may take before it is another queue's turn."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+
+from muster.engine.admission.gather import GatheringPolicy
+from muster.engine.admission.judge import Judge
+from muster.engine.model.ask import Ask
+from muster.engine.model.group import Group
+from muster.engine.model.queues import Queue
+from muster.engine.waiting.backlog import Backlog
+from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.order import Order, Share
+
+_ASKS_PER_QUEUE = 8
+_MOST_ASKS = 64  # each costs a placement
+
+
+class Turns(Struct):
+    backlog: Backlog
+    gatherings: Gatherings
+    order: Order
+    judge: Judge
+    policy: GatheringPolicy
+
+    def seats_in_turn(self, ask: Ask) -> int:
+        """As many as plain pods of its queue would get in a row."""
+        rivals: dict[Queue, list[tuple[Share, Ask]]] = {}
+        for other in self._others(ask.queue):
+            fork = _fork(ask.queue, other.queue)
+            rivals.setdefault(fork, []).append((self.order.beneath(fork, other), other))
+        most = len(ask.seats)
+        for fork, ranked in rivals.items():
+            ranked.sort(key=lambda entry: entry[0])
+            for share, other in ranked[:_MOST_ASKS]:
+                if (seats := self._seats_before(ask, fork, share, most)) == most:
+                    break
+                if self._competes(other, ask):
+                    most = seats
+                    break
+        return most
+
+    def _others(self, own: Queue) -> Iterator[Ask]:
+        """Of two that trickle, the earlier fills first, or each could wait for the other."""
+        yield from (a for a in self.gatherings.by_ask if a.queue is not own and not a.partial)
+        for queue in (queue for queue in self.backlog.levels if queue is not own):
+            lines = (line for line in self.backlog.lines(queue) if not line.profile.partial)
+            yield from (line.head() for line in islice(lines, _ASKS_PER_QUEUE))
+
+    def _seats_before(self, ask: Ask, fork: Queue, theirs: Share, most: int) -> int:
+        def is_behind(taken: int) -> bool:
+            more = {name: taken * n for name, n in ask.seats[0].shape.requests.items()}
+            mine = self.order.beneath(fork, ask, more)
+            return mine[:2] >= theirs[:2] if taken else mine > theirs
+
+        return bisect_left(range(most), True, key=is_behind)
+
+    def _competes(self, other: Ask, ask: Ask) -> bool:
+        """Whether it could use what the ask takes, and can start without what is held already."""
+        needs, shared = other.demand.total, set(ask.queue.quotas_of(ask.demand.total))
+        keys = other.queue.quotas_of(needs)
+        if any(needs[key.resource] > key.free for key in keys if key not in shared):
+            return False
+        if shared.isdisjoint(keys) and not self.gatherings.overlap(ask.demand, other.demand):
+            return False
+        trickling = (one.subject for one in self.gatherings.by_ask if one.partial)
+        held = [place for group in trickling if isinstance(group, Group) for place in group.places]
+        return not any(self.judge.refusals(other)) and self.policy.is_in_sight(other, held)
+
+
+def _fork(one: Queue, other: Queue) -> Queue:
+    """The level at which the two compete."""
+    shared = (level for level in one.path if level in other.path)
+    return next(shared, one.path[-1].parent or one)
