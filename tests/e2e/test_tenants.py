@@ -124,26 +124,39 @@ def test_a_daemon_set_is_charged_and_waits_for_quota(cluster, tenant):
     assert cluster.gated() == {waiting}
 
 
-def test_a_resize_is_charged(cluster, tenant):
+def test_a_resize_is_charged_and_cannot_pass_a_max(cluster, tenant):
     # Whether `edit` includes it depends on the version of Kubernetes.
     rule = {"apiGroups": [""], "resources": ["pods/resize"], "verbs": ["patch"]}
     role = {"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "rules": [rule]}
     cluster.create(role | {"metadata": {"name": "resize"}})
     grant(cluster, "tenant", "resize", tenant.namespace)
     cluster.eventually(lambda: allowed(tenant, "pods", "patch", "resize"))
+    cluster.create(queue("above", max={"cpu": "1750m"}))
+    cluster.patch("Queue", tenant.namespace, {"spec": {"parent": "above"}})
+    tenant.create(reservation("launch", 1, cpu="250m"))
+    (place,) = wait_held(cluster, 1)
     tenant.create(pod("grows", cpu=1))
     cluster.wait_running("grows")
+    cluster.wait_used("above", 1.25)
 
-    larger = [{"op": "replace", "path": "/spec/containers/0/resources/requests/cpu", "value": "3"}]
-    if int(cluster.request("GET", "/version")["minor"]) >= 33:
-        tenant.patch("Pod", "grows", larger, subresource="resize")
-        cluster.wait_used(tenant.namespace, 3)
-    else:
-        assert "Forbidden" in refusal(tenant.patch, "Pod", "grows", larger)
-        cluster.wait_used(tenant.namespace, 1)
-    tenant.create(pod("next", cpu=2))
+    def resize(name, cpu, subresource="resize"):
+        path = "/spec/containers/0/resources/requests/cpu"
+        patch = [{"op": "replace", "path": path, "value": cpu}]
+        tenant.patch("Pod", name, patch, subresource=subresource)
+
+    assert "Forbidden" in refusal(resize, "grows", "3", subresource="")
+    if int(cluster.request("GET", "/version")["minor"]) < 33:
+        return
+    assert f"queue {tenant.namespace} uses 1250m of its max of 2" in refusal(resize, "grows", "3")
+    assert "queue above uses 1250m of its max of 1750m" in refusal(resize, "grows", "1750m")
+    assert "a placeholder has the size" in refusal(resize, place["metadata"]["name"], "1m")
+    resize("grows", "1500m")
+    cluster.wait_used(tenant.namespace, 1.75)
+    tenant.create(pod("next", cpu="500m"))
     cluster.wait_reason("next", "WaitingForQuota")
-    assert cluster.is_gated("next")
+    assert "cannot grow while it waits" in refusal(resize, "next", "1")
+    resize("grows", "1")
+    cluster.wait_running("next")
 
 
 def test_a_placeholder_cannot_be_forged_or_cut_loose(cluster, tenant):
@@ -163,6 +176,8 @@ def test_a_placeholder_cannot_be_forged_or_cut_loose(cluster, tenant):
     # A tenant may change a pod's image, so a placeholder with no owner would be free compute.
     unlabelled = {"metadata": {"labels": {PLACEHOLDER: None}}}
     assert PLACEHOLDER in refusal(tenant.patch, "Pod", name, unlabelled)
+    for_ever = {"metadata": {"annotations": {"muster.dev/kept-until": "2099-01-01T00:00:00Z"}}}
+    assert "kept-until" in refusal(tenant.patch, "Pod", name, for_ever)
     tenant.patch("Pod", name, {"metadata": {"ownerReferences": None}})
     tenant.delete("Reservation", "launch")
     cluster.wait_gone("Pod", name)

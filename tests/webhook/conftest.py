@@ -137,7 +137,8 @@ def webhook(policy: Policy) -> Iterator[Webhook]:
         return namespaces.get(name)
 
     async def start() -> web.AppRunner:
-        server = runner(admission_app(policy, Stored(find_queue, find_namespace, QUEUE_DEFAULTS)))
+        stored = Stored(find_queue, find_namespace, QUEUE_DEFAULTS, namespace_queues=True)
+        server = runner(admission_app(policy, stored))
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
         return server

@@ -2,24 +2,21 @@
 
 import asyncio
 import logging
-import re
 from collections import Counter
 
 import msgspec
 
-from muster.api import names
-from muster.api.crds import PodGroupSpec, QueueSpec, ReservationSpec
+from muster.api.crds import PodGroupSpec, ReservationSpec
 from muster.api.quantity import QuantityError, Resources, format_amount, parse_resources
 from muster.api.requests import effective_requests
 from muster.kube.client import ApiError
+from muster_webhook.ancestry import default_queue, levels
 from muster_webhook.stored import Stored
 
 log = logging.getLogger(__name__)
 
 # A warning is not worth failing the request for, as the API server's own timeout would.
 _PATIENCE = 2.0
-# A namespace's annotation is free text, and must not end up in a URL as it is.
-_QUEUE_NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,62}")
 
 
 async def exceeded_limits(
@@ -28,7 +25,7 @@ async def exceeded_limits(
     """One warning for each resource. It is never a refusal, since a limit can be raised."""
     try:
         async with asyncio.timeout(_PATIENCE):
-            queue = spec.queue or await _default_queue(namespace, stored)
+            queue = spec.queue or await default_queue(namespace, stored)
             limits = await _limits(queue, namespace, stored)
     except (ApiError, TimeoutError, msgspec.DecodeError, QuantityError) as error:
         log.warning("cannot read the limits for namespace %r: %r", namespace, error)
@@ -66,22 +63,11 @@ def _known_needs(spec: PodGroupSpec) -> Resources:
     return dict(needs | Counter(parse_resources(spec.min_resources or {})))
 
 
-async def _default_queue(namespace: str, stored: Stored) -> str:
-    found = await stored.namespace(namespace)
-    annotations = found.metadata.annotations if found else {}
-    return annotations.get(names.QUEUE_ANNOTATION, "").strip() or namespace
-
-
 async def _limits(name: str, namespace: str, stored: Stored) -> dict[str, Resources]:
     """The max of the queue and of each ancestor, as far up as they exist."""
-    defaults = stored.queue_defaults
     limits: dict[str, Resources] = {}
-    while name not in limits and _QUEUE_NAME.fullmatch(name):
-        queue = await stored.queue(name)
-        implicit = name == namespace and not limits
-        if queue is None and not implicit:
+    async for level in levels(name, stored):
+        if level.used is None and (limits or level.name != namespace):
             break
-        spec = queue.spec if queue else QueueSpec()
-        limits[name] = parse_resources((defaults.max if spec.max is None else spec.max) or {})
-        name = (defaults.parent if spec.parent is None else spec.parent) or ""
+        limits[level.name] = level.max
     return limits

@@ -122,7 +122,7 @@ async def _serve(options: argparse.Namespace) -> None:
         client = await stack.enter_async_context(Client(Credentials(), "muster-webhook"))
         keeper = (Follower if options.external_certificate else Keeper)(client, names, tls)
         probes = probe_app(lambda: "stopping" if stopping.is_set() else keeper.why_unready)
-        stored = Stored.live(client, options.queue_defaults)
+        stored = Stored.live(client, options.queue_defaults, "yunikorn" in policy.dialects)
         admission = admission_app(policy, stored, stopping.is_set)
         for app, port, context in (
             (probes, options.probe_port, None),

@@ -34,6 +34,8 @@ class Request(View, frozen=True):
     uid: str
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
     kind: Kind = Kind()
+    sub_resource: str = ""
+    dry_run: bool = False
     namespace: str = ""
     name: str = ""
     user_info: User = User()

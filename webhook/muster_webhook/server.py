@@ -12,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from muster_webhook.metrics import PathMetrics
 from muster_webhook.mutation import mutate_pod
 from muster_webhook.policy import Policy
+from muster_webhook.resizes import Resizes
 from muster_webhook.resources import validate_resource
 from muster_webhook.review import (
     MalformedError,
@@ -38,6 +39,8 @@ _Judge = Callable[[Request], Awaitable[Verdict]]
 def admission_app(
     policy: Policy, stored: Stored, draining: Callable[[], bool] = lambda: False
 ) -> web.Application:
+    resizes = Resizes(policy, stored)
+
     async def mutate_pods(request: Request) -> Verdict:
         return mutate_pod(_about("Pod", request), policy)
 
@@ -51,7 +54,9 @@ def admission_app(
         return warn_of_workload(request, policy)
 
     async def validate_pods(request: Request) -> Verdict:
-        return validate_pod(_about("Pod", request), policy)
+        if _about("Pod", request).sub_resource == "resize":
+            return await resizes.validate(request)
+        return validate_pod(request, policy)
 
     async def validate_resources(request: Request) -> Verdict:
         return await validate_resource(request, stored)

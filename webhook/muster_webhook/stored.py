@@ -23,14 +23,16 @@ class Stored:
     queue: FindQueue
     namespace: FindNamespace
     queue_defaults: QueueSpec
+    namespace_queues: bool = False  # whether YuniKorn's annotations describe implicit queues
 
     @classmethod
-    def live(cls, client: Client, queue_defaults: QueueSpec) -> Self:
+    def live(cls, client: Client, queue_defaults: QueueSpec, namespace_queues: bool) -> Self:
         """A cache would miss the Queue that the same `kubectl apply` has just written."""
         return cls(
             partial(_fetch, client, names.API_VERSION, "queues", Queue),
             partial(_fetch, client, "v1", "namespaces", Object),
             queue_defaults,
+            namespace_queues,
         )
 
 

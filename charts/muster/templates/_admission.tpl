@@ -1,9 +1,9 @@
-{{/* The fields that all webhooks share. Takes (list root path), and "optional" after those if a
-failed call must not fail the request. The webhook adds the caBundle. */}}
+{{/* The fields that all webhooks share. Takes (list root path), and after those "optional" if a
+failed call must not fail the request, or "remembers" if a call bears on later ones. The webhook adds the caBundle. */}}
 {{- define "muster.webhook" -}}
 {{- $root := first . -}}
 admissionReviewVersions: [v1]
-sideEffects: None
+sideEffects: {{ if has "remembers" (rest .) }}NoneOnDryRun{{ else }}None{{ end }}
 failurePolicy: {{ if or $root.Values.observe (has "optional" (rest .)) }}Ignore{{ else }}{{ $root.Values.webhook.failurePolicy }}{{ end }}
 timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 clientConfig:
@@ -83,7 +83,7 @@ oldObject == null
 {{- end }}
 
 {{- define "muster.protectedAnnotations" -}}
-['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration']
+['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration', 'muster.dev/holder', 'muster.dev/place-role', 'muster.dev/kept-until', 'muster.dev/follows']
 {{- end }}
 
 {{- define "muster.operatorAnnotations" -}}

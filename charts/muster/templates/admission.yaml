@@ -117,6 +117,11 @@ webhooks:
       || object.metadata.?annotations != oldObject.metadata.?annotations
       && {{ include "muster.protectedAnnotations" . }}.exists(k,
       object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])))
+# A resize passes no gate, so it is checked against the queue's max here.
+- name: resize.pods.muster.dev
+  {{- include "muster.webhook" (list . "/validate/pods" "remembers") | nindent 2 }}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE], scope: Namespaced}
 # It only warns, so nothing depends on it.
 - name: warn.workloads.muster.dev
   {{- include "muster.webhook" (list . "/validate/workloads" "optional") | nindent 2 }}

@@ -55,6 +55,18 @@ OPERATOR_ANNOTATIONS = (
 APPLICATION_STATE_ANNOTATION = "muster.dev/application-state"
 STATE_AWARE_DISABLED_TAG = "application.stateaware.disable"
 
+# On placeholders: who holds the place (Kind/name/uid), for which role, and until when.
+HOLDER_ANNOTATION = "muster.dev/holder"
+PLACE_ROLE_ANNOTATION = "muster.dev/place-role"
+KEPT_UNTIL_ANNOTATION = "muster.dev/kept-until"
+FOLLOWS_ANNOTATION = "muster.dev/follows"
+PLACE_ANNOTATIONS = (
+    HOLDER_ANNOTATION,
+    PLACE_ROLE_ANNOTATION,
+    KEPT_UNTIL_ANNOTATION,
+    FOLLOWS_ANNOTATION,
+)
+
 # Marks that decide who is charged, and so cannot change once the pod exists.
 PROTECTED_LABELS = (
     APPLICATION_LABEL,
@@ -73,13 +85,9 @@ PROTECTED_ANNOTATIONS = (
     GROUP_SPEC_ANNOTATION,
     PREFERRED_QUEUE_ANNOTATION,
     DURATION_ANNOTATION,
+    *PLACE_ANNOTATIONS,
 )
 
-# On placeholders: who holds the place (Kind/name/uid), for which role, and until when.
-HOLDER_ANNOTATION = "muster.dev/holder"
-PLACE_ROLE_ANNOTATION = "muster.dev/place-role"
-KEPT_UNTIL_ANNOTATION = "muster.dev/kept-until"
-FOLLOWS_ANNOTATION = "muster.dev/follows"
 # On a PodGroup that the operator made from its pods' annotations.
 DECLARED_LABEL = "muster.dev/declared-by-pods"
 # A label and an annotation, on a PodGroup that waits without pods for a ResourceQuota.
