@@ -58,6 +58,21 @@ def test_work_waits_out_a_job_of_ten_years(simulate, beside):
     assert TEN_YEARS <= starts(result)["default/g"] <= TEN_YEARS + 2 * 86400
 
 
+@pytest.mark.parametrize(
+    ("stop", "preemption", "start"),
+    [("100s", {}, 130), ("1000h", {}, 30 + 3 * 86400), ("1000h", {"deadline": "10m"}, 601)],
+)
+def test_a_pod_that_stops_slowly_has_its_grace_until_the_deadline(
+    simulate, stop, preemption, start
+):
+    marks = {"sandbox.muster.dev/stop-after": stop}
+    slow = pod(
+        "slow", cpu=4, nodeName="n", annotations=marks, terminationGracePeriodSeconds=3 * 86400
+    )
+    owner = queue("owner", guaranteed={"cpu": 4}, preemption=preemption)
+    assert starts(simulate(owner, slow, pod("p", cpu=4, queue="owner")))["default/p"] == start
+
+
 def test_a_run_stops_at_its_longest_span(simulate):
     result = simulate(reservation("r", 1, cpu=4, startTime="9999-01-01T00:00:00Z"), pod("p"))
     assert starts(result) == {"default/p": 0}

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muster.api import crds, kinds, names, objects
-from muster.api.duration import format_time
+from muster.api.duration import format_time, parse_duration
 from muster.api.quantity import format_resources
+from muster.cli.simulate.manifests import STOP_AFTER_ANNOTATION
 from muster.cli.simulate.usage import Usage
 from muster.cli.simulate.work import Outcome, Work
 from muster.engine.engine import Engine
@@ -34,6 +35,7 @@ class Cluster:
         self.time = 0.0  # since the start
         self.last_change = 0.0
         self.last_progress = 0.0  # an eviction and a restart are a change, but no progress
+        self.slowest_stop = 0.0
         self.pods: dict[str, Member] = {}
         self.usage = Usage()
         self.started: list[Outcome] = []
@@ -41,6 +43,7 @@ class Cluster:
         self._numbers = itertools.count(1)
         self._end_times: list[float] = []
         self._ending: dict[float, list[str]] = {}
+        self._stopping: dict[str, float] = {}  # evicted pods, and when each will have gone
         self._unbound: dict[Hashable, dict[str, None]] = {}
         self._unsorted: list[str] = []  # lifted without a planned node
         self._room_changed = False
@@ -62,8 +65,10 @@ class Cluster:
     def end_what_is_due(self) -> None:
         while self.next_end <= self.time:
             due: dict[Work, list[str]] = defaultdict(list)
-            for key in self._ending.pop(heapq.heappop(self._end_times)):
-                if (member := self.pods.get(key)) and member.work:
+            for key in dict.fromkeys(self._ending.pop(heapq.heappop(self._end_times))):
+                if self._stopping.get(key, math.inf) <= self.time:
+                    self._lose(key)
+                elif (member := self.pods.get(key)) and member.work:
                     due[member.work].append(key)
             for work, keys in due.items():
                 self.last_progress = self.time
@@ -99,8 +104,8 @@ class Cluster:
                 self._create(self._placeholder(decision), None, math.inf)
             case decisions.Release(place) if place.key in self.pods:
                 self._remove(place.key)
-            case decisions.Evict(pod) if pod.key in self.pods:
-                self._evict(pod.key)
+            case decisions.Evict(pod, grace=grace) if pod.key in self.pods:
+                self._evict(pod.key, grace)
             case decisions.Fail(pod) if pod.key in self.pods:
                 self._give_up(self._remove(pod.key, "Failed"))
             case decisions.DeclareGroup(ref, spec, owner):
@@ -161,7 +166,10 @@ class Cluster:
         if (outcome := work.outcome) and outcome.start is None:
             outcome.start = self.last_progress = self.time
             self.started.append(outcome)
-        if (end := self.time + runtime) < math.inf:
+        self._look_at(key, self.time + runtime)
+
+    def _look_at(self, key: str, end: float) -> None:
+        if end < math.inf:
             if end not in self._ending:
                 self._ending[end] = []
                 heapq.heappush(self._end_times, end)
@@ -169,6 +177,7 @@ class Cluster:
 
     def _remove(self, key: str, phase: str = "") -> Work | None:
         view, work, _ = self.pods.pop(key)
+        self._stopping.pop(key, None)
         if phase:
             self.engine.tell(kinds.POD, key, replace(view, status=objects.PodStatus(phase)))
         self.engine.tell(kinds.POD, key, None)
@@ -180,7 +189,25 @@ class Cluster:
                 work.outcome.end = self.time
         return work
 
-    def _evict(self, key: str) -> None:
+    def _evict(self, key: str, shortened: float | None) -> None:
+        """It takes its time to stop, unless its grace period is over first."""
+        view = (member := self.pods[key]).view
+        grace = view.spec.termination_grace_period_seconds if shortened is None else shortened
+        takes = min(
+            parse_duration(view.metadata.annotations.get(STOP_AFTER_ANNOTATION, "0")), grace
+        )
+        if not (takes and view.spec.node_name):
+            self._lose(key)
+            return
+        self.slowest_stop = max(self.slowest_stop, takes)
+        self._stopping[key] = min(self._stopping.get(key, math.inf), self.time + takes)
+        self._look_at(key, self._stopping[key])
+        deadline = format_time(self.start + self.time + grace)
+        view = replace(view, metadata=replace(view.metadata, deletion_timestamp=deadline))
+        self.pods[key] = member._replace(view=view)
+        self.engine.tell(kinds.POD, key, view)
+
+    def _lose(self, key: str) -> None:
         if work := self._remove(key):
             if work.outcome:
                 work.outcome.evictions += 1

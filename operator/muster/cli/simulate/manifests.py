@@ -20,6 +20,7 @@ from muster.engine.model.settings import QueuePolicy
 V = TypeVar("V", bound=objects.Object)
 
 RUN_FOR_ANNOTATION = "sandbox.muster.dev/run-for"
+STOP_AFTER_ANNOTATION = "sandbox.muster.dev/stop-after"
 _SLEEP = re.compile(r"(?:\S*sh -c )?(?:\S*/)?sleep ([0-9]{1,9}(?:\.[0-9]{1,9})?)([smh]?)")
 
 
@@ -173,9 +174,10 @@ def _check(view: objects.Object, document: Document) -> None:
 
 def _check_pod(pod: objects.Pod | objects.PodTemplate) -> None:
     effective_requests(pod.spec)
-    for key in (names.DURATION_ANNOTATION, RUN_FOR_ANNOTATION):
+    for key in (names.DURATION_ANNOTATION, RUN_FOR_ANNOTATION, STOP_AFTER_ANNOTATION):
         parse_duration(pod.metadata.annotations.get(key, "0"))
     _check_int32("activeDeadlineSeconds", pod.spec.active_deadline_seconds)
+    _check_int32("terminationGracePeriodSeconds", pod.spec.termination_grace_period_seconds)
     _check_int32("priority", pod.spec.priority, -(2**31))
 
 

@@ -45,7 +45,7 @@ def run(
         if not arrivals and following > cluster.last_progress + _PATIENCE:
             running_until = cluster.last_progress + longest if cluster.next_end < math.inf else 0
             last_date = max(engine.queries.dates(), default=0)
-            if following > max(running_until, last_date - start) + _PATIENCE:
+            if following > max(running_until, last_date - start) + cluster.slowest_stop + _PATIENCE:
                 break
         if following > _MAX_YEARS * 365 * 86400:
             cluster.warnings[f"stopped early: a run spans at most {_MAX_YEARS:,} years"] = None
