@@ -144,6 +144,12 @@ spec:
                     count:
                       description: Places on this node.
                       type: integer
+              requeuedAt:
+                description: >-
+                  When it last went to the back of the line, for asking for more places or another
+                  time, or because a place was reclaimed.
+                type: string
+                format: date-time
               availableAt:
                 description: When the Reservation first became Available.
                 type: string

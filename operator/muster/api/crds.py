@@ -156,6 +156,7 @@ class ReservationStatus(View, frozen=True):
     reserved: int = 0
     claimed: int = 0
     nodes: tuple[NodeCount, ...] = ()
+    requeued_at: str | None = None
     available_at: str | None = None
     expires_at: str | None = None
 

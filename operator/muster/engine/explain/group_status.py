@@ -125,6 +125,7 @@ def _of_reservation(
         reserved=reserved,
         claimed=claimed,
         nodes=tuple(crds.NodeCount(*entry) for entry in sorted(nodes.items())[:_MOST_NODES]),
+        requeued_at=_time(reservation.since if reservation.since > reservation.created else None),
         available_at=_time(reservation.available_at),
         expires_at=_time(reservation.expires_at),
     )

@@ -16,6 +16,7 @@ from muster.engine.model.ask import PARTIAL, REPAIR, Ask, Demand, Rank, Seated, 
 from muster.engine.model.group import Reservation
 from muster.engine.model.pod import Seat, Stage
 from muster.engine.model.queues import Queue, QueueMarks
+from muster.engine.state.groups import Groups
 from muster.engine.waiting.bookings import Booking, Bookings
 from muster.engine.waiting.calendar import Rights
 
@@ -24,26 +25,16 @@ _KEEPS_ITS_TURN = 600.0  # a booking that is later than this waits like any othe
 
 
 class ReservationLife(Life[Reservation]):
+    groups: Groups
     bookings: Bookings
     handover: Handover
     offers: Offers
     gangs: GangLife
 
     def observe(self, reservation: Reservation, view: crds.Reservation) -> None:
-        if not reservation.metadata.uid:
-            status, reservation.since = view.status, read_time(view.metadata.creation_timestamp, 0)
-            reservation.expired = status.phase == "Expired"
-            waited = status.phase in ("Pending", "Reserving") and status.estimated_start
-            reservation.was_booked = bool(view.spec.start_time and waited)
-            if status.available_at:
-                reservation.available_at, reservation.promised = (
-                    parse_time(status.available_at),
-                    status.reserved,
-                )
-        elif view.spec.replicas > reservation.spec.replicas:  # what is added has not waited
-            reservation.since = self.clock.now
-            reservation.called = reservation.was_booked = False
-            self.asks.withdraw(reservation)
+        before = (reservation.spec.replicas, reservation.start, reservation.ttl)
+        if first := not reservation.metadata.uid:
+            _restore(reservation, view)
         reservation.metadata, reservation.spec, reservation.invalid = view.metadata, view.spec, ""
         try:
             reservation.ttl, reservation.start = (
@@ -52,10 +43,17 @@ class ReservationLife(Life[Reservation]):
             )
         except ValueError as error:
             reservation.invalid = f"spec.ttl: {error}"
+        reservation.wants_more |= not first and _wants_more(reservation, *before)
 
     def reconcile(self, reservation: Reservation) -> None:
+        if reservation.wants_more:  # what is added or moved has not waited
+            reservation.since = self.clock.now
+            reservation.wants_more = reservation.called = reservation.was_booked = False
+            self.asks.withdraw(reservation)
         queue = reservation.queue = self._queue_of(reservation)
         seat = reservation.seat if queue else None
+        if queue and seat:
+            self._shed_strangers(reservation, queue, seat)
         self._note_expiry(reservation)
         if not (queue and seat and self._is_booked_ahead(reservation, queue, seat)):
             reservation.booked = reservation.overbooked = False
@@ -114,6 +112,18 @@ class ReservationLife(Life[Reservation]):
                 Reason.WAITING_FOR_RESERVATION, f"Reservation {reservation.ref.name} {problem}"
             )
         return None if problem else queue
+
+    def _shed_strangers(self, reservation: Reservation, queue: Queue, seat: Seat) -> None:
+        """A pod from a deleted namesake brings along only a place that it pays for in full."""
+        for pod in reservation.claimants:
+            older = not pod.place_size and pod.admitted_at < reservation.created
+            if not (older or pod in reservation.inherited):
+                continue
+            if pod.queue is not queue or Counter(seat.shape.requests) - Counter(pod.requests):
+                self.groups.count_out(pod, reservation)
+                pod.place_size = None
+                self.ledger.charge(pod, pod.queue, pod.node)
+        reservation.inherited = {pod for pod in reservation.inherited if pod.charge}
 
     def _read_template(self, reservation: Reservation) -> str:
         """Return what is wrong, if anything is."""
@@ -290,6 +300,27 @@ class ReservationLife(Life[Reservation]):
                 self.agenda.look_again(reservation)
             else:
                 self.handover.hand_over(queue, [(pod, place)])
+
+
+def _restore(reservation: Reservation, view: crds.Reservation) -> None:
+    status, reservation.created = view.status, read_time(view.metadata.creation_timestamp, 0)
+    reservation.since = read_time(status.requeued_at, reservation.created)
+    # An edit that no operator has seen may have been of any kind.
+    seen = max((condition.observed_generation or 0 for condition in status.conditions), default=0)
+    reservation.wants_more = view.metadata.generation > max(seen, 1)
+    reservation.inherited = {pod for pod in reservation.members if pod.charge}
+    reservation.expired = status.phase == "Expired"
+    waited = status.phase in ("Pending", "Reserving") and status.estimated_start
+    reservation.was_booked = bool(view.spec.start_time and waited)
+    if status.available_at:
+        reservation.available_at = parse_time(status.available_at)
+        reservation.promised = status.reserved
+
+
+def _wants_more(reservation: Reservation, replicas: int, start: float, ttl: float) -> bool:
+    """Whether it asks for places, or for a time, that it did not with these values."""
+    other_time = reservation.start != start or (start > 0 and reservation.ttl > ttl)
+    return reservation.spec.replicas > replicas or (other_time and reservation.available_at is None)
 
 
 def _term(reservation: Reservation, queue: Queue) -> Term:

@@ -168,7 +168,10 @@ class Reservation(Group):
     spec: crds.ReservationSpec = crds.ReservationSpec()
     start: float = 0.0
     ttl: float = math.inf
-    since: float = 0.0
+    created: float = 0.0
+    since: float = 0.0  # later, if it has gone to the back of the line
+    wants_more: bool = False  # since its last step
+    inherited: set[Pod] = set()  # members that were admitted before it existed
     gangs: dict[Gang, None] = {}
     seat: Seat | None = None
     queue: Queue | None = None  # None while it cannot use one

@@ -78,6 +78,10 @@ class Groups(Struct):
         self._of_pod[pod] = (self._of_pod[pod][0], reservation.ref.key)
         reservation.members[pod] = None
 
+    def count_out(self, pod: Pod, reservation: Reservation) -> None:
+        self._of_pod[pod] = (self._of_pod[pod][0], "")
+        del reservation.members[pod]
+
     def leave(self, pod: Pod) -> None:
         """Call while the pod still has its charge."""
         if isinstance(pod, Placeholder):

@@ -46,7 +46,7 @@ class Workloads(Struct):
         self._forget(self._uids.pop((kind, key), ""))
         if view is None or view.metadata.deletion_timestamp:
             return
-        uid = self._uids[kind, key] = view.metadata.uid
+        uid = self._uids[kind, key] = _scoped(view.metadata.namespace, view.metadata.uid)
         if kind == kinds.STATEFUL_SET.name:
             first = view.spec.ordinals.start
             self._ordinals[uid] = range(first, first + view.spec.replicas)
@@ -131,19 +131,20 @@ def _home_of(pod: Pod, managed: bool) -> Lineage | None:
     owner = pod.owner
     if owner is None or pod.gang or pod.reservation:  # a group keeps its members' places itself
         return None
+    uid = _scoped(pod.namespace, owner.uid)
     if is_daemon(pod, managed):
         node = pod.node_name or pod.only_node
-        return Lineage(owner.kind, owner.uid, node) if node else None
+        return Lineage(owner.kind, uid, node) if node else None
     if managed and owner.kind == kinds.STATEFUL_SET.name:
-        return Lineage(owner.kind, owner.uid, pod.name)
+        return Lineage(owner.kind, uid, pod.name)
     if managed and owner.kind == kinds.REPLICA_SET.name:
-        return Lineage(owner.kind, owner.uid)
+        return Lineage(owner.kind, uid)
     return None
 
 
 def _read_revision(view: objects.Replicated) -> Revision:
     metadata, parent = view.metadata, view.metadata.controller
-    lineage = Lineage(kinds.REPLICA_SET.name, (parent or metadata).uid)
+    lineage = Lineage(kinds.REPLICA_SET.name, _scoped(metadata.namespace, (parent or metadata).uid))
     deployment = parent.name if parent and parent.kind == "Deployment" else ""
     number, desired, with_surge = (
         _number(metadata.annotations.get(_DEPLOYMENT + name, "")) if deployment else 0
@@ -151,6 +152,11 @@ def _read_revision(view: objects.Replicated) -> Revision:
     )
     sizes = (view.spec.replicas, view.status.available_replicas)
     return Revision(lineage, *sizes, deployment, number, desired, with_surge)
+
+
+def _scoped(namespace: str, uid: str) -> str:
+    """Anyone can write an owner reference, so it must not reach into another namespace."""
+    return f"{namespace}/{uid}"
 
 
 def _number(text: str) -> int:
