@@ -3,11 +3,16 @@
 import os
 from pathlib import Path
 
+from muster_bench.errors import BenchError
+
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    except FileNotFoundError:
+        raise BenchError(f"process {pid} ended during the run; see the sandbox's logs") from None
     return (int(fields[11]) + int(fields[12])) / _TICKS
 
 
