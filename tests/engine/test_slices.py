@@ -8,7 +8,7 @@ from model.slices import slices_of
 from muster.api.duration import format_time
 from muster.engine.groups.reservation_life import ReservationLife
 from muster.engine.model import decisions as d
-from support.manifests import pod_group, reservation
+from support.manifests import lasting, pod_group, reservation
 
 MANY, SLICE = 40, 4
 
@@ -95,6 +95,20 @@ def test_a_pod_that_comes_during_a_long_admission_has_its_turn_in_it(sliced):
     assert lifted(sliced)[SLICE] == "lone"
     sliced.settle()
     assert [name for name in lifted(sliced) if name != "lone"] == [f"flood{i}" for i in range(MANY)]
+
+
+def test_a_pod_that_comes_during_a_long_backfill_goes_before_the_rest(gathering):
+    model = gathering
+    model.eager, model.new_slice = False, slices_of(SLICE)
+    model.log.clear()
+    model.pods("short", MANY, cpu="10m", **lasting(10))
+    model.deliver()
+    model.write()
+    model.namespace("other")
+    model.pod("lone", namespace="other", memory="1Mi")
+    model.settle()
+    assert 0 < lifted(model).index("lone") <= SLICE
+    assert len(model.running("short")) == MANY
 
 
 def test_an_admission_that_never_ends_does_not_keep_a_guarantee_waiting(model):

@@ -88,8 +88,11 @@ class Admission(Struct):
                 wakeups.unfinished
                 or self._trickle_into_the_rest()
                 or self.succession.admit_larger()
-                or self.backfill.run()
+                or self.backfill.run(stretch)
             ):
+                return
+            elif stretch.is_over():
+                self._broken_off = wakeups
                 return
 
     def _admit_in_order(self, wakeups: Wakeups, stretch: Slice) -> bool:

@@ -4,13 +4,14 @@ import bisect
 import math
 from collections.abc import Container
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
 from muster.engine.model.ask import LAST, Ask, Claim, Profile
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue, QueueTree
+from muster.engine.model.slice import Slice
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
@@ -34,9 +35,11 @@ class Backfill(Struct):
     judge: Judge
     granter: Granter
     _tried_on: object = None
+    _broken_off: bool = False
     # The rest lives for one run, in which quota and room only shrink.
+    _stretch: Slice = field(default_factory=Slice)
     _window: float = 0.0
-    _granted: int = 0
+    _granted: int = 0  # goes on from a run that was broken off, so that turns still lengthen
     _room_needed_at: list[float] = []
     _bounds: dict[tuple[object, ...], tuple[int, float]] = {}
     _failed: dict[tuple[Profile, Queue], float] = {}  # the shortest that a level refused
@@ -47,8 +50,9 @@ class Backfill(Struct):
             self._tried_on = None
             self.backlog.timed.reconsider(levels)
 
-    def run(self) -> bool:
-        """Return whether anything was granted."""
+    def run(self, stretch: Slice) -> bool:
+        """Return whether anything was granted. Only then is it broken off."""
+        resumes, self._broken_off = self._broken_off, False
         version = self.available.version + self.asks.version
         if not self.backlog.timed or version == self._tried_on:
             return False
@@ -62,10 +66,13 @@ class Backfill(Struct):
         self._room_needed_at = sorted([*booked, *(g.until for g in gatherings.on_nodes)])
         # What a booking keeps back also depends on which pods could be evicted for it.
         self.backlog.timed.reconsider(bookings.calendar.shares)
-        self._failed, self._granted = {}, 0
+        before = self._granted if resumes else 0
+        self._stretch, self._failed, self._granted = stretch, {}, before
         while self._serve_one_queue():
-            pass
-        return self._granted > 0
+            if stretch.is_over():
+                self._broken_off, self._tried_on = True, None
+                break
+        return self._granted > before
 
     def _serve_one_queue(self) -> bool:
         self._bounds.clear()
@@ -115,7 +122,8 @@ class Backfill(Struct):
             ):
                 self._granted += 1
                 self.asks.follow_applications()
-                if not alone and self._granted - before > before // _TURNS_LENGTHEN_EVERY:
+                had_turn = self._granted - before > before // _TURNS_LENGTHEN_EVERY
+                if (had_turn and not alone) or self._stretch.is_over():
                     break
         return self._granted > before
 
