@@ -14,7 +14,7 @@ SEEDS = range(*map(int, os.environ.get("MUSTER_TENANTS", f"0:{USUAL}").split(":"
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_hostile_tenant_defeats_no_guarantee_and_no_equal(seed):
-    # The audit takes a third of the time, so a long run has it in every tenth history.
+    # Audits and statuses take half of the time, so a long run has them in every tenth history.
     play(TenantHistory(seed, audited=seed < USUAL or seed % 10 == 0))
 
 

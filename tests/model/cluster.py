@@ -53,6 +53,7 @@ class Model:
         self.scheduling = True
         self.preempting = False  # whether the scheduler removes pods of lower priority
         self.auditing = True
+        self.reporting = True  # whether statuses are stored each time that it comes to rest
         self.new_slice = Slice
         self.refuse = lambda decision: None
         self.on_step = lambda decisions: None
@@ -260,7 +261,8 @@ class Model:
         for _ in range(2000):
             self.deliver()
             if not (self.write() | self.schedule() | bool(self.events) | self.engine.is_unfinished):
-                self.report()
+                if self.reporting:
+                    self.report()
                 if not self.events:
                     return
         raise AssertionError(f"the engine does not come to rest: {self.log[-8:]}")

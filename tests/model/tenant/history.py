@@ -24,7 +24,7 @@ class TenantHistory:
         self.draw = Draws(self.random, set())
         self.model = model = Model()
         model.eager, model.preempting, model.refuse = False, True, self._api_server
-        model.auditing = audited
+        model.auditing = model.reporting = audited
         self.templates = []  # of the pods that may still join a PodGroup or claim a Reservation
         self.workloads = []
         self._numbers = itertools.count(1)

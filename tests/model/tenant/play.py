@@ -80,6 +80,8 @@ def time_passes(h):
 
 
 def operator_is_killed(h):
+    if not (h.model.events or h.model.writes):
+        h.model.report()
     h.model.restart()
 
 
