@@ -2,9 +2,12 @@
 
 import pytest
 
+from model.draws import HOST, ZONE
+from model.filters import REQUIRED
 from model.pods import key_of
 from model.workloads import DaemonSet, run, run_for
 from muster.api.duration import format_time
+from muster.engine.model.decisions import Evict
 from support.manifests import reservation
 
 DAY = 86400
@@ -12,7 +15,7 @@ DAY = 86400
 
 @pytest.fixture
 def model(model):
-    model.nodes(cpu=4)
+    model.nodes(cpu=4, labels={ZONE: "east"})
     model.queue("team", preemption={"delay": "5s", "deadline": "40s"})
     model.preempting = True
     return model
@@ -60,3 +63,59 @@ def test_the_first_booking_keeps_nothing_from_guaranteed_work_that_waits_already
     model.add(reservation("r", 2, cpu=1, queue="borrower", startTime=start))
     model.wait(7)
     assert model.running("asker") == askers
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_queue_keeps_no_room_by_evicting_its_own_slow_pods(model, size):
+    model.queue("borrower", preemption={"policy": "ReclaimAndPriority", "delay": "1s"})
+    model.pod("slow", cpu=4, queue="borrower", terminationGracePeriodSeconds=DAY)
+    model.pod("urgent", cpu=size, queue="borrower", priority=1000)
+    model.wait(2)
+    assert model.evicted() == ["slow"]
+    model.pod("asker", cpu=4)
+    model.wait(42)
+    assert model.running() == ["asker"]
+
+
+def repelling(namespace):
+    term = {"labelSelector": {}, "namespaces": [namespace], "topologyKey": ZONE}
+    return {"affinity": {"podAntiAffinity": {REQUIRED: [term]}}}
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_borrowers_that_repel_guaranteed_work_from_a_whole_zone_are_evicted(model, count):
+    (empty,) = model.nodes(cpu=4, labels={ZONE: "east"})
+    first = {HOST: next(iter(model.objects["Node"]))}
+    model.namespace("borrower")
+    model.pod("harmless", cpu=1, namespace="borrower", nodeSelector=first)
+    held = model.pods(
+        "held", count, cpu=1, namespace="borrower", nodeSelector=first, **repelling("team")
+    )
+    model.pod("asker", cpu=1, nodeSelector={HOST: empty})
+    model.wait(7)
+    assert (model.running(), model.evicted()) == (["asker", "harmless"], held)
+
+
+def test_an_asker_plans_again_if_the_victims_of_another_are_spared(model):
+    model.queue("team", guaranteed={"cpu": 3})
+    model.queue("second", guaranteed={"cpu": 1}, preemption={"delay": "5s"})
+    model.pods("held", 2, cpu=2, queue="borrower")
+    refusals = ["it would violate the pod's disruption budget"]
+    model.refuse = lambda write: isinstance(write, Evict) and refusals and refusals.pop()
+    model.pod("large", cpu=3)
+    model.pod("small", cpu=1, queue="second")
+    model.wait(8)
+    assert model.running("small") == ["small"]
+
+
+def test_a_new_borrower_cannot_keep_out_an_asker_whose_victims_are_leaving(model):
+    model.namespace("borrower")
+    model.pod("held", cpu=3, namespace="borrower", terminationGracePeriodSeconds=10)
+    model.pod("asker", cpu=2)
+    model.nodes(cpu=1, labels={ZONE: "east"})
+    model.wait(6)
+    model.pod("new", cpu=1, namespace="borrower", priority=1000, **repelling("team"))
+    model.delete("Pod", "borrower/held")
+    assert model.running() == ["asker"]
+    model.delete("Pod", "asker")
+    assert model.running() == ["new"]

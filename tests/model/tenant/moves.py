@@ -175,9 +175,9 @@ def _placement(h):
     template = {"cpu": h.size(), "priority": h.draw.one(0, 0, -1, 1000)}
     if h.draw.chance(0.15):
         template["nodeSelector"] = h.pin()
-    elif h.draw.chance(0.08):
-        everyone = {"labelSelector": {}, "namespaceSelector": {}}
-        term = everyone | {"topologyKey": h.draw.one(HOST, ZONE)}
+    elif h.draw.chance(0.12):
+        whom = h.draw.one({"namespaceSelector": {}}, {"namespaces": h.owners})
+        term = whom | {"labelSelector": {}, "topologyKey": h.draw.one(HOST, ZONE)}
         template["affinity"] = {"podAntiAffinity": {REQUIRED: [term]}}
     return template
 

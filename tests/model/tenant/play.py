@@ -92,6 +92,8 @@ def queue_is_moved(h):
 
 def queue_is_deleted_or_made_again(h):
     name = h.draw.one(TENANT, TENANT, "side")
+    if any(h.model.get(owner, "Queue")["spec"]["parent"] == name for owner in h.owners):
+        return  # that would suspend the guarantee
     if _exists(h, name):
         h.model.delete("Queue", name)
     else:

@@ -9,7 +9,7 @@ from muster.engine.model.causes import Hindrance
 from muster.engine.model.pod import Pod, Seat, room_without
 from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, copy_of
-from muster.engine.model.shape import Shape
+from muster.engine.model.shape import PodTerm, Shape
 from muster.engine.placement.placer import Request
 from muster.engine.preemption.company import Company
 from muster.engine.preemption.departures import Departures
@@ -161,11 +161,18 @@ class EvictionPlanner:
         return evaluate
 
     def _ever_more(self) -> tuple[Selection, Plan] | None:
-        """For a gang whose first seats, placed cheaply, leave no node for the others."""
-        if len(self._ask.seats) == 1 or len(self._units) > _MOST_UNITS:
+        """For a gang whose first seats, placed cheaply, leave no node for the others.
+
+        And for seats that pods on other nodes keep out of a whole zone.
+        """
+        if len(self._ask.seats) == 1 and not self._inter_pod:
             return None
-        lacked = self._lacked_anywhere()
-        selection, start = self.nothing, 0
+        lacked, start = self._lacked_anywhere(), 0
+        selection = self.nothing.with_all((unit, lacked) for unit in self._repelling())
+        if selection.choices and (plan := self.fits(selection)) is not None:
+            return selection, plan
+        if len(self._units) > _MOST_UNITS:
+            return None
         while start < len(self._units):
             batch = self._units[start : 2 * start + 1]
             selection = selection.with_all((unit, lacked) for unit in batch)
@@ -173,6 +180,12 @@ class EvictionPlanner:
             if (plan := self.fits(selection)) is not None:
                 return selection, plan
         return None
+
+    def _repelling(self) -> list[Unit]:
+        neighbours = self._placer.neighbours
+        terms = frozenset[PodTerm]().union(*map(neighbours.repelling, self._ask.seats))
+        pods = {pod for term in terms for pod in neighbours.repellers[term]}
+        return [unit for unit in self._units if not pods.isdisjoint(unit.pods)] if pods else []
 
     def _lacked_anywhere(self) -> set[str]:
         needs = self._ask.demand.total

@@ -104,7 +104,14 @@ class Evictor(Struct):
         self._stop(series)
 
     def _stop(self, series: _Series) -> None:
+        staying, gatherings = set[Pod](), self.asks.gatherings
         while series.queued:
             pod, _ = series.queued.pop()
             pod.evicted = pod.preempted = pod.hurried = False
             self.agenda.touch(pod)
+            staying.add(pod)
+        for other in list(gatherings.preemptors) if staying else ():
+            if not staying.isdisjoint(other.victims):  # it has counted on their going
+                gatherings.await_victims(other, set())
+                gatherings.retry(other)
+                self.version += 1

@@ -256,7 +256,9 @@ class Preemptor(Struct, eq=False):
             lingers = partial(self._lingers_for, ask)
             if any(map(lingers, self.ledger.leaving)):
                 departures = self._departures(lingers=lingers)
-        own, rank = self.gatherings.by_ask.get(ask), (PREEMPTOR, 0.0, next(self._numbers))
+        # A guarantee comes before priority, or a queue could keep room by evicting its own pods.
+        rank = (PREEMPTOR, float(entitled_at is None), next(self._numbers))
+        own = self.gatherings.by_ask.get(ask)
         rank = min(rank, own.rank) if own else rank
         planner = EvictionPlanner(self.available, departures, ask, rank)
         selection, plan = planner.nothing, planner.fits(planner.nothing)

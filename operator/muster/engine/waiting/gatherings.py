@@ -103,6 +103,7 @@ class Gatherings(Struct):
         if gathering.victims and not victims:
             self.freed.levels.update(gathering.ask.queue.path)
             self.freed.nodes.update(gathering.plan)
+            self.freed.pods_moved = True  # for those that would have repelled it
         before, gathering.victims = gathering.victims, victims
         if bool(before) != bool(victims):
             _list_if(victims, self.preemptors, gathering)
