@@ -4,6 +4,7 @@ import gc
 import random
 import time
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,10 +15,11 @@ from muster.engine.model.decisions import Evict, Lift
 from muster.engine.model.settings import Settings
 
 NODES, QUEUES, PODS, SHAPES = 5000, 1000, 100_000, 200
+HOST = "kubernetes.io/hostname"
 _START = 1_800_000_000.0
 _DURATIONS = (600, 24 * 3600)
 _EVENTS = 100
-_NAMESPACE = "bench"
+NAMESPACE = "bench"
 _GATE = (objects.Named(names.GATE),)
 
 
@@ -35,8 +37,8 @@ class Rig:
         self.running: list[str] = []
         self._node_cpu = node_cpu
         self._timed = timed
-        metadata = objects.Metadata(_NAMESPACE, labels={names.MANAGED_LABEL: "true"})
-        self.engine.tell(kinds.NAMESPACE, _NAMESPACE, objects.Object(metadata))
+        metadata = objects.Metadata(NAMESPACE, labels={names.MANAGED_LABEL: "true"})
+        self.engine.tell(kinds.NAMESPACE, NAMESPACE, objects.Object(metadata))
         for index in range(QUEUES):
             parent = f"q{index - index % 25}" if index % 25 else None
             limit = {"cpu": 6 if parent else 100} if limited else {"cpu": 1_000_000}
@@ -46,20 +48,32 @@ class Rig:
     def queue(self, name: str, spec: crds.QueueSpec) -> None:
         self.engine.tell(kinds.QUEUE, name, crds.Queue(objects.Metadata(name), spec))
 
-    def add_nodes(self) -> None:
+    def add_nodes(self, count: int = NODES) -> None:
         amounts = {"cpu": str(self._node_cpu), "memory": "512Gi", "pods": "110"}
-        for index in range(NODES):
-            metadata = objects.Metadata(f"n{index}", labels={"pool": f"p{index % 4}"})
+        for index in range(count):
+            labels = {"pool": f"p{index % 4}", HOST: f"n{index}"}
+            metadata = objects.Metadata(f"n{index}", labels=labels)
             view = objects.Node(metadata, status=objects.NodeStatus(dict(amounts)))
             self.engine.tell(kinds.NODE, metadata.name, view)
 
-    def add_pod(self, shape: int, queue: str = "", group: str = "", cpu: str = "") -> None:
+    def add_pod(
+        self,
+        shape: int,
+        queue: str = "",
+        group: str = "",
+        cpu: str = "",
+        reservation: str = "",
+        **rules: object,
+    ) -> None:
+        """`rules` are further fields of its spec."""
         name = f"p{len(self.views)}"
         labels = {
             names.QUEUE_LABEL: queue or self.random.choice(self.leaves),
             names.APPLICATION_LABEL: name,
             names.STATE_AWARE_LABEL: "false",
-        } | ({names.POD_GROUP_LABEL: group} if group else {})
+        }
+        marks = {names.POD_GROUP_LABEL: group, names.RESERVATION_LABEL: reservation}
+        labels |= {label: value for label, value in marks.items() if value}
         requests = {"cpu": cpu or f"{1000 + shape % 20 * 100}m", "memory": f"{512 + shape}Mi"}
         spec = objects.PodSpec(
             containers=(objects.Container(resources=objects.ResourceRequirements(dict(requests))),),
@@ -70,9 +84,9 @@ class Rig:
         )
         created = format_time(self.now)
         metadata = objects.Metadata(
-            name, namespace=_NAMESPACE, uid=name, creation_timestamp=created, labels=labels
+            name, namespace=NAMESPACE, uid=name, creation_timestamp=created, labels=labels
         )
-        self.views[metadata.key] = objects.Pod(metadata, spec)
+        self.views[metadata.key] = objects.Pod(metadata, replace(spec, **rules))
         self.engine.tell(kinds.POD, metadata.key, self.views[metadata.key])
 
     def add_backlog(self, pods: int, shapes: int) -> None:
@@ -80,13 +94,16 @@ class Rig:
         for index in range(pods):
             self.add_pod(index % shapes)
 
-    def add_gang(self, name: str, size: int, queue: str, cpu: str) -> None:
-        metadata = objects.Metadata(name, namespace=_NAMESPACE, uid=name)
+    def add_pod_group(self, name: str, size: int, queue: str) -> None:
+        metadata = objects.Metadata(name, namespace=NAMESPACE, uid=name)
         self.engine.tell(
             kinds.POD_GROUP, metadata.key, crds.PodGroup(metadata, crds.PodGroupSpec(queue, size))
         )
+
+    def add_gang(self, name: str, size: int, queue: str, cpu: str, **rules: Any) -> None:
+        self.add_pod_group(name, size, queue)
         for _ in range(size):
-            self.add_pod(0, queue, name, cpu)
+            self.add_pod(0, queue, name, cpu, **rules)
 
     def decide(self) -> list[Lift]:
         """Step, confirming every write, until nothing more is decided."""
@@ -114,7 +131,7 @@ class Rig:
         return admitted
 
 
-def _cpu_seconds(action: Callable[[], object]) -> float:
+def cpu_seconds(action: Callable[[], object]) -> float:
     gc.collect()
     gc.freeze()  # as the operator does with what it has listed
     gc.set_threshold(20_000, 20, 20)
@@ -133,7 +150,7 @@ def admissions_per_second(timed: bool) -> float:
     rig.add_nodes()
     spent, lifts = 0.0, []
     while len(rig.running) < PODS:
-        spent += _cpu_seconds(lambda: lifts.extend(rig.decide()))
+        spent += cpu_seconds(lambda: lifts.extend(rig.decide()))
         assert lifts
         rig.bind(lifts)
         lifts.clear()
@@ -152,7 +169,7 @@ def gang_milliseconds(timed: bool) -> float:
     rig.settle()
     rig.add_gang("gang", 1000, rig.leaves[0], "8")
     lifts: list[Lift] = []
-    spent = _cpu_seconds(lambda: lifts.extend(rig.decide()))
+    spent = cpu_seconds(lambda: lifts.extend(rig.decide()))
     assert len(lifts) == 1000
     return 1000 * spent
 
@@ -168,7 +185,7 @@ def preemption_milliseconds(timed: bool) -> float:
     rig.add_gang("gang", 64, "owner", "8")
     rig.decide()
     rig.now += 40
-    spent = _cpu_seconds(rig.decide)
+    spent = cpu_seconds(rig.decide)
     assert rig.evictions >= 64
     return 1000 * spent
 
@@ -212,4 +229,4 @@ def event_microseconds(rig: Rig) -> float:
             rig.add_pod(rig.random.randrange(rig.shapes))
             rig.settle()
 
-    return _cpu_seconds(events) / _EVENTS * 1e6
+    return cpu_seconds(events) / _EVENTS * 1e6
