@@ -31,6 +31,9 @@ class Tally(Room):
     def __missing__(self, resource: str) -> Amounts:
         return np.zeros(self.size, np.int64)
 
+    def at(self, resource: str, index: int) -> int:
+        return self.cells[resource][index] if resource in self.cells else 0
+
     def add(self, index: int, resources: Resources, sign: int = 1) -> None:
         cells = self.cells
         for name, amount in resources.items():

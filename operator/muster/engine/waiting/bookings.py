@@ -116,12 +116,14 @@ class Bookings(Struct):
 
     def _gone_by(self, booking: Booking) -> Mask:
         table, queues = self.leavers.table, self.leavers.queues
-        lawful = np.zeros(len(table["slot"]), np.bool_)
-        for number, queue in queues.items():
-            if (highest := booking.rights.highest_evicted(queue)) > -np.inf:
-                lawful |= (table["queue"] == number) & (table["priority"] <= highest)
-        lent = lawful & (table["lent_at"] >= booking.term.made)
-        return ((table["end"] <= booking.term.due) | lent) & (table["amount"] > 0)
+        gone, live = table["end"] <= booking.term.due, table["amount"] > 0
+        if len(lent := np.flatnonzero(live & (table["lent_at"] >= booking.term.made))):
+            numbers = table["queue"][lent].astype(np.intp)
+            highest = np.zeros(numbers.max() + 1)
+            for number in np.flatnonzero(np.bincount(numbers)).tolist():
+                highest[number] = booking.rights.highest_evicted(queues[number])
+            gone[lent] |= table["priority"][lent] <= highest[numbers]
+        return gone & live
 
     def _is_gone(self, booking: Booking, leaver: Leaver) -> bool:
         highest = booking.rights.highest_evicted(self.leavers.queues[leaver.queue])

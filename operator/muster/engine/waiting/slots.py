@@ -9,7 +9,8 @@ from muster.engine.model.queues import Queue
 from muster.engine.model.room import Mask, Tally
 from muster.engine.model.table import Column, Table
 
-_PER_RESOURCE = 2**32
+_BITS = 32
+_PER_RESOURCE = 2**_BITS
 _FIRST_LEVEL = 2**31
 
 
@@ -37,10 +38,13 @@ class Slots(Struct):
 
     def room(self, slots: Column, amounts: Column, names: Iterable[str], size: int) -> Tally:
         """The sums for each node."""
-        room = Tally(size)
-        for name in names:
-            index = slots - self.of_node(0, name)
-            here = (index >= 0) & (index < size)
-            sums = np.bincount(index[here].astype(np.intp), amounts[here], size)
-            room[name] = np.minimum(sums, 2.0**62).astype(np.int64)
+        room, numbers = Tally(size), {name: self.of_node(0, name) >> _BITS for name in names}
+        # One count for all: a line for each resource, and a spare line and column for the rest.
+        lines = np.full(len(self._resources), len(numbers) * (size + 1))
+        lines[list(numbers.values())] = np.arange(len(numbers)) * (size + 1)
+        whole = slots.astype(np.int64)
+        cells = lines.take(whole >> _BITS) + np.minimum(whole & (_PER_RESOURCE - 1), size)
+        sums = np.bincount(cells, amounts, (len(numbers) + 1) * (size + 1)).reshape(-1, size + 1)
+        for name, line in zip(numbers, sums, strict=False):
+            room[name] = np.minimum(line[:size], 2.0**62).astype(np.int64)
         return room
