@@ -20,6 +20,7 @@ from muster_bench.scenarios import (
     bystander,
     clients,
     engine,
+    growth,
     handover,
     latency,
     scale,
@@ -27,7 +28,18 @@ from muster_bench.scenarios import (
 )
 from muster_sandbox.directory import Directory
 
-_SCENARIOS = ("engine", "burst", "latency", "clients", "scale", "trace", "handover", "bystander")
+_SCENARIOS = (
+    "engine",
+    "growth",
+    "full",
+    "burst",
+    "latency",
+    "clients",
+    "scale",
+    "trace",
+    "handover",
+    "bystander",
+)
 _DEFAULT = ("burst", "latency", "clients")
 
 
@@ -92,6 +104,11 @@ def _run(flags: argparse.Namespace) -> None:
         _show("engine", engine.run(flags.runs, timed=False))
         _show("engine, with durations", engine.run(flags.runs, timed=True))
         _show("engine, every shape different", engine.run_distinct())
+    if "growth" in flags.scenarios:
+        _show("growth", growth.run(flags.runs))
+    if "full" in flags.scenarios:
+        _show("a full cluster", growth.run_full_cluster(timed=False))
+        _show("a full cluster, all overdue, with durations", growth.run_full_cluster(timed=True))
     asyncio.run(_without_scheduler(flags))
     if "trace" in flags.scenarios:
         asyncio.run(_trace(flags.dir, nodes, pods))

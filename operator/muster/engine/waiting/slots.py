@@ -10,7 +10,7 @@ from muster.engine.model.room import Mask, Tally
 from muster.engine.model.table import Column, Table
 
 _BITS = 32
-_PER_RESOURCE = 2**_BITS
+_PER_RESOURCE = 1 << _BITS
 _FIRST_LEVEL = 2**31
 
 
