@@ -6,6 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from muster.cli.main import app
+from muster.cli.simulate import documents
 from muster.cli.simulate.cluster import Cluster
 from support.manifests import node, pod, pod_group, queue, reservation
 
@@ -105,6 +106,17 @@ def test_a_trace_is_limited_in_lines_and_in_their_length(simulate):
 )
 def test_a_number_that_kubernetes_would_refuse_is_refused(simulate, spec, expected):
     assert expected in simulate(f"kind: Queue\nmetadata: {{name: q}}\nspec: {{{spec}}}").stderr
+
+
+@pytest.mark.parametrize(("limit", "text"), [("DOCUMENTS", "---\n"), ("VALUES", "- 1\n")])
+def test_manifests_are_limited_in_documents_and_in_values(simulate, monkeypatch, limit, text):
+    monkeypatch.setattr(documents, f"_MAX_{limit}", 100)
+    assert f"the limit of 100 {limit.lower()}" in simulate(text * 100).stderr
+
+
+def test_a_list_may_hold_lists(simulate):
+    inner = {"kind": "PodList", "items": [pod("p")]}
+    assert starts(simulate({"kind": "List", "items": [inner]})) == {"default/p": 0}
 
 
 def test_aliases_do_not_multiply_without_end(simulate):

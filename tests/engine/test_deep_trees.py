@@ -12,8 +12,10 @@ from muster.engine.model.settings import Settings
 def test_work_runs_down_to_the_limit_and_below_it_once_the_tree_is_shortened(model):
     model.nodes()
     model.queue("q1")
+    model.eager = False
     for depth in range(2, 1003):
         model.queue(f"q{depth}", parent=f"q{depth - 1}")
+    model.eager = True
     model.pod("at", cpu=1, queue="q1000")
     model.pod("past", cpu=1, queue="q1002")
     assert model.running() == ["at"]

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
@@ -76,9 +77,9 @@ def _list(title: str, jobs: Sequence[JobResult], detail: Callable[[JobResult], s
 
 def _table(rows: Sequence[Sequence[str]]) -> None:
     cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+        say("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
 def _span(seconds: float) -> str:

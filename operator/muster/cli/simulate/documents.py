@@ -10,6 +10,8 @@ import yaml
 from muster.cli.simulate.inputs import InputError, read_bytes
 
 _MAX_DEPTH = 100
+_MAX_DOCUMENTS = 1_000_000
+_MAX_VALUES = 25_000_000  # one for every 10 bytes of the largest file
 _MAX_REPEATED = 10_000_000
 
 
@@ -55,8 +57,9 @@ def read_documents(path: Path) -> Iterator[Document]:
         raise InputError(f"{path}: not valid YAML: {error}") from None
     if not loaded:
         raise InputError(f"{path} holds no objects")
-    for document in loaded:
-        kind = _kind(path, document)
+    pending = loaded[::-1]
+    while pending:
+        kind = _kind(path, document := pending.pop())
         if not kind.endswith("List"):
             yield document
             continue
@@ -66,8 +69,7 @@ def read_documents(path: Path) -> Iterator[Document]:
         for item in items:
             if isinstance(item, Document) and kind != "List":
                 item.setdefault("kind", kind.removesuffix("List"))
-            _kind(path, item)
-            yield item
+        pending += reversed(items)
 
 
 def _kind(path: Path, document: object) -> str:
@@ -82,10 +84,16 @@ def _check_size(path: Path, data: bytes) -> None:
     """libyaml nests values by recursion in C, and aliases of aliases multiply them."""
     opened: list[tuple[str | None, int]] = []  # each one's anchor, and the values before it
     sizes: dict[str | None, int] = {}
-    values = repeated = 0
+    documents = values = repeated = 0
     for event in yaml.parse(data, _Loader):
-        values += 1
-        if isinstance(event, yaml.CollectionStartEvent):
+        if (values := values + 1) > _MAX_VALUES:
+            raise InputError(f"{path} has more than the limit of {_MAX_VALUES:,} values")
+        if isinstance(event, yaml.ScalarEvent):
+            continue
+        if isinstance(event, yaml.DocumentStartEvent):
+            if (documents := documents + 1) > _MAX_DOCUMENTS:
+                raise InputError(f"{path} has more than the limit of {_MAX_DOCUMENTS:,} documents")
+        elif isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, values))
             if len(opened) > _MAX_DEPTH:
                 raise InputError(f"{path}: values are nested more than {_MAX_DEPTH} deep")
