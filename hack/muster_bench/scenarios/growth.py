@@ -1,7 +1,7 @@
 """How the engine's CPU time grows with its input, with no control plane."""
 
 import multiprocessing
-import resource
+import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -9,6 +9,7 @@ from functools import partial
 from muster_bench import engine, lives
 from muster_bench import large_inputs as inputs
 from muster_bench.report import Figure, ratios
+from muster_bench.usage import peak_mib
 
 _ROUNDS = 5
 _INPUTS: list[tuple[str, Callable[[int], float], int]] = [
@@ -48,7 +49,7 @@ def run_full_cluster(timed: bool) -> list[Figure]:
 def _full_cluster(timed: bool) -> list[Figure]:
     large = inputs.full_cluster(engine.NODES, timed)
     engine.event_microseconds(large)
-    mebibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    mebibytes = peak_mib(os.getpid())
     small = inputs.full_cluster(engine.NODES // 10, timed)
     engine.event_microseconds(small)
     costs = [engine.event_microseconds(rig) for _ in range(_ROUNDS) for rig in (small, large)]
