@@ -119,3 +119,15 @@ def test_a_new_borrower_cannot_keep_out_an_asker_whose_victims_are_leaving(model
     assert model.running() == ["asker"]
     model.delete("Pod", "asker")
     assert model.running() == ["new"]
+
+
+@pytest.mark.parametrize("mode", ["AllOrNothing", "Trickle"])
+def test_places_are_reclaimed_in_the_step_in_which_they_are_granted(model, mode):
+    model.queue("borrower", overtakeFor="0s")
+    model.pod("shielded", cpu=4, queue="borrower", priority=1000)
+    model.add(reservation("r", 2, cpu=2, queue="borrower", mode=mode))
+    model.pod("asker", cpu=2)
+    model.wait(10)
+    model.finish("shielded")
+    model.wait(2)
+    assert model.running() == ["asker"]

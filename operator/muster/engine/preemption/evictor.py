@@ -56,7 +56,9 @@ class Evictor(Struct):
     def _forfeit(self, victims: Iterable[Pod]) -> Counter[Reservation]:
         lost = Counter[Reservation]()
         for pod in sorted(victims, key=lambda pod: pod.arrival):
-            for group in self.groups.of(pod):
+            # A place that was granted in this step has joined no group yet.
+            drafted = [self.groups.find(pod.group)] if isinstance(pod, Placeholder) else []
+            for group in self.groups.of(pod) or drafted:
                 if isinstance(group, Reservation):
                     lost[group] += 1
                     self.runs.holdings.forfeit(group, pod)
