@@ -14,6 +14,10 @@ _VERSIONS = {
     "PodGroup": "muster.dev/v1alpha1",
     "Reservation": "muster.dev/v1alpha1",
     "ReplicaSet": "apps/v1",
+    "DaemonSet": "apps/v1",
+    "PodDisruptionBudget": "policy/v1",
+    "PriorityClass": "scheduling.k8s.io/v1",
+    "RoleBinding": "rbac.authorization.k8s.io/v1",
     "Lease": "coordination.k8s.io/v1",
 }
 
@@ -23,7 +27,13 @@ class ChaosError(Exception):
 
 
 def path(kind: str, namespace: str = "", name: str = "") -> str:
-    return api_path(_VERSIONS.get(kind, "v1"), f"{kind.lower()}s", namespace, name)
+    plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+    return api_path(_VERSIONS.get(kind, "v1"), plural, namespace, name)
+
+
+def header(kind: str, name: str, body: Body) -> Body:
+    metadata = body.get("metadata", {}) | {"name": name}
+    return {"apiVersion": _VERSIONS.get(kind, "v1"), "kind": kind, "metadata": metadata}
 
 
 async def until(done: Callable[[], object], what: str, timeout: float = PATIENCE) -> None:
@@ -39,10 +49,10 @@ class Api:
         self.client = client
 
     async def create(self, kind: str, namespace: str, name: str, body: Body) -> None:
-        metadata = body.get("metadata", {}) | {"name": name}
-        header = {"apiVersion": _VERSIONS.get(kind, "v1"), "kind": kind, "metadata": metadata}
         # A conflict means that an earlier attempt got through.
-        await self._call("POST", path(kind, namespace), body | header, harmless=409)
+        await self._call(
+            "POST", path(kind, namespace), body | header(kind, name, body), harmless=409
+        )
 
     async def delete(self, kind: str, namespace: str, name: str, *, force: bool = False) -> None:
         options = {"propagationPolicy": "Background"} | ({"gracePeriodSeconds": 0} if force else {})

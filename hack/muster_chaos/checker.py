@@ -1,9 +1,10 @@
-"""The rules. A max must hold after every pod event; the others may lapse for a while."""
+"""The rules. Maxima and evictions are judged at every pod event; the others may lapse a while."""
 
 import asyncio
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from enum import StrEnum
 
 from muster_chaos.causes import without_cause
@@ -16,6 +17,8 @@ class Rule(StrEnum):
     LEFT_GATED = "pod gated without cause"
     LEAKED = "placeholder leaked"
     OVERSTATED = "lost place counted as held"
+    EVICTED = "guaranteed work evicted"
+    LATE = "deadline missed"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Checker:
 
     def note(self, pod: Pod) -> None:
         """Call when the state has taken in a change or a deletion of this pod."""
+        if pod.namespace in self.state.deadlines and pod.disrupted:
+            self.violations.add(Finding(Rule.EVICTED, pod.key, f"with {pod.disrupted}"))
         if pod.namespace not in self.state.namespaces:
             return
         self.events += 1
@@ -64,7 +69,8 @@ class Checker:
         self.violations |= lapses
 
     def lapses(self) -> set[Finding]:
-        return {*self._partly_started(), *self._left_gated(), *self._leaked(), *self._overstated()}
+        rules = (self._partly_started, self._left_gated, self._leaked, self._overstated, self._late)
+        return {finding for rule in rules for finding in rule()}
 
     def _note_gang(self, group: str) -> None:
         if group in self.state.groups:
@@ -102,6 +108,13 @@ class Checker:
             said = reservation.get("status", {}).get("reserved", 0)
             if key.split("/")[0] in self.state.namespaces and said > held:
                 yield Finding(Rule.OVERSTATED, key, f"says {said}, and holds {held}")
+
+    def _late(self) -> Iterator[Finding]:
+        for pod in self.state.pods.values():
+            if pod.namespace in self.state.deadlines and pod.live and not pod.node:
+                age = (datetime.now(UTC) - datetime.fromisoformat(pod.created)).total_seconds()
+                if age > self.state.deadlines[pod.namespace]:
+                    yield Finding(Rule.LATE, pod.key, f"is on no node after {age:.0f} s")
 
     def _why_needless(self, place: Pod) -> str:
         state = self.state

@@ -34,9 +34,8 @@ class Pod:
         self.charged = not self.ended and not self.gated
         self.ready = conditions.get("Ready", {}).get("status") == "True"
         self.reason: str = conditions.get("muster.dev/Admitted", {}).get("reason", "")
-        self.evicted = conditions.get("DisruptionTarget", {}).get("reason") == (
-            "EvictionByEvictionAPI"
-        )
+        self.disrupted: str = conditions.get("DisruptionTarget", {}).get("reason", "")
+        self.evicted = self.disrupted == "EvictionByEvictionAPI"
         self.queue = self.labels.get("muster.dev/queue", self.namespace)
         self.placeholder = "muster.dev/placeholder" in self.labels
         self.owner: Body = next(iter(metadata.get("ownerReferences", ())), {})
@@ -53,6 +52,8 @@ class State:
     """It judges only `namespaces`. A namespace's queue is the Queue named like it."""
 
     namespaces: frozenset[str]
+    # In seconds, for further namespaces that ask only for what they are guaranteed.
+    deadlines: dict[str, float] = field(default_factory=dict)
     pods: dict[str, Pod] = field(default_factory=dict)
     nodes: dict[str, Body] = field(default_factory=dict)
     queues: dict[str, Body] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -112,3 +113,23 @@ def test_it_imports_nothing_of_muster_but_the_http_client():
 def test_a_reservation_may_count_only_the_places_that_it_holds():
     assert not broken_rules(stored("place", cpu=1, owner=OWNER), reserved=1)
     assert broken_rules(reserved=1) == {Rule.OVERSTATED}
+
+
+@pytest.mark.parametrize(
+    ("age", "gated", "disrupted", "broken"),
+    [
+        (60, False, "", set()),
+        (0, True, "", set()),
+        (60, True, "", {Rule.LATE}),
+        (0, False, "EvictionByEvictionAPI", {Rule.EVICTED}),
+        (0, False, "PreemptionByScheduler", {Rule.EVICTED}),
+    ],
+)
+def test_guaranteed_work_must_start_by_its_deadline_and_stay(age, gated, disrupted, broken):
+    owned = stored("a", gated=gated)
+    owned.created = (datetime.now(UTC) - timedelta(seconds=age)).isoformat()
+    owned.disrupted = disrupted
+    checker = Checker(State(frozenset(), {"team": 30}, {owned.key: owned}))
+    checker.note(owned)
+    asyncio.run(checker.settle(patience=0))
+    assert {violation.rule for violation in checker.violations} == broken
