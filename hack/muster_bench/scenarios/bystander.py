@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Sequence
+from functools import partial
 
 from muster.api import names
 from muster.api.duration import format_time
@@ -16,12 +17,14 @@ from muster_bench.usage import CpuMeter
 from muster_bench.waiting import until
 from muster_bench.workload import Size
 
-INPUTS = ("gang", "anti-affinity", "reclaim", "bookings")  # bookings are left behind, so last
+# Bookings are left behind, so they go last.
+INPUTS = ("gang", "anti-affinity", "reclaim", "gang-reclaim", "backlog", "reservation", "bookings")
 _NODE = Size(64_000, 262_144, 2)
 _WHOLE_NODE = Size(100, 128, 2)
 _PLACE = Size(100, 128, 1)
 _QUIET = 15.0
-_AFTERMATH = 5.0
+_AFTERMATH = 5
+_PODS = api_path("v1", "pods", "tenant")
 
 
 async def run(cluster: Cluster, size: int, inputs: Sequence[str]) -> AsyncIterator[list[Figure]]:
@@ -71,64 +74,104 @@ async def _stand_by(timed: TimedPods, work: Awaitable[None], pids: dict[str, int
 
 class _Tenant:
     def __init__(self, cluster: Cluster, size: int) -> None:
-        self._client, self._size = cluster.client, size
+        self._client, self._size, self._half = cluster.client, size, max(size // 2, 1)
         self.timed = TimedPods(cluster.client, "tenant")
 
     async def submit(self, name: str) -> None:
         match name:
             case "gang":
-                await self._gang(_WHOLE_NODE, repels=False)
+                await self.timed.run(await self._gang("tenant", self._size, _WHOLE_NODE), CLIENTS)
             case "anti-affinity":
-                await self._gang(manifests.SMALL, repels=True)
+                members = await self._gang("tenant", self._size, manifests.SMALL)
+                await self.timed.run(map(_apart, members), CLIENTS)
             case "reclaim":
-                await self._reclaim()
+                await self.timed.run(_lone(await self._lend(), self._half), CLIENTS)
+            case "gang-reclaim":
+                members = await self._gang(await self._lend(), self._half, _PLACE)
+                await self.timed.run(members, CLIENTS)
+            case "backlog":
+                await self._wait_in_line()
+            case "reservation":
+                await self._reserve()
             case "bookings":
                 await self._book()
         await asyncio.sleep(_AFTERMATH)
 
     async def clear(self) -> None:
-        path = api_path("v1", "pods", "tenant")
-
         async def gone() -> bool:
-            return not (await self._client.delete(path, {"gracePeriodSeconds": 0}))["items"]
+            return not (await self._client.delete(_PODS, {"gracePeriodSeconds": 0}))["items"]
 
         await until(gone, "the tenant's pods to go")
         self.timed.sent.clear()
         await self.timed.clear()
 
-    async def _gang(self, size: Size, repels: bool) -> None:
-        name = fresh_name()
-        await self._create("PodGroup", name, {"minMember": self._size})
-        pods = [manifests.pod(fresh_name(), "tenant", size, name) for _ in range(self._size)]
-        peers = {"matchLabels": {names.POD_GROUP_LABEL: name}}
-        term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": peers}
-        for pod in pods if repels else ():
-            required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
-            pod["spec"]["affinity"] = {"podAntiAffinity": required}
-        await self.timed.run(pods, CLIENTS)
+    async def _gang(self, queue: str, count: int, size: Size) -> list[Body]:
+        name = await self._create("PodGroup", {"minMember": count, "queue": queue})
+        return [manifests.pod(fresh_name(), queue, size, name) for _ in range(count)]
 
-    async def _reclaim(self) -> None:
-        """Lone pods borrow a whole guarantee, and as many take it back, one victim each."""
-        count = max(self._size // 2, 1)
-        gpus = {manifests.GPU: str(count)}
-        await self._create("Queue", "pool", {"max": gpus, "guaranteed": gpus})
-        await self._create("Queue", "borrower", {"parent": "pool"})
-        owner = {"parent": "pool", "guaranteed": gpus, "preemption": {"delay": "1s"}}
-        await self._create("Queue", "owner", owner)
-        for queue in ("borrower", "owner"):
-            pods = [manifests.pod(fresh_name(), queue, _PLACE) for _ in range(count)]
-            await self.timed.run(pods, CLIENTS)
+    async def _lend(self) -> str:
+        """A queue whose whole guarantee lone pods have borrowed."""
+        gpus = {manifests.GPU: str(self._half)}
+        pool = await self._create("Queue", {"max": gpus, "guaranteed": gpus})
+        borrower = await self._create("Queue", {"parent": pool})
+        await self.timed.run(_lone(borrower, self._half), CLIENTS)
+        owner = {"parent": pool, "guaranteed": gpus, "preemption": {"delay": "1s"}}
+        return await self._create("Queue", owner)
+
+    async def _wait_in_line(self) -> None:
+        """Pods of many shapes and durations wait, and each end changes their estimates."""
+        queue = await self._create("Queue", {"max": {manifests.GPU: str(_AFTERMATH)}})
+        pods = [
+            manifests.pod(fresh_name(), queue, Size(100, 128 + index, 1))
+            for index in range(_AFTERMATH + self._size)
+        ]
+        for index, pod in enumerate(pods):
+            pod["spec"]["activeDeadlineSeconds"] = 3600 + index
+        await self.timed.run(pods[:_AFTERMATH], CLIENTS)
+        await in_parallel(CLIENTS, self.timed.create, pods[_AFTERMATH:])
+        for pod in pods[:_AFTERMATH]:
+            await self._client.delete(f"{_PODS}/{pod['metadata']['name']}")
+            await asyncio.sleep(1)
+
+    async def _reserve(self) -> None:
+        name = await self._create("Reservation", _places(self._half))
+        path = f"{_path('Reservation')}/{name}"
+
+        async def held() -> bool:
+            status = (await self._client.get(path)).get("status", {})
+            return bool(status.get("reserved") == self._half)
+
+        await until(held, "the Reservation's places")
+        await self._client.delete(path)
 
     async def _book(self) -> None:
-        template = {"spec": manifests.pod("", "", _PLACE)["spec"]}
-        start = format_time(time.time() + 3600)
-        spec = {"replicas": 1, "template": template, "startTime": start, "ttl": "1h"}
-        bookings = [fresh_name() for _ in range(2 * self._size)]
-        await in_parallel(CLIENTS, lambda name: self._create("Reservation", name, spec), bookings)
+        spec = _places(1) | {"startTime": format_time(time.time() + 3600)}
+        await in_parallel(CLIENTS, partial(self._create, "Reservation"), [spec] * 2 * self._size)
         await asyncio.sleep(_AFTERMATH)
         # Every booking is looked at again when the nodes change.
         await self._client.create("/api/v1/nodes", manifests.node(fresh_name(), _NODE))
 
-    async def _create(self, kind: str, name: str, spec: Body) -> None:
-        path = api_path(names.API_VERSION, f"{kind.lower()}s", "" if kind == "Queue" else "tenant")
-        await self._client.create(path, manifests.resource(kind, name, spec))
+    async def _create(self, kind: str, spec: Body) -> str:
+        name = fresh_name()
+        await self._client.create(_path(kind), manifests.resource(kind, name, spec))
+        return name
+
+
+def _path(kind: str) -> str:
+    return api_path(names.API_VERSION, f"{kind.lower()}s", "" if kind == "Queue" else "tenant")
+
+
+def _lone(queue: str, count: int) -> list[Body]:
+    return [manifests.pod(fresh_name(), queue, _PLACE) for _ in range(count)]
+
+
+def _places(count: int) -> Body:
+    template = {"spec": manifests.pod("", "", _PLACE)["spec"]}
+    return {"replicas": count, "template": template, "ttl": "1h"}
+
+
+def _apart(member: Body) -> Body:
+    peers = {"matchLabels": member["metadata"]["labels"]}
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": peers}
+    required = {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+    return member | {"spec": member["spec"] | {"affinity": {"podAntiAffinity": required}}}
