@@ -32,6 +32,7 @@ class Layout(Struct):
     _planned: list[tuple[Seat, int]] = []
     _planned_terms: set[PodTerm] = set()
     _counts: dict[Hashable, tuple[Selects, Amounts]] = {}
+    _counted: dict[Hashable, set[Pod]] = {}
 
     @property
     def has_terms(self) -> bool:
@@ -44,6 +45,14 @@ class Layout(Struct):
         for selects, counts in self._counts.values():
             if selects(seat):
                 counts[index] += 1
+
+    def recount(self, pod: Pod, sign: int) -> bool:
+        """Take a placed pod out of the counts so far, or put it back. Return if any is about it."""
+        names = [name for name, pods in self._counted.items() if pod in pods]
+        if node := pod.node:
+            for name in names:
+                self._counts[name][1][node.index] += sign
+        return bool(names)
 
     def allowed(self, seat: Seat, spreads: bool = True) -> Mask:
         mask = np.ones(len(self._nodes.slots), np.bool_)
@@ -168,9 +177,11 @@ class Layout(Struct):
     def _count(self, name: Hashable, selects: Selects, candidates: Iterable[Pod]) -> Amounts:
         if name not in self._counts:
             counts = np.zeros(len(self._nodes.slots), np.int64)
+            counted = self._counted[name] = set()
             for pod in candidates:
                 if pod.node and self._stays(pod) and selects(pod):
                     counts[pod.node.index] += 1
+                    counted.add(pod)
             for seat, index in self._planned:
                 counts[index] += selects(seat)
             self._counts[name] = (selects, counts)

@@ -1,48 +1,42 @@
 """Whether the pods that stay, and the seats placed so far, let a seat onto a node."""
 
+from collections.abc import Iterable
+
 from muster.engine.model.pod import Pod, Seat
 from muster.engine.model.room import Mask
-from muster.engine.placement.layout import nobody
 from muster.engine.placement.placer import Placer
 from muster.engine.preemption.departures import Departures
-from muster.engine.preemption.selection import Selection
 
 
 class Company:
-    """A seat that is only repelled gains by each eviction, so two extremes settle most tries."""
+    """One layout serves a whole plan: a try takes its victims out, and puts them back."""
 
     def __init__(self, placer: Placer, departures: Departures) -> None:
-        self._placer, self._going = placer, departures.pods
-        self._placed: list[tuple[Seat, int]] = []
-        self._extremes = (placer.layout(lambda pod: pod not in self._going), placer.layout(nobody))
-        self._masks: list[Mask] = []  # for the next seat: if no victim goes, and if all pods do
+        gone = self._gone = set[Pod]()
+        self._layout = placer.layout(lambda pod: pod not in gone and pod not in departures.pods)
+        self._passing: list[Mask] | None = None  # by each rule of the next seat, if nobody goes
 
-    def place(self, seat: Seat, index: int) -> None:
-        self._placed.append((seat, index))
-        self._masks = []
-        for layout in self._extremes:
-            layout.place(seat, index)
+    def place(self, seat: Seat, index: int, victims: Iterable[Pod]) -> None:
+        self._layout.place(seat, index)
+        self._passing = None
+        for pod in victims:
+            self._gone.add(pod)
+            self._layout.recount(pod, -1)
 
-    def rules_out(self, seat: Seat, index: int) -> bool:
-        """Whoever goes."""
-        return _is_only_repelled(seat) and not self._at_extremes(seat)[1][index]
+    def allows(self, seat: Seat, index: int, victims: Iterable[Pod]) -> bool:
+        return all(self._verdicts(seat, index, victims))
 
-    def allows(self, seat: Seat, index: int, selection: Selection) -> bool:
-        if _is_only_repelled(seat) and self._at_extremes(seat)[0][index]:
-            return True
+    def rules_out(self, seat: Seat, index: int, candidates: set[Pod]) -> bool:
+        """Whether some rule fails both if none of these goes and if all do."""
+        extremes = (self._verdicts(seat, index, pods) for pods in ((), candidates - self._gone))
+        return not all(map(any, zip(*extremes, strict=True)))
 
-        def stays(pod: Pod) -> bool:
-            return pod not in self._going and not selection.takes(pod)
-
-        layout = self._placer.layout(stays)
-        for other, node in self._placed:
-            layout.place(other, node)
-        return bool(layout.allowed(seat)[index])
-
-    def _at_extremes(self, seat: Seat) -> list[Mask]:
-        self._masks = self._masks or [layout.allowed(seat) for layout in self._extremes]
-        return self._masks
-
-
-def _is_only_repelled(seat: Seat) -> bool:
-    return not (seat.shape.traits.affinity or seat.shape.traits.spread)
+    def _verdicts(self, seat: Seat, index: int, victims: Iterable[Pod]) -> list[bool]:
+        layout = self._layout
+        if self._passing is None:
+            self._passing = [mask for _, _, mask in layout.filters(seat)]
+        taken = [pod for pod in victims if layout.recount(pod, -1)]
+        passing = [mask for _, _, mask in layout.filters(seat)] if taken else self._passing
+        for pod in taken:
+            layout.recount(pod, 1)
+        return [bool(mask[index]) for mask in passing]

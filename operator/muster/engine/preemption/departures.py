@@ -37,7 +37,7 @@ class Departures:
         self._replicas_leave = any(pod.service and not pod.evicted for pod in ledger.leaving)
         self.pods: set[Pod] = set()
         self.on_node: defaultdict[int, set[Pod]] = defaultdict(set)
-        self.below: defaultdict[Queue, set[Pod]] = defaultdict(set)
+        self.below: defaultdict[Queue, list[Pod]] = defaultdict(list)
         self._room = Tally(len(ledger.nodes.slots))
         self.budgeted: Counter[str] = Counter()  # evictions that their budget does not show yet
         self._freeing: defaultdict[Queue, Counter[str]] = defaultdict(Counter)
@@ -67,12 +67,7 @@ class Departures:
         return True
 
     def _add(self, pods: Iterable[Pod]) -> None:
-        budgets, groups, to_be_vacant, now = (
-            self.budgets,
-            self._groups,
-            self._to_be_vacant,
-            self._now,
-        )
+        groups, to_be_vacant, now = self._groups, self._to_be_vacant, self._now
         for pod in pods:
             if pod.charge is None or pod.queue is None or pod in self.lingering:
                 continue
@@ -85,12 +80,12 @@ class Departures:
             if frees:
                 self.pods.add(pod)
                 for level in pod.queue.path:
-                    self.below[level].add(pod)
+                    self.below[level].append(pod)
                 if node := pod.node:
                     self.on_node[node.index].add(pod)
                     self._room.add(node.index, pod.held)
             if pod.evicted and pod.deadline is None:
-                self.budgeted.update(budget.key for budget in budgets.guarding(pod))
+                self.budgeted.update(budget.key for budget in self.budgets.guarding(pod))
 
     def added_to(self, room: Room) -> Room:
         return {name: amounts + self._room[name] for name, amounts in room.items()}

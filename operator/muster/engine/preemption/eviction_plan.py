@@ -29,16 +29,18 @@ class EvictionPlanner:
         self._placer, self._departures, self._ask = available.placer, departures, ask
         self.nothing = Selection(departures, departures.budgets)
         needs, claim = ask.demand.total, ask.beside_bookings(rank)
-        self._room = departures.added_to(available.room(needs, claim))
+        self.room = departures.added_to(available.room(needs, claim))
         shortfalls = (
             (key, needs[key.resource] - available.quota(key, claim) - departures.freeing(key))
             for key in ask.queue.quotas_of(needs)
         )
-        self._short_quota = {key: short for key, short in shortfalls if short > 0}
+        self.short_quota = {key: short for key, short in shortfalls if short > 0}
         self._units: Sequence[Unit] = ()
+        self._takeable: set[Pod] = set()
         self._by_node: dict[int, list[Unit]] = {}
         self._for_quota: list[Unit] = []
         self._quota_steps = 0  # left for searches that fail
+        self.work = 0  # steps searched
         self._inter_pod = self._placer.neighbours.matter_to(ask.seats)
 
     def fits(self, selection: Selection) -> Plan | None:
@@ -47,10 +49,11 @@ class EvictionPlanner:
 
     def choose(self, units: Sequence[Unit]) -> tuple[Selection, Plan] | None:
         self._units, self._by_node, self._for_quota = units, {}, []
+        self._takeable = {pod for unit in units for pod in unit.pods}
         for unit in units:
             for index in {pod.node.index for pod in unit.pods if pod.node}:
                 self._by_node.setdefault(index, []).append(unit)
-            if any(key.counts(unit.queue) for key in self._short_quota):
+            if any(key.counts(unit.queue) for key in self.short_quota):
                 self._for_quota.append(unit)
         self._quota_steps = _MOST_UNITS**2 + len(units)
         found = self._seat_by_seat() or self._ever_more()
@@ -64,7 +67,7 @@ class EvictionPlanner:
             return None
         lacked, demand = self._lacked_anywhere(), self._ask.demand
         pods = self.nothing.with_all((unit, lacked) for unit in self._units[:_MOST_UNITS]).pods
-        room = room_without(self._room, pods)
+        room = room_without(self.room, pods)
         usable = np.any([self._placer.accepting(shape) for shape in demand.shapes], axis=0)
         enough = all(np.maximum(room[r][usable], 0).sum() >= n for r, n in demand.total.items())
         return Hindrance(fragmented=enough and self._plan(pods) is None)
@@ -72,20 +75,21 @@ class EvictionPlanner:
     def _plan(self, gone: Collection[Pod]) -> Plan | None:
         if self._ask.demand.quota_only:
             return []
-        request = Request(self._ask.seats, room_without(self._room, gone), self._stays(gone))
+        request = Request(self._ask.seats, room_without(self.room, gone), self._stays(gone))
         return self._placer.place(request).plan or None
 
     def _stays(self, gone: Collection[Pod]) -> Callable[[Pod], bool]:
         return lambda pod: pod not in gone and pod not in self._departures.pods
 
     def _quota_lacks(self, selection: Selection) -> list[QuotaKey]:
-        return [k for k, short in self._short_quota.items() if selection.freed_quota(k) < short]
+        return [k for k, short in self.short_quota.items() if selection.freed_quota(k) < short]
 
     def _free_quota(self, base: Selection) -> Selection | None:
         """Only a max is in the way here, so victims may come from any node."""
-        lacked = {key.resource for key in self._short_quota}
+        lacked = {key.resource for key in self.short_quota}
 
         def helps(selection: Selection, unit: Unit) -> bool:
+            self.work += 1
             lacks = self._quota_lacks(selection)
             return any(key.counts(unit.queue) and key.resource in unit.requests for key in lacks)
 
@@ -97,7 +101,7 @@ class EvictionPlanner:
     def _seat_by_seat(self) -> tuple[Selection, Plan] | None:
         seats, selection = self._ask.seats, self.nothing
         plan: dict[int, int] = {}
-        room = copy_of(self._room)
+        room = copy_of(self.room)
         company = Company(self._placer, self._departures) if self._inter_pod else None
         by_shape: dict[Shape, list[int]] = {}
         for position, seat in enumerate(() if self._ask.demand.quota_only else seats):
@@ -108,9 +112,9 @@ class EvictionPlanner:
                 won = contest.winner(self._evaluator(seats[position], selection, room, company))
                 if won is None:
                     return None
-                selection, plan[position] = won
                 if company:
-                    company.place(seats[position], plan[position])
+                    company.place(seats[position], won[1], won[0].pods_since(selection))
+                selection, plan[position] = won
                 for name, amount in shape.requests.items():
                     room[name][plan[position]] -= amount
         complete = self._free_quota(selection)
@@ -122,7 +126,7 @@ class EvictionPlanner:
 
     def _candidates(self, shape: Shape) -> list[tuple[Cost, int]]:
         """The nodes worth a look, each with the least that making room there can cost."""
-        free, large = self._placer.fitting(shape, self._room), self._placer.reach([shape])
+        free, large = self._placer.fitting(shape, self.room), self._placer.reach([shape])
         costs = {i: units[0].cost for i, units in self._by_node.items() if large[i]}
         costs |= dict.fromkeys(np.flatnonzero(free).tolist(), NO_COST)
         return [(cost, index) for index, cost in costs.items()]
@@ -142,13 +146,19 @@ class EvictionPlanner:
 
             def enough(selection: Selection) -> bool:
                 return not lacks(selection) and (
-                    not company or company.allows(seat, index, selection)
+                    not company or company.allows(seat, index, selection.pods_since(base))
                 )
 
             def helps(selection: Selection, unit: Unit) -> bool:
+                self.work += 1
                 return self._inter_pod or any(name in unit.requests for name in lacks(selection))
 
-            if company and company.rules_out(seat, index):
+            here = self._takeable.intersection(self._placer.nodes.pods_on(index))
+            for name in lacks(base):
+                freed = sum(pod.held.get(name, 0) for pod in here)
+                if room[name][index] + freed < seat.shape.requests[name]:
+                    return None
+            if company and company.rules_out(seat, index, self._going_with(index)):
                 return None
             lacked = set(lacks(base)) or set(seat.shape.requests)
             for found in search(base, self._by_node.get(index, ()), lacked, enough, helps):
@@ -159,6 +169,9 @@ class EvictionPlanner:
             return None
 
         return evaluate
+
+    def _going_with(self, index: int) -> set[Pod]:
+        return {pod for unit in self._by_node.get(index, ()) for pod in unit.pods}
 
     def _ever_more(self) -> tuple[Selection, Plan] | None:
         """For a gang whose first seats, placed cheaply, leave no node for the others.
@@ -189,8 +202,8 @@ class EvictionPlanner:
 
     def _lacked_anywhere(self) -> set[str]:
         needs = self._ask.demand.total
-        on_nodes = {name for name in needs if np.maximum(self._room[name], 0).sum() < needs[name]}
-        return on_nodes.union(key.resource for key in self._short_quota) or set(needs) - {"pods"}
+        on_nodes = {name for name in needs if np.maximum(self.room[name], 0).sum() < needs[name]}
+        return on_nodes.union(key.resource for key in self.short_quota) or set(needs) - {"pods"}
 
     def _put_back(self, selection: Selection, plan: Plan) -> tuple[Selection, Plan]:
         needed: dict[tuple[int, str], int] = {}
@@ -200,16 +213,16 @@ class EvictionPlanner:
 
         def keeps_plan(trial: Selection) -> bool:
             return not self._quota_lacks(trial) and all(
-                self._room[name][index] + trial.freed_room(index, name) >= amount
+                self.room[name][index] + trial.freed_room(index, name) >= amount
                 for (index, name), amount in needed.items()
             )
 
         if len(selection.choices) > _TRIED_WITHOUT:
             surplus: dict[tuple[int, str] | QuotaKey, int] = {
-                (index, name): int(self._room[name][index]) + selection.freed_room(index, name) - n
+                (index, name): int(self.room[name][index]) + selection.freed_room(index, name) - n
                 for (index, name), n in needed.items()
             }
-            surplus |= {k: selection.freed_quota(k) - n for k, n in self._short_quota.items()}
+            surplus |= {k: selection.freed_quota(k) - n for k, n in self.short_quota.items()}
             fewer = trim_by_sums(self.nothing, selection, surplus)
             if (
                 keeps_plan(fewer)

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections import deque
 from collections.abc import Callable, Iterator
+from enum import Enum, auto
 from functools import partial
 
 from msgspec import Struct, field
@@ -12,7 +13,7 @@ from muster.api.quantity import format_amount
 from muster.engine.admission.forerunners import Forerunners
 from muster.engine.admission.judge import Judge
 from muster.engine.explain.explainer import Explainer
-from muster.engine.model.ask import PREEMPTOR, Ask, Demand
+from muster.engine.model.ask import PREEMPTOR, Ask
 from muster.engine.model.clock import Clock, wake
 from muster.engine.model.pod import STUCK_AFTER, Placeholder, Pod
 from muster.engine.model.queues import Queue
@@ -21,9 +22,15 @@ from muster.engine.model.room import Plan
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.eviction_plan import EvictionPlanner
 from muster.engine.preemption.evictor import Evictor
-from muster.engine.preemption.listings import Listings
+from muster.engine.preemption.rounds import Pass, Rounds
 from muster.engine.preemption.selection import Selection
-from muster.engine.preemption.victims import GRACE_AT_DEADLINE, GRACE_ON_OVERRUN, Victims
+from muster.engine.preemption.victims import (
+    GRACE_AT_DEADLINE,
+    GRACE_ON_OVERRUN,
+    Readings,
+    Unit,
+    Victims,
+)
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
@@ -33,11 +40,14 @@ from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import Order, seniority
 
-_ROUND_EVERY = 1.0
-_PODS_PER_SECOND = 20_000  # a round that examines more is followed by a longer rest
-_PODS_PER_ROUND = 200_000
-_SEATS_PER_SLICE = 25  # a round that serves more goes on in a later step
-_BETWEEN_SLICES = 0.05
+_WORK_PER_ASK = 10
+_MOST_AWAITED = 64  # of others' victims, for a quota. If that is too few, it is planned again
+
+
+class _Outcome(Enum):
+    SERVED = auto()
+    FAILED = auto()
+    UNFINISHED = auto()
 
 
 class Preemptor(Struct, eq=False):
@@ -54,35 +64,72 @@ class Preemptor(Struct, eq=False):
     evictor: Evictor
     explainer: Explainer
     _numbers: Iterator[int] = field(default_factory=itertools.count)
-    _failed: set[tuple[Queue, Demand]] = set()
+    _rounds: Rounds = field(default_factory=Rounds)
+    _readings: Readings = field(default_factory=Readings)
     _tried_on: int = -1
     _rest_until: float = 0.0
     _due_at: float = math.inf  # when time alone may change the outcome
-    _examined: int = 0
-    _seats: int = 0  # served in this slice
-    _going: Departures | None = None
-    _listings: Listings = field(default_factory=Listings)
+    _going: Departures | None = None  # for the asks of one slice
 
     def run(self, restarted: bool = False) -> bool:
-        """Plan a round if one is due. Return whether any ask has been given room."""
-        now, evictor = self.clock.now, self.evictor
-        version = sum(part.version for part in (self.ledger, self.budgets, self.asks, evictor))
+        """Work a slice if one is due. Return whether any ask has been given room."""
+        now, rounds = self.clock.now, self._rounds
+        version = sum(part.version for part in (self.ledger, self.budgets, self.asks, self.evictor))
         version += self.available.vacancies.version
-        if version == self._tried_on and now < self._due_at:
+        if version == self._tried_on and now < self._due_at and not rounds.passes:
             return False
         if now < self._rest_until:
             self.clock.alarm(self, self._rest_until, wake)
             return False
-        self._tried_on, self._due_at, self._examined = version, math.inf, 0
+        if not rounds.passes:  # otherwise some asks will not be tried with these facts
+            self._tried_on, self._due_at = version, math.inf
+        if not rounds.under_way:
+            self._begin_round()
+        planned = self._work_slice(restarted)
+        while restarted and rounds.under_way:  # or admission would give their room away
+            planned |= self._work_slice(restarted)
+        if not rounds.under_way:
+            rounds.vain_work += len(self._readings.occupants or ())  # the next reads them again
+            self._readings = Readings()
+        self._rest_until = now + rounds.rest
+        due = now if rounds.passes or version != self._tried_on else self._due_at
+        self.clock.alarm(self, max(due, self._rest_until), wake)
+        return planned
+
+    def _begin_round(self) -> None:
+        rounds, evictor, hindrances = self._rounds, self.evictor, self.explainer.hindrances
+        rounds.begin()
         evictor.spared = {pod: end for pod, end in evictor.spared.items() if self._before(end)}
-        self.explainer.hindrances.clear()
-        self._seats = 0
-        planned = self._take_back_lent_room() | self._reclaim(restarted)
-        self._going, self._listings = None, Listings()
-        rest = _ROUND_EVERY + self._examined / _PODS_PER_SECOND
-        cut = self._seats >= _SEATS_PER_SLICE and self._due_at <= now
-        self._rest_until = now + (_BETWEEN_SLICES if cut else rest)
-        self.clock.alarm(self, max(self._due_at, self._rest_until), wake)
+        unfinished = {one.queue for one in rounds.passes}
+        for key in [key for key in hindrances if key[0] not in unfinished]:
+            del hindrances[key]
+        lenders = self._lenders()
+        if None not in unfinished:
+            rounds.passes.appendleft(Pass(None, lenders))
+        rounds.passes += self._passes(unfinished)
+
+    def _work_slice(self, restarted: bool) -> bool:
+        rounds, planned = self._rounds, False
+        for one in rounds.slice(overhead=len(self.ledger.leaving)):
+            ask, before = one.pending[0], rounds.work
+            line = self.asks.backlog.line_of.get(ask)
+            rounds.work += _WORK_PER_ASK
+            if self.asks.of.get(ask.subject) is not ask:
+                outcome = _Outcome.FAILED
+            elif one.queue is None:
+                outcome = self._take_back_lent_room(ask, one)
+            else:
+                outcome = self._reclaim(ask, one, restarted)
+            if outcome is _Outcome.SERVED:
+                planned = True
+                one.gathering.pop(ask, None)
+            else:
+                rounds.vain_work += rounds.work - before
+            if outcome is not _Outcome.UNFINISHED:
+                one.advance()
+            if line and line.asks and ask not in line.asks:  # served, so the next is up
+                one.pending.appendleft(line.head())
+        self._going = None
         return planned
 
     def _before(self, moment: float) -> bool:
@@ -97,65 +144,84 @@ class Preemptor(Struct, eq=False):
         if by > -math.inf:  # lent room is taken back whatever the borrower's guarantee
             coming = {pod: one for pod, one in coming.items() if one.shape.traits.quota_only}
         facts = (self.ledger, self.budgets, self.groups, self.available.vacancies, coming)
-        return Departures(*facts, self.clock.now, by, lingers)
+        departures = Departures(*facts, self.clock.now, by, lingers)
+        self._rounds.work += len(departures.pods)
+        return departures
 
-    def _victims(self, departures: Departures, ask: Ask) -> Victims:
-        facts = (self.clock.now, self.ledger, self.groups, self.available.placer)
-        return Victims(*facts, departures, ask, self.evictor.spared, self._listings)
+    def _victims(
+        self, departures: Departures, ask: Ask, planner: EvictionPlanner, one: Pass
+    ) -> Victims:
+        facts = (self.clock.now, self.ledger, self.groups, self.available.placer, departures, ask)
+        known = (self.evictor.spared, self._readings, one.progress)
+        return Victims(*facts, *known, planner.room, planner.short_quota)
 
-    def _reclaim(self, restarted: bool) -> bool:
-        self._listings, full = Listings(), False
-        # Those that failed take their turn again only once all the others have had theirs.
-        skipped, self._failed = self._failed, set()
-        for ask in self._candidates():
-            if (key := (ask.queue, ask.demand)) in self._failed:
-                continue
-            # After a restart, admission would give away the room of those left for later.
-            if full := self._seats >= _SEATS_PER_SLICE and not restarted:
-                self._due_at = self.clock.now
-                self._failed |= skipped
-                break
-            if key in skipped or self._examined > _PODS_PER_ROUND:
-                self._due_at = self.clock.now
-            elif self._plan_for(ask, restarted):
-                self._seats += len(ask.seats)
-            else:
-                self._failed.add(key)
-        if self._examined <= _PODS_PER_ROUND and not full:
-            self._failed.clear()
-        return self._seats > 0
+    def _choose(
+        self, planner: EvictionPlanner, victims: Victims, batches: Iterator[list[Unit]]
+    ) -> tuple[Selection, Plan] | _Outcome:
+        for units in batches:
+            found = planner.choose(units)
+            self._rounds.work += planner.work + victims.work
+            planner.work = victims.work = 0
+            if found:
+                return found
+            if victims.progress.batches and self._rounds.slice_is_over:
+                return _Outcome.UNFINISHED
+        return _Outcome.FAILED
 
-    def _take_back_lent_room(self) -> bool:
-        now, timeline, planned = self.clock.now, self.ledger.timeline, False
+    def _reclaim(self, ask: Ask, one: Pass, restarted: bool) -> _Outcome:
+        entry = self.gatherings.by_ask.get(ask)
+        if (entry and entry.victims) or not self._is_ready(ask) or ask.demand in one.failed:
+            return _Outcome.FAILED
+        earlier = itertools.takewhile(lambda o: seniority(o) < seniority(ask), one.gathering)
+        if any(self._overtakes(ask, other) for other in earlier):
+            return _Outcome.FAILED
+        if (outcome := self._plan_for(ask, one, restarted)) is _Outcome.FAILED:
+            one.failed.add(ask.demand)
+        return outcome
 
-        def lingers(pod: Pod) -> bool:
-            return pod.backfilled and self._outstays(pod, GRACE_ON_OVERRUN)
+    def _lingers_on_lent_room(self, pod: Pod) -> bool:
+        return pod.backfilled and self._outstays(pod, GRACE_ON_OVERRUN)
 
-        overrun = any(pod.backfilled for pod in timeline.overrunning(now))
-        overrun |= any(map(lingers, self.ledger.leaving))
+    def _lenders(self) -> deque[Ask]:
+        """The asks whose room may be lent to work that should have gone by now."""
+        now, lenders = self.clock.now, deque[Ask]()
+        overrunning = set(self.ledger.timeline.overrunning(now))
+        overrun = any(pod.backfilled for pod in overrunning)
+        overrun |= any(map(self._lingers_on_lent_room, self.ledger.leaving))
         for ask, gathering in sorted(self.gatherings.by_ask.items(), key=lambda g: g[1].rank):
             if gathering.until > -math.inf:
                 self._before(max(gathering.until, now - OVERRUN_GRACE + 1) + OVERRUN_GRACE)
             if ask.booking and any(not pod.leaving for pod in gathering.victims):
                 self._before(now + 1)
-                if any(p in gathering.victims and not p.leaving for p in timeline.overrunning(now)):
+                if any(not pod.leaving for pod in gathering.victims & overrunning):
                     self.gatherings.await_victims(gathering, set())
-            if gathering.victims or not (ask.booking or (overrun and ask.overdue)):
-                continue
-            departures = self._departures(ask.booking.due if ask.booking else now, lingers)
-            planner = EvictionPlanner(self.available, departures, ask, gathering.rank)
-            units = self._victims(departures, ask).on_lent_room(self._entitled_at(ask, departures))
-            plan = planner.fits(planner.nothing)
-            found = planner.choose(units) if plan is None else (planner.nothing, plan)
-            if found and (found[0].choices or ask.booking):
-                overran = "backfilled work overran its declared duration"
-                grounds = "its booked time has come" if ask.booking else overran
-                self._make_room(gathering, *found, departures, grounds)
-                self.gatherings.retry(gathering)
-                planned = True
-        return planned
+            if not gathering.victims and (ask.booking or (overrun and ask.overdue)):
+                lenders.append(ask)
+        return lenders
 
-    def _candidates(self) -> Iterator[Ask]:
+    def _take_back_lent_room(self, ask: Ask, one: Pass) -> _Outcome:
+        if (gathering := self.gatherings.by_ask.get(ask)) is None or gathering.victims:
+            return _Outcome.FAILED
+        due = ask.booking.due if ask.booking else self.clock.now
+        departures = self._departures(due, self._lingers_on_lent_room)
+        planner = EvictionPlanner(self.available, departures, ask, gathering.rank)
+        selection, plan = planner.nothing, planner.fits(planner.nothing)
+        if plan is None:
+            victims = self._victims(departures, ask, planner, one)
+            batches = victims.on_lent_room(self._entitled_at(ask, departures))
+            if isinstance(found := self._choose(planner, victims, batches), _Outcome):
+                return found
+            selection, plan = found
+        if not (selection.choices or ask.booking):
+            return _Outcome.FAILED
+        overran = "backfilled work overran its declared duration"
+        grounds = "its booked time has come" if ask.booking else overran
+        self._make_room(gathering, selection, plan, departures, grounds)
+        self.gatherings.retry(gathering)
+        self._going = None
+        return _Outcome.SERVED
+
+    def _passes(self, unfinished: set[Queue | None]) -> Iterator[Pass]:
         backlog, gathering = self.asks.backlog, dict[Queue, list[Ask]]()
         for ask, entry in self.gatherings.by_ask.items():
             if self._is_on_course(entry):
@@ -170,20 +236,12 @@ class Preemptor(Struct, eq=False):
             return [self.order.of_queue(level) for level in reversed(queue.path)], queue.name
 
         queues = {queue for queue, level in backlog.levels.items() if level.lines}.union(gathering)
-        for queue in sorted(filter(_may_preempt, queues), key=turn):
-            heads, earlier = (
-                [line.head() for line in backlog.lines(queue)],
-                gathering.get(queue, []),
+        for queue in sorted(filter(_may_preempt, queues - unfinished), key=turn):
+            earlier = sorted(gathering.get(queue, ()), key=seniority)
+            pending = sorted(
+                (*earlier, *(one.head() for one in backlog.lines(queue))), key=seniority
             )
-            self._examined += len(heads)
-            pending = deque(sorted((*earlier, *heads), key=seniority))
-            while pending:
-                ask = pending.popleft()
-                line = backlog.line_of.get(ask)
-                if self._is_ready(ask) and not any(self._overtakes(ask, o) for o in earlier):
-                    yield ask
-                if line and line.asks and ask not in line.asks:  # served, so the next is up
-                    pending.appendleft(line.head())
+            yield Pass(queue, deque(pending), dict.fromkeys(earlier))
 
     def _is_on_course(self, gathering: Gathering) -> bool:
         planned, slots = (
@@ -213,7 +271,7 @@ class Preemptor(Struct, eq=False):
     def _overtakes(self, ask: Ask, other: Ask) -> bool:
         """Evicting is no way past earlier work of its own queue for which room gathers."""
         entry = self.gatherings.by_ask.get(other)
-        if not entry or not other.overdue or entry.victims or seniority(other) >= seniority(ask):
+        if not entry or not other.overdue or entry.victims:
             return False
         return not entry.lacks.union(key.resource for key in entry.quota).isdisjoint(
             ask.demand.total
@@ -227,6 +285,7 @@ class Preemptor(Struct, eq=False):
     def _is_ready(self, ask: Ask) -> bool:
         return (
             ask.may_evict
+            and _may_preempt(ask.queue)
             and (
                 self._is_past_deadline(ask)
                 or not self._before(ask.since + ask.queue.policy.preemption_delay)
@@ -245,11 +304,11 @@ class Preemptor(Struct, eq=False):
 
         return guarantor(ask.queue, ask.demand.total, usage)
 
-    def _plan_for(self, ask: Ask, restarted: bool) -> bool:
+    def _plan_for(self, ask: Ask, one: Pass, restarted: bool) -> _Outcome:
         departures = self._going = self._going or self._departures()
         entitled_at = self._entitled_at(ask, departures)
         if entitled_at is None and ask.queue.policy.preemption != "ReclaimAndPriority":
-            return False
+            return _Outcome.FAILED
         if ask.profile.queue is None and self.available.bookings.honoured:
             self.asks.move_if_changed(ask)  # its rights against a booking go by its queue
         if by_force := entitled_at is not None and self._is_past_deadline(ask):
@@ -263,25 +322,22 @@ class Preemptor(Struct, eq=False):
         planner = EvictionPlanner(self.available, departures, ask, rank)
         selection, plan = planner.nothing, planner.fits(planner.nothing)
         if plan is None:
-            victims = self._victims(departures, ask)
-            found = next(
-                filter(None, map(planner.choose, victims.batches(entitled_at, by_force))), None
-            )
-            self._examined += victims.examined
-            if found is None:
-                if hindrance := planner.hindrance():
-                    self.explainer.hindrances[ask.queue, ask.demand] = hindrance
-                return False
+            victims, key = self._victims(departures, ask, planner, one), (ask.queue, ask.demand)
+            found = self._choose(planner, victims, victims.to_reclaim(entitled_at, by_force))
+            if isinstance(found, _Outcome):
+                if key not in self.explainer.hindrances and (hindrance := planner.hindrance()):
+                    self.explainer.hindrances[key] = hindrance
+                return found
+            self.explainer.hindrances.pop(key, None)
             selection, plan = found
         elif entitled_at is None and not (restarted and any(p.nominated for p in ask.pods)):
-            return False  # priority alone is no claim on room that others are waiting for
+            return _Outcome.FAILED  # priority alone is no claim on room that others wait for
         grounds = _grounds(ask, selection, entitled_at)
         grounds += ", and its preemption.deadline has passed" if by_force else ""
         self._make_room(self.asks.give_turn(ask, rank), selection, plan, departures, grounds)
-        self._going = (
-            departures if departures is self._going and departures.extend(selection.pods) else None
-        )
-        return True
+        if departures is not self._going or not departures.extend(selection.pods):
+            self._going = None
+        return _Outcome.SERVED
 
     def _make_room(
         self,
@@ -293,9 +349,9 @@ class Preemptor(Struct, eq=False):
     ) -> None:
         ask, gatherings, nodes = gathering.ask, self.gatherings, set(plan)
         keys = ask.queue.quotas_of(ask.demand.total)
-        awaited = set[Pod]().union(
-            *(going.on_node[index] for index in nodes), *(going.below[key.scope] for key in keys)
-        )
+        awaited = {pod for index in nodes for pod in going.on_node[index]}
+        most = _MOST_AWAITED + len(ask.seats)
+        awaited.update(pod for key in keys for pod in going.below[key.scope][-most:])
         gathering.until, gathering.freed_quota = -math.inf, {}
         gatherings.await_victims(gathering, awaited.union(selection.pods))
         gatherings.keep_quota(gathering, set(keys))

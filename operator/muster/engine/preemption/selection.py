@@ -42,7 +42,7 @@ class Selection(Struct, frozen=True, eq=False):
 
     @property
     def pods(self) -> set[Pod]:
-        return {pod for _, pods in self.since(None) for pod in pods}
+        return set(self.pods_since(None))
 
     def since(self, base: "Selection | None") -> list[tuple[Choice, list[Pod]]]:
         """Each later choice, with the pods that it added."""
@@ -52,8 +52,8 @@ class Selection(Struct, frozen=True, eq=False):
             steps.append((choice, pods))
         return steps[::-1]
 
-    def takes(self, pod: Pod) -> bool:
-        return bool(self._facts.get(pod, False))
+    def pods_since(self, base: "Selection | None") -> list[Pod]:
+        return [pod for _, pods in self.since(base) for pod in pods]
 
     def freed_quota(self, key: QuotaKey) -> int:
         return int(self._facts.get(key, 0))
@@ -64,11 +64,14 @@ class Selection(Struct, frozen=True, eq=False):
     def with_unit(self, unit: Unit, lacked: Collection[str]) -> "Selection | None":
         """Return None if it would be unlawful to take this unit for the resources in `lacked`."""
         known = self._facts.get
+        whole = unit.gang if not unit.spare else None
+        if whole and known(whole, False):  # saves reading a large gang for each of its nodes
+            return None
         pods = [pod for pod in unit.pods if not known(pod, False)]
         if not pods:
             return None
         requests = total_of(p.held for p in pods) if len(pods) < len(unit.pods) else unit.requests
-        changes: dict[Hashable, Any] = dict.fromkeys(pods, True)
+        changes: dict[Hashable, Any] = dict.fromkeys([*pods, whole] if whole else pods, True)
         dips = self._dips
         for level in unit.guards:
             losses = {}

@@ -9,18 +9,18 @@ from msgspec import Struct
 from muster.engine.groups.roster import Roster
 from muster.engine.model.ask import Ask
 from muster.engine.model.counts import total_of
-from muster.engine.model.group import Gang, Reservation
-from muster.engine.model.pod import Placeholder, Pod, Stage
-from muster.engine.model.queues import Queue
+from muster.engine.model.group import Gang
+from muster.engine.model.pod import Placeholder, Pod, Stage, room_without
+from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.rights import fence_of, guards, may_reclaim
+from muster.engine.model.room import Room
 from muster.engine.placement.placer import Placer
+from muster.engine.preemption.batches import FEW, Batches, Progress
 from muster.engine.preemption.departures import Departures
-from muster.engine.preemption.listings import Candidates, Listings
+from muster.engine.preemption.occupants import Occupants, is_unclaimed
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
 
-_MANY = 2000
-_PROMISING_NODES = 100  # beyond two for each seat
 NO_PRIORITY = -(2**31)
 GRACE_AT_DEADLINE = 1.0
 GRACE_ON_OVERRUN = 30.0
@@ -60,6 +60,13 @@ class _Source(NamedTuple):
     grace: float | None = None  # if set, nothing shields its pods
 
 
+class Readings(Struct):
+    """What one round has read of the running pods, for all its asks."""
+
+    occupants: Occupants | None = None
+    uncovered: dict[Queue, bool] = {}  # whether it runs work that its guarantee does not list
+
+
 class Victims(Struct):
     now: float
     ledger: Ledger
@@ -68,39 +75,19 @@ class Victims(Struct):
     departures: Departures
     ask: Ask
     spared: Mapping[Pod, float]
-    listings: Listings
-    examined: int = 0
+    readings: Readings
+    progress: Progress
+    room: Room  # if nobody were evicted
+    short_quota: Mapping[QuotaKey, int]
+    work: int = 0
 
-    def batches(self, entitled_at: Queue | None, by_force: bool) -> Iterator[list[Unit]]:
-        """Yield those on the most promising nodes if there are many, and then all.
-
-        `entitled_at` is the lowest level within whose guarantee the ask fits.
-        """
+    def to_reclaim(self, entitled_at: Queue | None, by_force: bool) -> Iterator[list[Unit]]:
+        """Yield sets to choose from. The ask fits within the guarantee of `entitled_at`."""
         sources = {source.queue: source for source in self._sources(entitled_at, by_force)}
-        own = self.ask.queue
-        key = (own, *sources.values())
-        if (candidates := self.listings.candidates.get(key)) is None:
-            pods = [
-                pod
-                for queue, _, highest, grace in sources.values()
-                for pod in self.ledger.charged_to(queue)
-                if pod.shape.priority <= highest
-                or grace
-                or (_is_unclaimed(pod) and queue is not own)
-            ]
-            candidates = self.listings.candidates[key] = Candidates(pods)
-            self.examined += len(pods)
-        elif len(candidates.pods) <= _MANY:
-            self.examined += len(candidates.pods)
-        if len(candidates.pods) > _MANY:
-            suitable = self.placer.reach(self.ask.demand.shapes)
-            nodes = candidates.promising_nodes(suitable, 2 * len(self.ask.seats) + _PROMISING_NODES)
-            pods_on = self.ledger.nodes.pods_on
-            yield self._units([pod for node in nodes for pod in pods_on(node.index)], sources)
-            self.examined += len(candidates.pods)
-        yield self._units(candidates.pods, sources)
+        for pods in self._batches(sources, self.room):
+            yield self._units(pods, sources)
 
-    def on_lent_room(self, entitled_at: Queue | None) -> list[Unit]:
+    def on_lent_room(self, entitled_at: Queue | None) -> Iterator[list[Unit]]:
         """Backfilled pods that have overrun, and those that a booking lent its room to."""
         own, ledger, going = self.ask.queue, self.ledger, self.departures
         late = [
@@ -115,21 +102,46 @@ class Victims(Struct):
         units = self._units([pod for pod in late if pod not in going.pods], sources)
         units = [u if u.cost.shielded or _is_slow(u) else u._replace(grace=None) for u in units]
         units = [u for u in units if not any(p.place_size for p in u.pods)]
-        if not (self.ask.booking and self.ask.may_evict and own.policy.preemption != "Never"):
-            return units
+        booking = self.ask.booking
+        if not (booking and self.ask.may_evict and own.policy.preemption != "Never"):
+            yield units
+            return
         sources = {source.queue: source for source in self._sources(entitled_at, False)}
-        sources[own], taken = _Source(own, (), 2**31), going.pods.union(late)
-        lent = [
-            pod
-            for queue in sources
-            for pod in ledger.charged_to(queue)
-            if pod.admitted_at >= self.ask.booking.made
-            and pod not in taken
-            and going.budgets.time_to_evict(pod) < math.inf
-        ]
-        return sorted(units + self._units(lent, sources), key=lambda unit: unit.cost)
+        sources[own], overran = _Source(own, (), 2**31), set(late)
+
+        def is_lent(pod: Pod) -> bool:
+            taken = pod in going.pods or pod in overran
+            lent = pod.admitted_at >= booking.made and not taken
+            return lent and going.budgets.time_to_evict(pod) < math.inf
+
+        room = room_without(self.room, {pod for unit in units for pod in unit.pods})
+        for pods in self._batches(sources, room, booking.made):
+            lent = self._units(list(filter(is_lent, pods)), sources)
+            yield sorted(units + lent, key=lambda unit: unit.cost)
+
+    def _batches(
+        self, sources: Mapping[Queue, _Source], room: Room, since: float = -math.inf
+    ) -> Iterator[list[Pod]]:
+        ledger, ask, readings = self.ledger, self.ask, self.readings
+        self.work += len(sources)
+        if sum(len(ledger.charged_to(queue)) for queue in sources) <= FEW:
+            yield [pod for queue in sources for pod in ledger.charged_to(queue)]
+            return
+        if not readings.occupants:
+            root = ask.queue.path[-1].parent or ask.queue
+            readings.occupants = Occupants(ledger, self.departures.budgets, root.subtree())
+        occupants = readings.occupants
+        highest = {queue: math.inf if s.grace else s.highest for queue, s in sources.items()}
+        candidates = occupants.up_to(highest) & (occupants.admitted_at >= since)
+        if candidates.sum() <= FEW:
+            yield list(occupants.cheapest(candidates))
+            return
+        budgeted = not any(source.grace for source in sources.values())
+        facts = (self.placer, occupants, ask, candidates, list(sources), budgeted)
+        yield from Batches(*facts, room, self.short_quota).after(self.progress)
 
     def _units(self, pods: list[Pod], sources: Mapping[Queue, _Source]) -> list[Unit]:
+        self.work += len(pods)
         ask, units, gangs = self.ask, [], dict[Gang, _Source]()
         for pod in pods:
             if not pod.queue or (source := sources.get(pod.queue)) is None:
@@ -137,7 +149,7 @@ class Victims(Struct):
             gang = self.groups.gang_of(pod)
             if pod in self.departures.lingering:
                 units += [self._unit((pod,), source)] if source.grace else []
-            elif _is_unclaimed(pod):
+            elif is_unclaimed(pod):
                 if source.queue is not ask.queue and pod not in self.ledger.leaving and pod.charge:
                     units.append(self._unit((pod,), source))
             elif gang and gang.admitted_at is not None and not gang.released:
@@ -164,7 +176,7 @@ class Victims(Struct):
         covering = level.policy.covering(level.used)
         if any(self.departures.staying(level, name) > n for name, n in covering.items()):
             return True
-        if level not in (uncovered := self.listings.uncovered):
+        if level not in (uncovered := self.readings.uncovered):
             shapes = {pod.shape for pod in self.ledger.charged_below(level)}
             uncovered[level] = not all(level.policy.covering(shape.requests) for shape in shapes)
         return uncovered[level]
@@ -218,14 +230,10 @@ class Victims(Struct):
             self._is_shielded(pod, source) or self.departures.budgets.resists(pod) for pod in pods
         )
         cost = Cost(shielded, protected, dips, priority, not spare, first, work)
-        if _is_unclaimed(pods[0]) or pods[0] in self.departures.lingering:
+        if is_unclaimed(pods[0]) or pods[0] in self.departures.lingering:
             cost = Cost(0, 0, dips, NO_PRIORITY, 0, 0, 0.0)
         terms = (source.queue, source.guards, requests, gang, spare, source.grace)
         return Unit(cost, tuple(pods), *terms)
-
-
-def _is_unclaimed(pod: Pod) -> bool:
-    return isinstance(pod, Placeholder) and pod.group.kind == Reservation.kind
 
 
 def _is_slow(unit: Unit) -> bool:

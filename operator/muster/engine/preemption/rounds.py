@@ -1,0 +1,72 @@
+"""Shares out the work of preemption: in rounds, which go in slices, at which queues take turns.
+
+Work is counted in candidates read and steps searched, which cost about the same.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+
+from msgspec import Struct, field
+
+from muster.engine.model.ask import Ask, Demand
+from muster.engine.model.queues import Queue
+from muster.engine.preemption.batches import Progress
+
+WORK_PER_SLICE = 4000
+_WORK_PER_ROUND = 200_000
+_BETWEEN_ROUNDS = 1.0
+_BETWEEN_SLICES = 0.02
+_WORK_PER_SECOND = 100_000  # a slice is followed by a rest of about its own length
+_VAIN_WORK_PER_SECOND = 40_000
+
+
+class Pass(Struct, eq=False):
+    """Once through the asks of a queue. It may outlast a round."""
+
+    queue: Queue | None  # None for the asks that take back lent room
+    pending: deque[Ask]
+    gathering: dict[Ask, None] = {}  # those for which room gathers, by seniority
+    failed: set[Demand] = set()
+    progress: Progress = field(default_factory=Progress)  # of the first that is pending
+
+    def advance(self) -> None:
+        self.pending.popleft()
+        self.progress = Progress()
+
+
+class Rounds(Struct):
+    passes: deque[Pass] = field(default_factory=deque)
+    under_way: bool = False
+    work: int = 0  # in this round
+    vain_work: int = 0
+    _slice_began: int = 0
+    _slice_ends: int = 0
+
+    def begin(self) -> None:
+        self.under_way, self.work, self.vain_work = True, 0, 0
+
+    def slice(self, overhead: int) -> Iterator[Pass]:
+        """Yield the pass to go on with, until the slice is over. `overhead` is what one costs."""
+        self._slice_began = self.work
+        self._slice_ends = self.work + WORK_PER_SLICE + 2 * overhead
+        while self.passes and not self.slice_is_over:
+            if not self.passes[0].pending:
+                self.passes.popleft()
+                continue
+            yield self.passes[0]
+        if self.passes and not self.passes[0].pending:
+            self.passes.popleft()
+        else:
+            self.passes.rotate(-1)
+        self.under_way = bool(self.passes) and self.work < _WORK_PER_ROUND
+
+    @property
+    def slice_is_over(self) -> bool:
+        return self.work >= self._slice_ends
+
+    @property
+    def rest(self) -> float:
+        """Seconds until the next slice or round."""
+        if self.under_way:
+            return _BETWEEN_SLICES + (self.work - self._slice_began) / _WORK_PER_SECOND
+        return _BETWEEN_ROUNDS + self.vain_work / _VAIN_WORK_PER_SECOND
