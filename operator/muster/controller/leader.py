@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 _FILE_EVERY = 0.01
 _LONGEST_SILENCE = 180.0
 _STEP_AT_LEAST_EVERY = 60.0
+_ALARM_MARGIN = 0.002
 
 
 class Leader:
@@ -119,13 +120,14 @@ class Leader:
 
     async def _step_when_woken(self) -> None:
         loop = asyncio.get_running_loop()
-        alarm_at, alarm = math.inf, None
+        alarm_at, alarm = math.inf, None  # by the loop's clock, which never jumps
         while True:
-            if self.engine.next_alarm < alarm_at or alarm_at <= time.time():
+            wait = min(self.engine.next_alarm - time.time(), _STEP_AT_LEAST_EVERY) + _ALARM_MARGIN
+            if loop.time() + wait < alarm_at - _ALARM_MARGIN or alarm_at <= loop.time():
                 if alarm:
                     alarm.cancel()
-                alarm_at = min(self.engine.next_alarm, time.time() + _STEP_AT_LEAST_EVERY)
-                alarm = loop.call_later(alarm_at - time.time() + 0.002, self._wake)
+                alarm_at = loop.time() + wait
+                alarm = loop.call_at(alarm_at, self._wake)
             await self._woken.wait()
             spent = self._step()
             await asyncio.sleep(BETWEEN_SLICES if self.engine.is_unfinished else rest_after(spent))

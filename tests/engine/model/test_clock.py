@@ -46,3 +46,14 @@ def test_a_cancelled_alarm_does_not_keep_its_subject_in_memory():
     clock.cancel(subject)
     del subject
     assert reference() is None
+
+
+def test_alarms_stay_as_far_off_when_the_wall_clock_is_set_back():
+    clock, rung = Clock(), []
+    clock.advance(1000)
+    clock.alarm("soon", 1010, rung.append)
+    end = clock.steady(1010)
+    clock.advance(999.5)
+    assert clock.now == 1000
+    clock.advance(100)
+    assert (clock.now, clock.next_alarm, clock.wall(end), rung) == (100, 110, 110, [])

@@ -1,6 +1,7 @@
 """The admission pass: replacements, those for which room gathers, the rest in order, backfill."""
 
 import math
+from collections.abc import Hashable
 
 from msgspec import Struct
 
@@ -214,13 +215,29 @@ class Admission(Struct):
                     due.add(gathering)
             elif not self._renominate(gathering) and gathering.lacks:
                 due.add(gathering)
+        blocked: set[Hashable] = set()
         for gathering in sorted(due.union(untried), key=lambda g: g.rank):
             if gatherings.by_ask.get(gathering.ask) is not gathering:
+                continue
+            if (likeness := self._likeness(gathering)) in blocked and self.policy.awaits_victims(
+                gathering
+            ):
                 continue
             if gathering not in untried and gathering.tried_on == self._version_for(gathering):
                 self._renominate(gathering)
             elif self._attempt(gathering.ask, gathering):
                 self.asks.put_in_line(gathering.ask)
+            elif likeness and gathering.victims:
+                blocked.add(likeness)
+
+    def _likeness(self, gathering: Gathering) -> Hashable:
+        """Equal for preemptors of which a later one cannot fit if an earlier one does not."""
+        ask, profile = gathering.ask, gathering.ask.profile
+        if not gathering.victims or ask.owner or profile.inter_pod or profile.new_application:
+            return None
+        if self.available.bookings.honoured:
+            return profile.queue and (profile, ask.since, gathering.rank[0])
+        return profile, ask.queue, gathering.rank[0]
 
     def _renominate(self, gathering: Gathering) -> bool:
         """Return whether it is one whose pods are nominated while they wait."""

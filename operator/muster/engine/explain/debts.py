@@ -40,7 +40,7 @@ class Debts(Struct):
             self._holders[key] = tuple(self._find_holders(ask, level))
         policy, holders = ask.queue.policy, self._holders[key]
         may_evict = ask.may_evict and policy.preemption != "Never"
-        deadline = ask.since + policy.preemption_deadline
+        deadline = self.asks.waits_since(ask) + policy.preemption_deadline
         return Owed(level, holders, may_evict, deadline) if holders else None
 
     def waiting_since(self) -> dict[Queue, float]:
@@ -50,12 +50,12 @@ class Debts(Struct):
         heads = [line.head() for queue in guaranteed for line in backlog.lines(queue)]
         for ask in (*heads, *self.asks.gatherings.by_ask):
             if (
-                ask.since < oldest.get(ask.queue, self.clock.now)
+                self.asks.waits_since(ask) < oldest.get(ask.queue, self.clock.now)
                 and guarantor(ask.queue, ask.demand.total)
                 and not any(self.judge.refusals(ask))
                 and self.judge.empty_cluster.fits(ask.seats, ask.demand)
             ):
-                oldest[ask.queue] = ask.since
+                oldest[ask.queue] = self.asks.waits_since(ask)
         return oldest
 
     def _find_holders(self, ask: Ask, level: Queue) -> Iterator[Holder]:

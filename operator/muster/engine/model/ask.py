@@ -145,7 +145,9 @@ class Ask(Struct, eq=False):
     booking: Term | None = None  # of a Reservation whose start is near
     application: str = ""
     duration: float = math.inf
-    profile: Profile = field(default_factory=lambda: _UNFILED)  # set when it is submitted
+    # Set when it is submitted.
+    profile: Profile = field(default_factory=lambda: _UNFILED)
+    steady_since: float = 0.0  # on the clock's steady scale, and never in the future
 
     def __post_init__(self) -> None:
         if isinstance(self.subject, Pod):

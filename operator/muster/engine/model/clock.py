@@ -10,6 +10,7 @@ from msgspec import Struct
 
 S = TypeVar("S", bound=Hashable)
 _numbers = itertools.count()
+_JITTER = 1.0  # a smaller step back is waited out
 
 
 def wake(_: object) -> None:
@@ -25,6 +26,7 @@ class _Alarm(Struct, order=True):
 
 class Clock(Struct, eq=False):
     now: float = 0.0
+    _set_back: float = 0.0  # in all
     _heap: list[_Alarm] = []
     _alarms: dict[Hashable, _Alarm] = {}
 
@@ -51,7 +53,20 @@ class Clock(Struct, eq=False):
             heapq.heappop(self._heap)
         return self._heap[0].when if self._heap else math.inf
 
+    def steady(self, moment: float) -> float:
+        """The moment on a scale that never goes back. Keep the ends of waits on it."""
+        return moment + self._set_back
+
+    def wall(self, steady: float) -> float:
+        return steady - self._set_back
+
     def advance(self, now: float) -> None:
+        """If the wall clock was set back, follow it, and leave every alarm as far off as it was."""
+        if (back := self.now - now) > _JITTER:
+            self.now, self._set_back = now, self._set_back + back
+            for alarm in self._heap:
+                alarm.when -= back
+            heapq.heapify(self._heap)  # rounding may have made ties
         self.now = max(self.now, now)
         while self.next_alarm <= self.now:
             alarm = heapq.heappop(self._heap)

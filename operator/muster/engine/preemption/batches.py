@@ -16,13 +16,16 @@ from muster.engine.preemption.occupants import Occupants
 
 FEW = 2000  # up to this many candidates are tried all at once
 _PROMISING_NODES = 100  # beyond two for each seat
+_MANY_SERVED, _PROMISING_AFTER_MANY = 16, 15  # so that a flood is served quickly
 _LATER_NODES = 25
+_SAMPLED_NODES = 5  # for a hopeless ask, only to tell what hinders it
 _ROUNDING = 1.000001
 
 
 class Progress(Struct):
     """How far the search for one ask has come, so that a later slice can go on with it."""
 
+    served: int = 0  # how many asks of its queue have just had victims chosen
     batches: int = 0
     nodes: set[int] = set()  # that have been tried
 
@@ -44,8 +47,13 @@ class Batches(Struct):
             yield pods
 
     def _next(self, progress: Progress) -> list[Pod] | None:
-        occupants, most = self.occupants, 2 * len(self.ask.seats) + _PROMISING_NODES
-        if not progress.batches:  # even if it is hopeless, since the try tells what hinders it
+        occupants, least = self.occupants, 2 * len(self.ask.seats)
+        most = least + _PROMISING_NODES
+        if not progress.batches:
+            if occupants.has_amounts and self._hopeful_nodes() is None:
+                most = least + _SAMPLED_NODES
+            elif progress.served >= _MANY_SERVED:
+                most = least + _PROMISING_AFTER_MANY
             return self._on_cheapest(self.placer.reach(self.ask.demand.shapes), most, progress)
         if (hopeful := self._hopeful_nodes()) is None:
             return None

@@ -35,7 +35,7 @@ class Evictor(Struct):
     groups: Groups
     runs: Runs
     version: int = 0
-    spared: dict[Pod, float] = {}  # until then, since their eviction was refused
+    spared: dict[Pod, float] = {}  # until that steady time, since their eviction was refused
     _unstarted: list[_Series] = []
     _in_flight: dict[Ref, tuple[Pod, _Series, Unit]] = {}
 
@@ -78,7 +78,7 @@ class Evictor(Struct):
         pod, series, unit = self._in_flight.pop(ref)
         if unit.gang and not unit.spare:
             unit.gang.rolling_back = False
-        self.spared[pod] = self.clock.now + _SPARED_FOR
+        self.spared[pod] = self.clock.steady(self.clock.now + _SPARED_FOR)
         self.version += 1
         self._stop(series)
         ask, text = series.gathering.ask, "a victim could not be evicted, so no more were"

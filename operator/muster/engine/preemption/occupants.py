@@ -45,6 +45,11 @@ class Occupants:
     def __len__(self) -> int:
         return len(self._pods)
 
+    @property
+    def has_amounts(self) -> bool:
+        """Whether a bound has been asked for, so that the next costs little."""
+        return bool(self._held)
+
     def up_to(self, priorities: Mapping[Queue, float]) -> Mask:
         """Those of these queues, each up to its priority."""
         highest = np.full(len(self._numbers), np.nan)

@@ -67,19 +67,20 @@ class Preemptor(Struct, eq=False):
     _rounds: Rounds = field(default_factory=Rounds)
     _readings: Readings = field(default_factory=Readings)
     _tried_on: int = -1
+    # These two are on the clock's steady scale.
     _rest_until: float = 0.0
     _due_at: float = math.inf  # when time alone may change the outcome
     _going: Departures | None = None  # for the asks of one slice
 
     def run(self, restarted: bool = False) -> bool:
         """Work a slice if one is due. Return whether any ask has been given room."""
-        now, rounds = self.clock.now, self._rounds
+        clock, rounds = self.clock, self._rounds
         version = sum(part.version for part in (self.ledger, self.budgets, self.asks, self.evictor))
         version += self.available.vacancies.version
-        if version == self._tried_on and now < self._due_at and not rounds.passes:
+        if version == self._tried_on and clock.now < clock.wall(self._due_at) and not rounds.passes:
             return False
-        if now < self._rest_until:
-            self.clock.alarm(self, self._rest_until, wake)
+        if clock.now < clock.wall(self._rest_until):
+            clock.alarm(self, clock.wall(self._rest_until), wake)
             return False
         if not rounds.passes:  # otherwise some asks will not be tried with these facts
             self._tried_on, self._due_at = version, math.inf
@@ -91,15 +92,16 @@ class Preemptor(Struct, eq=False):
         if not rounds.under_way:
             rounds.vain_work += len(self._readings.occupants or ())  # the next reads them again
             self._readings = Readings()
-        self._rest_until = now + rounds.rest
-        due = now if rounds.passes or version != self._tried_on else self._due_at
-        self.clock.alarm(self, max(due, self._rest_until), wake)
+        self._rest_until = clock.steady(clock.now + rounds.rest)
+        due = 0.0 if rounds.passes or version != self._tried_on else self._due_at
+        clock.alarm(self, clock.wall(max(due, self._rest_until)), wake)
         return planned
 
     def _begin_round(self) -> None:
         rounds, evictor, hindrances = self._rounds, self.evictor, self.explainer.hindrances
         rounds.begin()
-        evictor.spared = {pod: end for pod, end in evictor.spared.items() if self._before(end)}
+        spared, wall = evictor.spared.items(), self.clock.wall
+        evictor.spared = {pod: end for pod, end in spared if self._before(wall(end))}
         unfinished = {one.queue for one in rounds.passes}
         for key in [key for key in hindrances if key[0] not in unfinished]:
             del hindrances[key]
@@ -126,15 +128,16 @@ class Preemptor(Struct, eq=False):
             else:
                 rounds.vain_work += rounds.work - before
             if outcome is not _Outcome.UNFINISHED:
-                one.advance()
+                one.advance(outcome is _Outcome.SERVED)
             if line and line.asks and ask not in line.asks:  # served, so the next is up
                 one.pending.appendleft(line.head())
         self._going = None
+        self._readings.sources.clear()
         return planned
 
     def _before(self, moment: float) -> bool:
         if moment > self.clock.now:
-            self._due_at = min(self._due_at, moment)
+            self._due_at = min(self._due_at, self.clock.steady(moment))
         return moment > self.clock.now
 
     def _departures(
@@ -259,7 +262,10 @@ class Preemptor(Struct, eq=False):
         )
 
     def _is_past_deadline(self, ask: Ask) -> bool:
-        return not self._before(ask.since + ask.queue.policy.preemption_deadline)
+        return self._has_waited(ask, ask.queue.policy.preemption_deadline)
+
+    def _has_waited(self, ask: Ask, seconds: float) -> bool:
+        return not self._before(self.asks.waits_since(ask) + seconds)
 
     def _lingers_for(self, ask: Ask, pod: Pod) -> bool:
         return pod.queue is not ask.queue and self._outstays(pod, GRACE_AT_DEADLINE + 1)
@@ -288,7 +294,7 @@ class Preemptor(Struct, eq=False):
             and _may_preempt(ask.queue)
             and (
                 self._is_past_deadline(ask)
-                or not self._before(ask.since + ask.queue.policy.preemption_delay)
+                or self._has_waited(ask, ask.queue.policy.preemption_delay)
             )
             and not any(self.judge.refusals(ask))
             and self.judge.empty_cluster.fits(ask.seats, ask.demand)

@@ -32,7 +32,7 @@ class _Stall(NamedTuple):
 
 class _Watch(Struct):
     pod: Pod  # the new replica
-    due: float
+    due: float  # on the clock's steady scale
     told: str = ""
     evicted: bool = False
 
@@ -57,15 +57,16 @@ class Rollouts(Struct, eq=False):
             if (stall := self._stall(lineage)) is None:
                 self._forget(lineage)
                 continue
-            watch, pod, now = self._watches.get(lineage), stall.ask.pods[0], self.clock.now
+            watch, pod, clock = self._watches.get(lineage), stall.ask.pods[0], self.clock
+            now = clock.steady(clock.now)
             if watch is None or watch.pod is not pod:
                 delay = max(stall.ask.queue.policy.preemption_delay, _CONTROLLER_LAG)
                 watch = self._watches[lineage] = _Watch(pod, now + delay)
-            if watch.due <= now:
+            if clock.wall(watch.due) <= clock.now:
                 # If the eviction is refused, or none would help yet, it is tried again then.
                 watch.due = now + max(self.settings.replacement_timeout, _CONTROLLER_LAG)
                 self._make_way(lineage, stall, watch)
-            self.clock.alarm((self, lineage), watch.due, self._look_again)
+            clock.alarm((self, lineage), clock.wall(watch.due), self._look_again)
 
     def _forget(self, lineage: Lineage) -> None:
         # While the pod that it is for still waits, an eviction may yet be refused.

@@ -29,9 +29,9 @@ class Pass(Struct, eq=False):
     failed: set[Demand] = set()
     progress: Progress = field(default_factory=Progress)  # of the first that is pending
 
-    def advance(self) -> None:
+    def advance(self, served: bool) -> None:
         self.pending.popleft()
-        self.progress = Progress()
+        self.progress = Progress(self.progress.served + served)
 
 
 class Rounds(Struct):

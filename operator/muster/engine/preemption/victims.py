@@ -1,7 +1,7 @@
 """Who may be evicted for an ask, and in which order they are preferred."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -21,6 +21,7 @@ from muster.engine.preemption.occupants import Occupants, is_unclaimed
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
 
+_ROWS_PER_WORK = 500
 NO_PRIORITY = -(2**31)
 GRACE_AT_DEADLINE = 1.0
 GRACE_ON_OVERRUN = 30.0
@@ -65,6 +66,8 @@ class Readings(Struct):
 
     occupants: Occupants | None = None
     uncovered: dict[Queue, bool] = {}  # whether it runs work that its guarantee does not list
+    # These give rights, and so last only for a slice, in which no Queue can change.
+    sources: dict[Hashable, dict[Queue, _Source]] = {}
 
 
 class Victims(Struct):
@@ -83,7 +86,7 @@ class Victims(Struct):
 
     def to_reclaim(self, entitled_at: Queue | None, by_force: bool) -> Iterator[list[Unit]]:
         """Yield sets to choose from. The ask fits within the guarantee of `entitled_at`."""
-        sources = {source.queue: source for source in self._sources(entitled_at, by_force)}
+        sources = self._sources(entitled_at, by_force)
         for pods in self._batches(sources, self.room):
             yield self._units(pods, sources)
 
@@ -106,8 +109,8 @@ class Victims(Struct):
         if not (booking and self.ask.may_evict and own.policy.preemption != "Never"):
             yield units
             return
-        sources = {source.queue: source for source in self._sources(entitled_at, False)}
-        sources[own], overran = _Source(own, (), 2**31), set(late)
+        sources = self._sources(entitled_at, False) | {own: _Source(own, (), 2**31)}
+        overran = set(late)
 
         def is_lent(pod: Pod) -> bool:
             taken = pod in going.pods or pod in overran
@@ -123,7 +126,6 @@ class Victims(Struct):
         self, sources: Mapping[Queue, _Source], room: Room, since: float = -math.inf
     ) -> Iterator[list[Pod]]:
         ledger, ask, readings = self.ledger, self.ask, self.readings
-        self.work += len(sources)
         if sum(len(ledger.charged_to(queue)) for queue in sources) <= FEW:
             yield [pod for queue in sources for pod in ledger.charged_to(queue)]
             return
@@ -131,6 +133,7 @@ class Victims(Struct):
             root = ask.queue.path[-1].parent or ask.queue
             readings.occupants = Occupants(ledger, self.departures.budgets, root.subtree())
         occupants = readings.occupants
+        self.work += len(occupants) // _ROWS_PER_WORK
         highest = {queue: math.inf if s.grace else s.highest for queue, s in sources.items()}
         candidates = occupants.up_to(highest) & (occupants.admitted_at >= since)
         if candidates.sum() <= FEW:
@@ -161,7 +164,18 @@ class Victims(Struct):
                 units += self._gang_units(gang, source)
         return sorted(units, key=lambda unit: (unit.cost, -unit.pods[0].arrival))
 
-    def _sources(self, entitled_at: Queue | None, by_force: bool) -> Iterator[_Source]:
+    def _sources(self, entitled_at: Queue | None, by_force: bool) -> dict[Queue, _Source]:
+        known, ask = self.readings.sources, self.ask
+        if (
+            key := (ask.queue, ask.demand.priority, entitled_at, by_force, self.departures)
+        ) not in known:
+            known[key] = {
+                source.queue: source for source in self._find_sources(entitled_at, by_force)
+            }
+            self.work += len(known[key]) // 2
+        return known[key]
+
+    def _find_sources(self, entitled_at: Queue | None, by_force: bool) -> Iterator[_Source]:
         own, priority = self.ask.queue, self.ask.demand.priority
         if own.policy.preemption == "ReclaimAndPriority":
             yield _Source(own, (), priority - 1)

@@ -8,10 +8,12 @@ from muster.api import names, objects
 from muster.api.duration import DurationError, parse_duration, parse_time, read_time
 from muster.api.footprint import Footprint
 from muster.api.requests import effective_requests
+from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Ref
 from muster.engine.model.pod import BLANK, Placeholder, Pod
 from muster.engine.model.shape import pod_shape, read_shape
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.budgets import LONGEST_GRACE
 from muster.engine.state.freed import Freed
 from muster.engine.state.nominees import Nominees
 
@@ -19,6 +21,7 @@ _EVICTED = ("EvictionByEvictionAPI", names.DEADLINE_REASON)
 
 
 class Pods(Struct):
+    clock: Clock
     agenda: Agenda
     freed: Freed
     nominees: Nominees
@@ -38,7 +41,11 @@ class Pods(Struct):
         if view is not None:
             pod = pod or _new_record(key, view.metadata)
             self.freed.pods_moved |= pod.node_name != view.spec.node_name
+            known, deadline, now = bool(pod.uid), pod.deadline, self.clock.now
             _read(pod, view)
+            # It cannot be stuck as soon as it begins to stop: the API server's clock is behind.
+            if known and pod.is_stuck(now):
+                pod.deadline = deadline or now + min(pod.grace, LONGEST_GRACE)
             self.nominees.note(pod)
             self.by_key[key] = pod
             self.agenda.touch(pod)

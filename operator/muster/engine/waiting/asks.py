@@ -48,12 +48,15 @@ class Asks(Struct):
 
     def submit(self, ask: Ask) -> None:
         """In place of any that its subject has."""
+        ask.steady_since = self.clock.steady(min(ask.since, self.clock.now))
+        if (former := self.of.get(ask.subject)) and former.since == ask.since:
+            ask.steady_since = former.steady_since
         self.withdraw(ask.subject)
         self.of[ask.subject] = ask
         self.version += 1
         self.order_version += 1
         self.saw_inter_pod |= ask.demand.inter_pod
-        due, pods = ask.since + ask.queue.policy.overtake_for, ask.pods
+        due, pods = self.waits_since(ask) + ask.queue.policy.overtake_for, ask.pods
         # A nomination found on a gated pod is room that was gathering before a restart.
         ask.overdue = due <= self.clock.now or any(pod.nominated for pod in pods)
         self._displace_lower_priority(ask)
@@ -65,6 +68,10 @@ class Asks(Struct):
             self.put_in_line(ask)
         else:
             self.give_turn(ask, ask.rank)
+
+    def waits_since(self, ask: Ask) -> float:
+        """As `since`, but right also if that was stamped by a clock that is or was ahead."""
+        return self.clock.wall(ask.steady_since)
 
     def withdraw(self, subject: Subject) -> None:
         if (ask := self.of.pop(subject, None)) is None:

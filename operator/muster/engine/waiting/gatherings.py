@@ -116,8 +116,8 @@ class Gatherings(Struct):
     def _file(self, one: Gathering) -> None:
         summed = one.victims and one.ask.overdue and one.until == -math.inf and not one.freed_quota
         quota = {key: one.ask.demand.total[key.resource] for key in one.quota} if summed else {}
-        room = dict(one.kept) if one.lacks else {}
-        self.sums.set(one, Share(one.rank, room, quota) if summed else None)
+        room = one.kept if one.lacks else {}
+        self.sums.set(one, Share.of(one.rank, room, quota) if summed else None)
         listed = set() if summed else one.quota
         _move(self.on_quota, one, one.listed_on, listed)
         one.listed_on = listed

@@ -9,13 +9,20 @@ from msgspec import Struct, field
 
 from muster.engine.model.ask import PASSING, Rank
 from muster.engine.model.queues import QuotaKey
-from muster.engine.model.room import Room, Tally
+from muster.engine.model.room import Amounts, Indexes, Room, Tally
 
 
 class Share(NamedTuple):
     rank: Rank
-    room: Room
+    room: dict[str, tuple[Indexes, Amounts]]  # only the nodes on which it keeps any
     quota: dict[QuotaKey, int]
+
+    @classmethod
+    def of(cls, rank: Rank, room: Room, quota: dict[QuotaKey, int]) -> "Share":
+        nodes = {name: amounts.nonzero()[0] for name, amounts in room.items()}
+        return cls(
+            rank, {name: (at, room[name][at]) for name, at in nodes.items() if len(at)}, quota
+        )
 
 
 class RankSums(Struct):
@@ -64,7 +71,7 @@ class RankSums(Struct):
         self._summed += sign
         for key, amount in share.quota.items():
             self._quota[key] += sign * amount
-        for name, amounts in share.room.items():
-            total = self._room.grow(max(self._room.size, len(amounts)))[name]
-            total[: len(amounts)] += sign * amounts
+        for name, (nodes, amounts) in share.room.items():
+            total = self._room.grow(max(self._room.size, nodes.item(-1) + 1))[name]
+            total[nodes] += sign * amounts
             self._room[name] = total
