@@ -123,7 +123,7 @@ class Leader:
         alarm_at, alarm = math.inf, None  # by the loop's clock, which never jumps
         while True:
             wait = min(self.engine.next_alarm - time.time(), _STEP_AT_LEAST_EVERY) + _ALARM_MARGIN
-            if loop.time() + wait < alarm_at - _ALARM_MARGIN or alarm_at <= loop.time():
+            if not 0 < alarm_at - _ALARM_MARGIN - loop.time() <= wait:  # it has rung, or is late
                 if alarm:
                     alarm.cancel()
                 alarm_at = loop.time() + wait

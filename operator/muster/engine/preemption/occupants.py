@@ -1,6 +1,6 @@
-"""All charged pods as columns, so that a round reads them once and not once for each ask.
+"""All charged pods as columns, so that they are not read again for each ask.
 
-The columns age while a round lasts. They only say where to look: each victim is judged afresh.
+The columns age as the work goes on. They only say where to look: each victim is judged afresh.
 """
 
 import math

@@ -22,7 +22,7 @@ from muster.engine.model.room import Plan
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.eviction_plan import EvictionPlanner
 from muster.engine.preemption.evictor import Evictor
-from muster.engine.preemption.rounds import Pass, Rounds
+from muster.engine.preemption.rounds import ROUND_EVERY, WORK_PER_READING, Pass, Rounds
 from muster.engine.preemption.selection import Selection
 from muster.engine.preemption.victims import (
     GRACE_AT_DEADLINE,
@@ -67,7 +67,8 @@ class Preemptor(Struct, eq=False):
     _rounds: Rounds = field(default_factory=Rounds)
     _readings: Readings = field(default_factory=Readings)
     _tried_on: int = -1
-    # These two are on the clock's steady scale.
+    # These three are on the clock's steady scale.
+    _next_round: float = 0.0
     _rest_until: float = 0.0
     _due_at: float = math.inf  # when time alone may change the outcome
     _going: Departures | None = None  # for the asks of one slice
@@ -77,38 +78,43 @@ class Preemptor(Struct, eq=False):
         clock, rounds = self.clock, self._rounds
         version = sum(part.version for part in (self.ledger, self.budgets, self.asks, self.evictor))
         version += self.available.vacancies.version
-        if version == self._tried_on and clock.now < clock.wall(self._due_at) and not rounds.passes:
+        news = version != self._tried_on or clock.now >= clock.wall(self._due_at)
+        if not (news or rounds.passes):
             return False
         if clock.now < clock.wall(self._rest_until):
             clock.alarm(self, clock.wall(self._rest_until), wake)
             return False
-        if not rounds.passes:  # otherwise some asks will not be tried with these facts
-            self._tried_on, self._due_at = version, math.inf
-        if not rounds.under_way:
+        if news and (not rounds.passes or clock.now >= clock.wall(self._next_round)):
+            # A pass that is under way has tried some asks before the news, so one more is due.
+            self._tried_on, self._due_at = version, 0.0 if rounds.passes else math.inf
+            self._next_round = clock.steady(clock.now + ROUND_EVERY)
             self._begin_round()
         planned = self._work_slice(restarted)
-        while restarted and rounds.under_way:  # or admission would give their room away
+        # After a restart, admission would give away the room of preemptors left for later.
+        while restarted and rounds.passes and rounds.work < WORK_PER_READING:
             planned |= self._work_slice(restarted)
-        if not rounds.under_way:
-            rounds.vain_work += len(self._readings.occupants or ())  # the next reads them again
-            self._readings = Readings()
-        self._rest_until = clock.steady(clock.now + rounds.rest)
+        if not rounds.passes:
+            rounds.vain_work += len(self._readings.occupants or ())
+        self._rest_until = clock.steady(clock.now + rounds.take_rest())
+        if not rounds.passes or rounds.work >= WORK_PER_READING:
+            self._readings, rounds.work = Readings(), 0
         due = 0.0 if rounds.passes or version != self._tried_on else self._due_at
         clock.alarm(self, clock.wall(max(due, self._rest_until)), wake)
         return planned
 
     def _begin_round(self) -> None:
         rounds, evictor, hindrances = self._rounds, self.evictor, self.explainer.hindrances
-        rounds.begin()
         spared, wall = evictor.spared.items(), self.clock.wall
         evictor.spared = {pod: end for pod, end in spared if self._before(wall(end))}
         unfinished = {one.queue for one in rounds.passes}
-        for key in [key for key in hindrances if key[0] not in unfinished]:
-            del hindrances[key]
         lenders = self._lenders()
         if None not in unfinished:
             rounds.passes.appendleft(Pass(None, lenders))
-        rounds.passes += self._passes(unfinished)
+        rounds.passes += (fresh := list(self._passes(unfinished)))
+        # The others stand until their asks are tried again, or the messages would flicker.
+        wanted = {(one.queue, ask.demand) for one in fresh for ask in one.pending}
+        for key in [key for key in hindrances if key[0] not in unfinished and key not in wanted]:
+            del hindrances[key]
 
     def _work_slice(self, restarted: bool) -> bool:
         rounds, planned = self._rounds, False
@@ -127,8 +133,9 @@ class Preemptor(Struct, eq=False):
                 one.gathering.pop(ask, None)
             else:
                 rounds.vain_work += rounds.work - before
-            if outcome is not _Outcome.UNFINISHED:
-                one.advance(outcome is _Outcome.SERVED)
+            if outcome is _Outcome.UNFINISHED:
+                continue
+            one.advance(outcome is _Outcome.SERVED)
             if line and line.asks and ask not in line.asks:  # served, so the next is up
                 one.pending.appendleft(line.head())
         self._going = None
@@ -172,6 +179,8 @@ class Preemptor(Struct, eq=False):
         return _Outcome.FAILED
 
     def _reclaim(self, ask: Ask, one: Pass, restarted: bool) -> _Outcome:
+        if not (one.progress.batches or ask.demand in one.failed):
+            self.explainer.hindrances.pop((ask.queue, ask.demand), None)
         entry = self.gatherings.by_ask.get(ask)
         if (entry and entry.victims) or not self._is_ready(ask) or ask.demand in one.failed:
             return _Outcome.FAILED
@@ -220,6 +229,8 @@ class Preemptor(Struct, eq=False):
         overran = "backfilled work overran its declared duration"
         grounds = "its booked time has come" if ask.booking else overran
         self._make_room(gathering, selection, plan, departures, grounds)
+        if not self._is_on_course(gathering):  # its queue's pass will use force
+            self.gatherings.await_victims(gathering, set())
         self.gatherings.retry(gathering)
         self._going = None
         return _Outcome.SERVED

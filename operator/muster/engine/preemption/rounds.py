@@ -1,6 +1,7 @@
 """Shares out the work of preemption: in rounds, which go in slices, at which queues take turns.
 
-Work is counted in candidates read and steps searched, which cost about the same.
+A round starts a pass for each queue that has none. Work is counted in candidates read and steps
+searched, which cost about the same.
 """
 
 from collections import deque
@@ -13,11 +14,11 @@ from muster.engine.model.queues import Queue
 from muster.engine.preemption.batches import Progress
 
 WORK_PER_SLICE = 4000
-_WORK_PER_ROUND = 200_000
-_BETWEEN_ROUNDS = 1.0
+WORK_PER_READING = 200_000  # then the running pods are read again
+ROUND_EVERY = 1.0
+_LONGEST_REST = 3.0
 _BETWEEN_SLICES = 0.02
-_WORK_PER_SECOND = 100_000  # a slice is followed by a rest of about its own length
-_VAIN_WORK_PER_SECOND = 40_000
+_WORK_PER_SECOND = 50_000  # so that work is followed by a rest of about its own length
 
 
 class Pass(Struct, eq=False):
@@ -36,37 +37,32 @@ class Pass(Struct, eq=False):
 
 class Rounds(Struct):
     passes: deque[Pass] = field(default_factory=deque)
-    under_way: bool = False
-    work: int = 0  # in this round
-    vain_work: int = 0
+    work: int = 0  # since the running pods were last read
+    vain_work: int = 0  # since the last rest
     _slice_began: int = 0
     _slice_ends: int = 0
-
-    def begin(self) -> None:
-        self.under_way, self.work, self.vain_work = True, 0, 0
 
     def slice(self, overhead: int) -> Iterator[Pass]:
         """Yield the pass to go on with, until the slice is over. `overhead` is what one costs."""
         self._slice_began = self.work
         self._slice_ends = self.work + WORK_PER_SLICE + 2 * overhead
         while self.passes and not self.slice_is_over:
-            if not self.passes[0].pending:
+            if self.passes[0].pending:
+                yield self.passes[0]
+            else:
                 self.passes.popleft()
-                continue
-            yield self.passes[0]
         if self.passes and not self.passes[0].pending:
             self.passes.popleft()
         else:
             self.passes.rotate(-1)
-        self.under_way = bool(self.passes) and self.work < _WORK_PER_ROUND
 
     @property
     def slice_is_over(self) -> bool:
         return self.work >= self._slice_ends
 
-    @property
-    def rest(self) -> float:
-        """Seconds until the next slice or round."""
-        if self.under_way:
+    def take_rest(self) -> float:
+        """Seconds until the next slice."""
+        if self.passes:
             return _BETWEEN_SLICES + (self.work - self._slice_began) / _WORK_PER_SECOND
-        return _BETWEEN_ROUNDS + self.vain_work / _VAIN_WORK_PER_SECOND
+        vain, self.vain_work = self.vain_work, 0
+        return min(ROUND_EVERY + vain / _WORK_PER_SECOND, _LONGEST_REST)

@@ -62,7 +62,7 @@ class _Source(NamedTuple):
 
 
 class Readings(Struct):
-    """What one round has read of the running pods, for all its asks."""
+    """What has been read of the running pods, for all the asks that follow."""
 
     occupants: Occupants | None = None
     uncovered: dict[Queue, bool] = {}  # whether it runs work that its guarantee does not list
