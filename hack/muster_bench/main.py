@@ -23,6 +23,7 @@ from muster_bench.scenarios import (
     growth,
     handover,
     latency,
+    preemption,
     scale,
     trace,
 )
@@ -31,6 +32,7 @@ from muster_sandbox.directory import Directory
 _SCENARIOS = (
     "engine",
     "growth",
+    "preemption",
     "full",
     "burst",
     "latency",
@@ -106,6 +108,8 @@ def _run(flags: argparse.Namespace) -> None:
         _show("engine, every shape different", engine.run_distinct())
     if "growth" in flags.scenarios:
         _show("growth", growth.run(flags.runs))
+    if "preemption" in flags.scenarios:
+        _show("preemption", preemption.run(flags.runs))
     if "full" in flags.scenarios:
         _show("a full cluster", growth.run_full_cluster(timed=False))
         _show("a full cluster, all overdue, with durations", growth.run_full_cluster(timed=True))

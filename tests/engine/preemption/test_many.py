@@ -162,6 +162,14 @@ def test_the_deadline_overrules_the_bound_that_a_budget_sets(model):
     assert model.evicted() == ["dear0", "dear1"]
 
 
+def test_the_deadline_cuts_short_a_borrower_that_is_stopping_slowly(model):
+    model.queue("team", preemption={"deadline": "1m"})
+    fill(model, nodes=1, terminationGracePeriodSeconds=86400)
+    model.pod("asker", cpu=2)
+    model.wait(65)
+    assert model.running() == ["asker"]
+
+
 def test_many_bookings_take_back_the_room_that_they_lent(model):
     model.nodes(NODES, cpu=2)
     start = format_time(model.now + 600)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -18,7 +18,7 @@ FEW = 2000  # up to this many candidates are tried all at once
 _PROMISING_NODES = 100  # beyond two for each seat
 _MANY_SERVED, _PROMISING_AFTER_MANY = 16, 15  # so that a flood is served quickly
 _LATER_NODES = 25
-_SAMPLED_NODES = 5  # for a hopeless ask, only to tell what hinders it
+_SAMPLED_NODES = 5  # where budgets forbid it, only to tell which
 _ROUNDING = 1.000001
 
 
@@ -36,6 +36,7 @@ class Batches(Struct):
     ask: Ask
     candidates: Mask
     queues: Sequence[Queue]  # of the candidates
+    lingering: Container[Pod]  # stopping, but candidates all the same
     budgeted: bool  # whether disruption budgets count
     room: Room  # if nobody were evicted
     short_quota: Mapping[QuotaKey, int]
@@ -49,49 +50,63 @@ class Batches(Struct):
     def _next(self, progress: Progress) -> list[Pod] | None:
         occupants, least = self.occupants, 2 * len(self.ask.seats)
         most = least + _PROMISING_NODES
-        if not progress.batches:
-            if occupants.has_amounts and self._hopeful_nodes() is None:
-                most = least + _SAMPLED_NODES
-            elif progress.served >= _MANY_SERVED:
-                most = least + _PROMISING_AFTER_MANY
+        if not progress.batches:  # even if it is hopeless, since the try tells what hinders it
+            if (sample := self._forbidden_by_budgets()) is not None:
+                return self._on_cheapest(sample, least + _SAMPLED_NODES, progress)
+            most = least + _PROMISING_AFTER_MANY if progress.served >= _MANY_SERVED else most
             return self._on_cheapest(self.placer.reach(self.ask.demand.shapes), most, progress)
-        if (hopeful := self._hopeful_nodes()) is None:
+        if (hopeful := self._hopeful_nodes(self.budgeted)) is None:
             return None
-        if len(self.ask.seats) == 1 and not self.short_quota:  # each node stands by itself
+        if self._needs_one_node():
             hopeful[list(progress.nodes)] = False
             most = most if progress.batches == 1 else _LATER_NODES
             return self._on_cheapest(hopeful, most, progress) or None
         if progress.batches == 1:
             pods = self._on_cheapest(hopeful, most, progress)
             for key in self.short_quota:
-                staying = (p for p in occupants.cheapest(self._counted_by(key)) if not p.leaving)
-                pods += itertools.islice(staying, most)
+                pods += itertools.islice(self._cheapest(self._counted_by(key)), most)
             return list(dict.fromkeys(pods))
         return list(occupants.cheapest(self.candidates)) if progress.batches == 2 else None
 
+    def _needs_one_node(self) -> bool:
+        """Whether all the victims that it could need are on the node that it would get."""
+        seats = self.ask.seats
+        return not (
+            len(seats) > 1 or self.short_quota or self.placer.neighbours.repelling(seats[0])
+        )
+
+    def _forbidden_by_budgets(self) -> Mask | None:
+        """If disruption budgets alone make it hopeless: the nodes that would do without them."""
+        if self.occupants.has_amounts and self._hopeful_nodes(self.budgeted) is None:
+            return self._hopeful_nodes(budgeted=False)
+        return None
+
+    def _cheapest(self, among: Mask) -> Iterator[Pod]:
+        """Not those that are going: the victims of earlier asks would crowd out all others."""
+        return (p for p in self.occupants.cheapest(among) if not p.leaving or p in self.lingering)
+
     def _on_cheapest(self, suitable: Mask, most: int, progress: Progress) -> list[Pod]:
         indexes: dict[int, None] = {}
-        for pod in self.occupants.cheapest(self.candidates & self.occupants.on(suitable)):
-            # Otherwise the nodes that earlier asks have emptied would crowd out all others.
-            if (node := pod.node) and not pod.leaving and suitable[node.index]:
+        for pod in self._cheapest(self.candidates & self.occupants.on(suitable)):
+            if (node := pod.node) and suitable[node.index]:
                 indexes[node.index] = None
                 if len(indexes) >= most:
                     break
         progress.nodes.update(indexes)
         return [pod for index in indexes for pod in self.placer.nodes.pods_on(index)]
 
-    def _hopeful_nodes(self) -> Mask | None:
+    def _hopeful_nodes(self, budgeted: bool) -> Mask | None:
         """Those that would have room for a seat if all candidates went; None if that is no help."""
         demand, occupants, size = self.ask.demand, self.occupants, len(self.placer.nodes.slots)
         for key, short in self.short_quota.items():
-            freed = occupants.held(self._counted_by(key), key.resource, self.budgeted)
+            freed = occupants.held(self._counted_by(key), key.resource, budgeted)
             if freed * _ROUNDING < short:
                 return None
         hopeful, most = np.zeros(size, np.bool_), {}
         if demand.quota_only:
             return hopeful
         for name, needed in demand.total.items():
-            free, terms = self.room[name], (self.candidates, name, self.budgeted)
+            free, terms = self.room[name], (self.candidates, name, budgeted)
             if (np.maximum(free, 0).sum(dtype=float) + occupants.held(*terms)) * _ROUNDING < needed:
                 return None
             most[name] = (free + occupants.held_by_node(*terms, size)) * _ROUNDING

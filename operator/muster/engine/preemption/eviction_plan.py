@@ -19,6 +19,7 @@ from muster.engine.preemption.victims import Cost, Unit
 from muster.engine.waiting.available import Available
 
 _NODES_COMPARED = 48  # per shape, beyond one for each seat
+_WORK_PER_LAYOUT = 10
 _MOST_UNITS = 1000  # for the steps that take every candidate
 _TRIED_WITHOUT = 64  # up to this many victims, the set is built again without each
 _REPLANNED_VICTIMS = 16  # up to this many, each is put back if any other plan does without it
@@ -153,6 +154,7 @@ class EvictionPlanner:
                 self.work += 1
                 return self._inter_pod or any(name in unit.requests for name in lacks(selection))
 
+            self.work += _WORK_PER_LAYOUT if company else 1
             here = self._takeable.intersection(self._placer.nodes.pods_on(index))
             for name in lacks(base):
                 freed = sum(pod.held.get(name, 0) for pod in here)

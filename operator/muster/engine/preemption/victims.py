@@ -140,8 +140,8 @@ class Victims(Struct):
             yield list(occupants.cheapest(candidates))
             return
         budgeted = not any(source.grace for source in sources.values())
-        facts = (self.placer, occupants, ask, candidates, list(sources), budgeted)
-        yield from Batches(*facts, room, self.short_quota).after(self.progress)
+        facts = (self.placer, occupants, ask, candidates, list(sources), self.departures.lingering)
+        yield from Batches(*facts, budgeted, room, self.short_quota).after(self.progress)
 
     def _units(self, pods: list[Pod], sources: Mapping[Queue, _Source]) -> list[Unit]:
         self.work += len(pods)
