@@ -16,6 +16,7 @@ from muster.engine.model.shape import LARGEST_AMOUNT
 NO_NODE = -1
 # The rows of `facts`; each resource's amounts follow these.
 _POD, _NODE, _QUEUE, _BACKFILLED = _FIXED = range(4)
+_FEW = 32  # so many changes are made by copying the runs between them, which is quicker
 
 
 class Exit(NamedTuple):
@@ -74,13 +75,13 @@ class Exits(Struct, frozen=True):
         return self.amounts(key.resource) * below
 
     def split(self, count: int) -> tuple["Exits", "Exits"]:
-        return (
-            Exits(self.times[:count], self._facts[:, :count], self._names),
-            Exits(self.times[count:], self._facts[:, count:], self._names),
-        )
+        return self._between(0, count), self._between(count, len(self))
 
     def only(self, chosen: Mask) -> "Exits":
-        return Exits(self.times[chosen], self._facts.compress(chosen, axis=1), self._names)
+        if len(dropped := np.flatnonzero(~chosen)) > _FEW:
+            return Exits(self.times[chosen], self._facts.compress(chosen, axis=1), self._names)
+        runs = zip((0, *(dropped + 1)), (*dropped, len(self)), strict=True)
+        return _joined([self._between(*run) for run in runs])
 
     def without(self, pods: Sequence[Pod]) -> "Exits":
         if not pods:
@@ -100,9 +101,29 @@ class Exits(Struct, frozen=True):
             (one.pod, one.node, one.queue.number, one.backfilled, *amounts[id(one.requests)])
             for one in exits
         ]
+        if len(exits) <= _FEW and names == self._names:
+            times = np.array([one.time for one in exits], np.float64)
+            return self._merged(Exits(times, np.array(added, np.int64).T, names))
         facts = np.zeros((len(_FIXED) + len(names), len(self) + len(exits)), np.int64)
         facts[: len(self._facts), : len(self)] = self._facts
         facts[:, len(self) :] = np.array(added, np.int64).T
         times = np.concatenate((self.times, [one.time for one in exits]))
         order = times.argsort(kind="stable")  # quick, since most are in order already
         return Exits(times[order], facts.take(order, axis=1), names)
+
+    def _merged(self, new: "Exits") -> "Exits":
+        parts, done = [], 0
+        for one in new.times.argsort(kind="stable").tolist():
+            position = int(self.times.searchsorted(new.times[one], "right"))
+            parts += [self._between(done, position), new._between(one, one + 1)]
+            done = position
+        return _joined([*parts, self._between(done, len(self))])
+
+    def _between(self, start: int, stop: int) -> "Exits":
+        return Exits(self.times[start:stop], self._facts[:, start:stop], self._names)
+
+
+def _joined(parts: Sequence[Exits]) -> Exits:
+    facts = np.empty((len(parts[0]._facts), sum(map(len, parts))), np.int64)
+    np.concatenate([part._facts for part in parts], axis=1, out=facts)
+    return Exits(np.concatenate([part.times for part in parts]), facts, parts[0]._names)
