@@ -7,6 +7,7 @@ import random
 import pytest
 
 from model.cluster import Model
+from model.controllers import gang_job
 from model.draws import HOST, ZONE
 from model.filters import REQUIRED
 from model.histories import play
@@ -101,6 +102,20 @@ def test_the_message_and_the_feasibility_of_an_incomplete_gang_catch_up():
     arrive(model, [f"h{n}" for n in range(3)])
     model.wait(0.1)
     assert model.status("g").phase == "Infeasible"
+
+
+@pytest.mark.usefixtures("steps")
+def test_a_successor_that_fails_as_soon_as_it_is_bound_is_a_loss():
+    model = cluster(4)
+    job = gang_job(model, "job", 6, completions=12, cpu=1)
+    trickle(model)
+    model.finish("job0")
+    trickle(model)
+    job.sync()
+    trickle(model)
+    model.finish("job6", phase="Failed")
+    trickle(model)
+    assert "below its minimum" in model.status(job.gang).message
 
 
 def crowded_between_two_handovers():

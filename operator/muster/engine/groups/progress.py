@@ -6,13 +6,13 @@ group stepped at once.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from muster.engine.groups.roster import Roster
+from muster.engine.groups.roster import AGE, Roster
+from muster.engine.groups.sizing import Sizing
 from muster.engine.groups.supply import Supply
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, Group, Reservation, State
@@ -37,6 +37,12 @@ class _Seen(Struct, frozen=True, gc=False):
     rest: tuple[object, ...]
 
 
+class _Role(Struct):
+    admitted: int
+    reached: int  # bound, or succeeded
+    samples: list[Pod]  # the oldest of each controller
+
+
 class _Awaited(Struct):
     seen: dict[Pod, _Seen]
     unbound: set[Pod]  # placeholders
@@ -47,8 +53,8 @@ class _Awaited(Struct):
     to_arrive: int = 0
     to_bind: int = 0
     to_start: int = 0
-    # Only while it runs, lacks nothing and holds no places: its admitted members by role.
-    running: Counter[str] | None = None
+    # Only while it runs, lacks nothing and holds no places.
+    running: dict[str, _Role] | None = None
     handovers: Iterator[Pod] | None = None
     outdated: bool = False
 
@@ -59,6 +65,7 @@ class Progress(Struct, eq=False):
     groups: Groups
     asks: Asks
     supply: Supply
+    sizing: Sizing
     _awaited: dict[Group, _Awaited] = {}
 
     def forget(self, group: Group) -> None:
@@ -106,9 +113,21 @@ class Progress(Struct, eq=False):
             return self._arrives(group, awaited, pod)
         if was.rest != now.rest or now.stage is Stage.WAITING:
             return False
-        if pod not in group.members:
-            return was.bound and _succeeds(group, awaited, pod)
-        return _advances(group, awaited, pod, was, now)
+        if awaited.running is not None:
+            role = awaited.running.get(group.role_of(pod))
+            return role is not None and self._runs_on(group, role, pod, was, now)
+        return pod in group.members and _advances(group, awaited, pod, was, now)
+
+    def _runs_on(self, gang: Gang, role: _Role, pod: Pod, was: _Seen, now: _Seen) -> bool:
+        if pod in gang.members and now.started >= was.started:
+            role.admitted += was.stage is Stage.WAITING
+            role.reached += now.bound and not was.bound
+        elif was.bound and pod.phase == "Succeeded" and not pod.leaving:
+            role.admitted -= 1
+        else:
+            return False
+        stands = self.sizing.stands(gang, gang.role_of(pod), role.samples, role.reached)
+        return stands and role.admitted > 0
 
     def _arrives(self, gang: Gang, awaited: _Awaited, pod: Pod) -> bool:
         reservation = gang.reservation.ref.name if gang.reservation else ""
@@ -164,15 +183,16 @@ def _count_members(gang: Gang, awaited: _Awaited) -> None:
         whole &= len(pods) >= needed
     plain = not (gang.placeholders or gang.reservation or gang.why)
     if gang.state is State.RUNNING and whole and plain:
-        awaited.running = Counter({role: len(pods) for role, pods in roster.admitted.items()})
+        awaited.running = {}
+        for role, pods in roster.admitted.items():
+            owned = {pod.owner_uid: pod for pod in reversed(pods)}
+            reached = roster.on_nodes(role) + gang.done[role]
+            awaited.running[role] = _Role(len(pods), reached, sorted(owned.values(), key=AGE))
 
 
 def _advances(gang: Gang, awaited: _Awaited, pod: Pod, was: _Seen, now: _Seen) -> bool:
     if was.started and not now.started:
         return False
-    if awaited.running is not None:
-        awaited.running[gang.role_of(pod)] += was.stage is Stage.WAITING
-        return True
     if was.stage is Stage.WAITING or (was.stage is not now.stage and gang.reservation):
         return False
     if gang.state is State.ADMITTED and gang.opened:
@@ -194,10 +214,3 @@ def _place_advances(
     awaited.unbound.discard(place)
     same = replace(was, bound=now.bound, started=now.started) == now
     return same and (was.bound or bool(awaited.unbound))
-
-
-def _succeeds(gang: Gang, awaited: _Awaited, pod: Pod) -> bool:
-    if awaited.running is None or pod.phase != "Succeeded" or pod.leaving:
-        return False
-    awaited.running[gang.role_of(pod)] -= 1
-    return awaited.running[gang.role_of(pod)] > 0

@@ -31,6 +31,12 @@ class Sizing(Struct):
         gang.minimum.clear()
         gang.minimum.update(minimum)
 
+    def stands(self, gang: Gang, role: str, pods: list[Pod], reached: int) -> bool:
+        """Whether `resize` would leave a running role alone. A pod of each controller will do."""
+        before, stated = gang.minimum[role], gang.spec.minimums.get(role, 0)
+        wanted = self._wanted(gang, stated, pods, gang.done[role])
+        return role not in gang.minimum or min(wanted, max(before, reached)) == before
+
     def forget_successes(self, gang: Gang, roster: Roster) -> None:
         """For a new run. A Job's size allows for them already, and it may have refilled them."""
         for role, pods in _by_role(gang, roster).items():
