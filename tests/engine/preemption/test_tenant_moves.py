@@ -96,6 +96,16 @@ def test_borrowers_that_repel_guaranteed_work_from_a_whole_zone_are_evicted(mode
     assert (model.running(), model.evicted()) == (["asker", "harmless"], held)
 
 
+@pytest.mark.parametrize("mode", ["AllOrNothing", "Trickle"])
+def test_places_that_repel_an_asker_do_not_come_back_before_it_starts(model, mode):
+    model.nodes(cpu=4, labels={ZONE: "east"})
+    model.namespace("borrower")
+    model.add(reservation("r", 3, cpu=1, namespace="borrower", mode=mode, **repelling("team")))
+    model.pod("asker", cpu=1)
+    model.wait(7)
+    assert model.running() == ["asker"]
+
+
 def test_an_asker_plans_again_if_the_victims_of_another_are_spared(model):
     model.queue("team", guaranteed={"cpu": 3})
     model.queue("second", guaranteed={"cpu": 1}, preemption={"delay": "5s"})

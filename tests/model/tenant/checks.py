@@ -67,9 +67,17 @@ class Guarantees:
         for (queue, node), cpu in borrowed.items():
             if safe := min(cpu, _amount(self.model, queue, "guaranteed")):
                 alike = [p for p in _charged(self.model, queue) if bound_to(p) == node]
-                staying += [(pod | {"requests": {}}, node) for pod in alike]  # for their rules
+                staying += [(self._rules_of(pod), node) for pod in alike]
                 staying.append((manifests.pod("safe", namespace=queue, cpu=f"{safe}m"), node))
         return staying
+
+    def _rules_of(self, pod):
+        """With no requests. An empty place has the anti-affinity of the pod that is to come."""
+        kind, name = _holder(pod)
+        held_for = is_place(pod) and self.model.objects[kind].get(f"team/{name}")
+        template = held_for["spec"].get("template", pod) if held_for else pod
+        affinity = template["spec"].get("affinity", {})
+        return pod | {"requests": {}, "spec": pod["spec"] | {"affinity": affinity}}
 
 
 class Shares:

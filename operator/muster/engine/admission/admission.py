@@ -13,7 +13,7 @@ from muster.engine.admission.prospects import Prospects
 from muster.engine.admission.succession import Succession
 from muster.engine.admission.turns import Turns
 from muster.engine.admission.wakeups import Wakeups
-from muster.engine.model.ask import LAST, PARTIAL, STANDING_BACK, Ask
+from muster.engine.model.ask import LAST, OVERDUE, PARTIAL, STANDING_BACK, Ask
 from muster.engine.model.causes import Cause, ShortOfNodes
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
@@ -138,6 +138,9 @@ class Admission(Struct):
                 if gathering:
                     self.policy.patience.served(ask.queue)
                 self.granter.serve(ask, fits)
+                if gathering and rank[0] == OVERDUE:
+                    for other in self.turns.out_of_turn_after(gathering):
+                        self.asks.put_in_line(other)
                 return None
             case Refused(cause):
                 return cause

@@ -258,6 +258,8 @@ class GatheringPolicy(Struct):
         )
         if (most := min([in_turn, *affordable])) <= 0:
             return
+        if self.available.repels_a_preemptor(ask.seats[0].namespace, ask.demand, claim):
+            return
         plan = self.placer.place_some(Request(ask.seats[:most], self.available.room(size, claim)))
         nodes: list[Node | None] = [self.ledger.nodes.slots[index] for index in plan]
         if ask.profile.scale_up and not self.gatherings.node_rival(ask.profile, rank, ask.subject):

@@ -100,6 +100,8 @@ class Succession(Struct):
         nodes = self.vacancies.nodes
         if ask.demand.quota_only:
             return Fits([nodes.by_name.get(ask.pods[0].only_node)])
+        if available.repels_a_preemptor(ask.seats[0].namespace, ask.demand, first):
+            return None
         if vacancy.node and vacancy.node.closed and not _is_larger(ask, vacancy):
             in_turn = Claim(PASSING, ask.profile)  # drained, so room elsewhere stands in
         for anyones, limit in zip(

@@ -1,4 +1,4 @@
-"""How many places a Trickle Reservation may take before it is another queue's turn."""
+"""How much a queue may trickle, or go on gathering for, before it is another queue's turn."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.judge import Judge
-from muster.engine.model.ask import Ask
+from muster.engine.model.ask import OVERDUE, Ask
 from muster.engine.model.group import Group
 from muster.engine.model.queues import Queue
 from muster.engine.waiting.backlog import Backlog
-from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import Order, Share
 
 _ASKS_PER_QUEUE = 8
@@ -28,11 +28,23 @@ class Turns(Struct):
 
     def seats_in_turn(self, ask: Ask) -> int:
         """As many as plain pods of its queue would get in a row."""
+        return self._in_turn(ask, len(ask.seats))
+
+    def out_of_turn_after(self, served: Gathering) -> list[Ask]:
+        """Of those of its queue that gather on other nodes. Otherwise pins would gain turns.
+
+        The earliest of all goes on, so that each is served in the end.
+        """
+        queue, on_nodes = served.ask.queue, self.gatherings.on_nodes
+        own = [g for g in on_nodes if g.ask.queue is queue and g.rank[0] == OVERDUE]
+        first = min((served, *own), key=lambda gathering: gathering.rank)
+        return [g.ask for g in own if g is not first and not self._in_turn(g.ask, 1)]
+
+    def _in_turn(self, ask: Ask, most: int) -> int:
         rivals: dict[Queue, list[tuple[Share, Ask]]] = {}
         for other in self._others(ask.queue):
             fork = _fork(ask.queue, other.queue)
             rivals.setdefault(fork, []).append((self.order.beneath(fork, other), other))
-        most = len(ask.seats)
         for fork, ranked in rivals.items():
             ranked.sort(key=lambda entry: entry[0])
             for share, other in ranked[:_MOST_ASKS]:

@@ -9,7 +9,7 @@ from muster.engine.model.causes import Hindrance
 from muster.engine.model.pod import Pod, Seat, room_without
 from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, copy_of
-from muster.engine.model.shape import PodTerm, Shape
+from muster.engine.model.shape import Shape
 from muster.engine.placement.placer import Request
 from muster.engine.preemption.company import Company
 from muster.engine.preemption.departures import Departures
@@ -197,9 +197,7 @@ class EvictionPlanner:
         return None
 
     def _repelling(self) -> list[Unit]:
-        neighbours = self._placer.neighbours
-        terms = frozenset[PodTerm]().union(*map(neighbours.repelling, self._ask.seats))
-        pods = {pod for term in terms for pod in neighbours.repellers[term]}
+        pods = self._placer.neighbours.repellers_of(self._ask.seats)
         return [unit for unit in self._units if not pods.isdisjoint(unit.pods)] if pods else []
 
     def _lacked_anywhere(self) -> set[str]:

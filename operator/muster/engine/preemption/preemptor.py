@@ -367,6 +367,7 @@ class Preemptor(Struct, eq=False):
         ask, gatherings, nodes = gathering.ask, self.gatherings, set(plan)
         keys = ask.queue.quotas_of(ask.demand.total)
         awaited = {pod for index in nodes for pod in going.on_node[index]}
+        awaited |= going.pods & self.ledger.neighbours.repellers_of(ask.seats)
         most = _MOST_AWAITED + len(ask.seats)
         awaited.update(pod for key in keys for pod in going.below[key.scope][-most:])
         gathering.until, gathering.freed_quota = -math.inf, {}

@@ -97,6 +97,10 @@ class Neighbours(Struct):
             if self.selects(term, seat)
         )
 
+    def repellers_of(self, seats: Iterable[Seat]) -> set[Pod]:
+        terms = _NO_TERMS.union(*map(self.repelling, seats)) if self.repellers else ()
+        return {pod for term in terms for pod in self.repellers[term]}
+
     def matter_to(self, seats: Sequence[Seat]) -> bool:
         """Whether a node suits any of these only beside, or away from, certain pods."""
         if not self.repellers:

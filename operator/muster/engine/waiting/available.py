@@ -81,7 +81,7 @@ class Available(Struct):
     def place(
         self, seats: Sequence[Seat], demand: Demand, claim: Claim = ALL_THAT_IS_FREE
     ) -> Placement:
-        if demand.inter_pod and self._repels_a_preemptor(seats[0].namespace, demand, claim):
+        if seats and self.repels_a_preemptor(seats[0].namespace, demand, claim):
             return Placement([])
         for request in self.requests(seats, demand, claim):
             if (found := self.placer.place(request)).plan:
@@ -89,8 +89,10 @@ class Available(Struct):
                 return Placement(plan, found.options)
         return Placement([])
 
-    def _repels_a_preemptor(self, namespace: str, demand: Demand, claim: Claim) -> bool:
+    def repels_a_preemptor(self, namespace: str, demand: Demand, claim: Claim) -> bool:
         """Kept room would be of no use to another namespace's ask that these pods keep out."""
+        if not (demand.inter_pod and self.gatherings.preemptors):
+            return False
         terms = {term for shape in demand.shapes for term in shape.traits.anti_affinity}
         waiting = (g.ask.seats for g in self.gatherings.preemptors if terms and g.binds(claim))
         others = (seat for seats in waiting if seats[0].namespace != namespace for seat in seats)

@@ -1,7 +1,8 @@
-"""A Trickle Reservation takes each place in its queue's turn."""
+"""Neither trickling nor gathering on several nodes at once gains a queue turns."""
 
 import pytest
 
+from model.draws import HOST
 from support.manifests import reservation
 
 
@@ -53,3 +54,17 @@ def test_it_does_not_stand_back_for_work_that_could_not_start(model, size, spec)
     for name in busy:
         model.finish(name)
     assert model.used("team") == 8
+
+
+@pytest.mark.parametrize("model", ["nodes"], indirect=True)
+@pytest.mark.parametrize("at_once", [1, 8])
+def test_pods_that_are_pinned_to_each_node_gain_no_turns(model, at_once):
+    busy = model.pods("busy", 8, cpu=1, queue="top")
+    for node in model.objects["Node"]:
+        model.pod(f"on-{node}", cpu=4, nodeSelector={HOST: node})
+    model.wait(1)
+    model.pods("waiting", 8, cpu=1, queue="peer")
+    model.wait(20)
+    for start in range(0, 8, at_once):
+        model.finish(*busy[start : start + at_once])
+    assert (model.used("team"), model.used("peer")) == (4, 4)
