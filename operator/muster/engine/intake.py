@@ -73,8 +73,11 @@ class Intake(Struct):
         while self._unplanned:  # lifted and unbound, and so about to take room somewhere
             pod = self._unplanned.pop()
             if pod.charge and pod.node is None:
-                for index in self.available.place([pod], Demand.of([pod])).plan:
+                found = self.available.place([pod], Demand.of([pod]))
+                for index in found.plan:
                     self.ledger.charge(pod, pod.queue, self.ledger.nodes.slots[index])
+                    if pod.admitted_queue and not pod.unschedulable:  # just before a restart
+                        self.launcher.let_roam(pod, found.options)
         self.progress.take_news()
 
     def _sync(self, pod: Pod) -> None:

@@ -8,7 +8,7 @@ from model.pods import key_of
 from model.workloads import DaemonSet, run, run_for
 from muster.api.duration import format_time
 from muster.engine.model.decisions import Evict
-from support.manifests import reservation
+from support.manifests import pod_template, priority_class, reservation
 
 DAY = 86400
 
@@ -141,3 +141,30 @@ def test_places_are_reclaimed_in_the_step_in_which_they_are_granted(model, mode)
     model.finish("shielded")
     model.wait(2)
     assert model.running() == ["asker"]
+
+
+@pytest.mark.parametrize("head_start", [0, 1])
+def test_a_reservation_that_has_just_lost_a_place_does_not_evict_for_its_old_ask(model, head_start):
+    model.queue("borrower", preemption={"policy": "ReclaimAndPriority", "delay": "5s"})
+    model.pods("low", 3, cpu=1, queue="borrower")
+    model.add(priority_class("urgent", 1000))
+    urgent = pod_template(cpu=1, priorityClassName="urgent")
+    model.add(reservation("r", 2, queue="borrower", mode="Trickle", template=urgent))
+    model.wait(head_start)
+    model.pod("asker", cpu=1)
+    model.wait(12)
+    assert (model.running("asker"), len(model.placeholders())) == (["asker"], 2)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_an_unbound_borrower_does_not_land_in_a_lifted_askers_room(model, restarted):
+    (other,) = model.nodes(cpu=4)
+    model.pod("held", cpu=2, queue="borrower", nodeSelector={HOST: other})
+    model.scheduling = False
+    model.pod("roaming", cpu=1, queue="borrower")
+    if restarted:
+        model.restart()
+    model.pod("asker", cpu=4)
+    model.scheduling = True
+    model.wait(7)
+    assert model.running("asker") == ["asker"]

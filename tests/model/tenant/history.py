@@ -12,9 +12,11 @@ from model.pods import bound_to, is_terminating, key_of
 from model.tenant.checks import Guarantees, Shares
 from muster.api.duration import parse_time
 from muster.engine.model.decisions import Evict
+from support import manifests
 
 TENANT, PEER, OWNERS = NAMESPACE, "peer", ("owner", "other")  # each a namespace and a Queue
 PARENTS = (None, "top", "side")
+PRIORITIES = {"low": -1, "plain": 0, "high": 1000}
 DEADLINE = 40
 
 
@@ -31,6 +33,7 @@ class TenantHistory:
         count, self.node_size = self.draw.one((1, 4), (2, 2), (2, 4), (2, 4), (3, 2))
         self.capacity = count * self.node_size
         self.nodes = model.nodes(count, cpu=self.node_size, labels={ZONE: "east"})
+        model.add(*itertools.starmap(manifests.priority_class, PRIORITIES.items()))
         self.specs = self._draw_queues(f"{DEADLINE}s")
         for name, spec in self.specs.items():
             model.queue(name, **spec)

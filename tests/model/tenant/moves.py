@@ -3,7 +3,7 @@
 from model.draws import HOST, ZONE
 from model.filters import REQUIRED, room
 from model.pods import bound_to, is_gated, is_place, is_terminating, key_of, requests
-from model.tenant.history import TENANT
+from model.tenant.history import PRIORITIES, TENANT
 from model.workloads import DaemonSet, Deployment, StatefulSet
 from muster.api import names
 from muster.api.duration import format_time
@@ -172,7 +172,8 @@ def tenant_changes_a_workload(h):
 
 
 def _placement(h):
-    template = {"cpu": h.size(), "priority": h.draw.one(0, 0, -1, 1000)}
+    cpu, named = h.size(), h.draw.one("plain", "plain", "low", "high")
+    template = {"cpu": cpu, "priority": PRIORITIES[named], "priorityClassName": named}
     if h.draw.chance(0.15):
         template["nodeSelector"] = h.pin()
     elif h.draw.chance(0.12):

@@ -73,10 +73,17 @@ class Launcher(Struct, eq=False):
         if tight or contested or self.need_their_node or self.ledger.undersized or pod.nominated:
             self.start((pod,), exact=tight)
             return
-        self._fewest_options = fewest
+        self.let_roam(pod, fewest)
+        self._lift(pod)
+
+    def let_roam(self, pod: Pod, options: int) -> None:
+        """It has no nomination, so kube-scheduler may pick any of that many nodes."""
+        if pod in self._roaming:
+            return
+        fewest, shape = self._fewest_options if self._roaming else options, pod.shape
+        self._fewest_options = min(fewest, options)
         self._roaming[pod] = (next(self.nominations.sequence), shape)
         self._roaming_shapes[shape] = self._roaming_shapes.get(shape, 0) + 1
-        self._lift(pod)
 
     def start(
         self, pods: Sequence[Pod], spent: Sequence[Placeholder] = (), exact: bool = True
