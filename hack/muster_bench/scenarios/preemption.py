@@ -8,6 +8,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from muster.api import crds, kinds, names, objects
+from muster.api.duration import format_time
 from muster.engine.model.decisions import Evict, Lift
 from muster_bench.engine import HOST, NAMESPACE, Rig
 from muster_bench.report import Figure, ratios
@@ -35,6 +36,11 @@ class Trial:
             rig.settle()
         rig.now += 200  # past the alarms that the set-up left behind
         rig.queue(_OWNER, crds.QueueSpec(guaranteed={"cpu": 10 * askers}))
+
+    def bound(self, key: str) -> objects.Pod:
+        view, node = self.rig.views[key], self.rig.engine.pods[key].node_name
+        spec = replace(view.spec, node_name=node, scheduling_gates=())
+        return objects.Pod(view.metadata, spec, objects.PodStatus("Running"))
 
     def reclaim(self) -> None:
         """Until every asker has started."""
@@ -92,6 +98,21 @@ def _lone_pods(askers: int, running: int) -> Trial:
     return trial
 
 
+def _by_force(askers: int, running: int) -> Trial:
+    """Past their deadline, while as many borrowers are stopping slowly."""
+    trial = Trial(askers, running)
+    rig, policy = trial.rig, crds.Preemption(deadline="10s")
+    rig.queue(_OWNER, crds.QueueSpec(guaranteed={"cpu": askers}, preemption=policy))
+    for key in rig.running[:: running // askers]:
+        view = trial.bound(key)
+        metadata = replace(view.metadata, deletion_timestamp=format_time(rig.now + 86400))
+        rig.engine.tell(kinds.POD, key, replace(view, metadata=metadata))
+    for _ in range(askers):
+        rig.add_pod(0, _OWNER, cpu="1")
+    trial.reclaim()
+    return trial
+
+
 def _in_vain(askers: int, running: int) -> Trial:
     """No two are alike. Each needs two victims on a node, and a disruption budget allows one."""
     trial = Trial(askers, running)
@@ -101,11 +122,7 @@ def _in_vain(askers: int, running: int) -> Trial:
     budget = objects.DisruptionBudget(metadata, spec, objects.DisruptionBudgetStatus(1))
     rig.engine.tell(kinds.DISRUPTION_BUDGET, metadata.key, budget)
     for key in rig.running:
-        view, node = rig.views[key], rig.engine.pods[key].node_name
-        bound = replace(view.spec, node_name=node, scheduling_gates=())
-        rig.engine.tell(
-            kinds.POD, key, objects.Pod(view.metadata, bound, objects.PodStatus("Running"))
-        )
+        rig.engine.tell(kinds.POD, key, trial.bound(key))
     rig.decide()
     rig.queue(_OWNER, crds.QueueSpec(guaranteed={"cpu": 10}, overtake_for="24h"))
     for index in range(askers):
@@ -120,6 +137,7 @@ INPUTS: dict[str, Callable[[int, int], Trial]] = {
     "a gang of 1,000 that evicts a gang of 1,000": partial(_gang, victims=True),
     "1,000 lone pods": _lone_pods,
     "1,000 pods that no eviction helps": _in_vain,
+    "1,000 lone pods, by force": _by_force,
 }
 
 

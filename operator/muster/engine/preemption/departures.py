@@ -34,7 +34,8 @@ class Departures:
         self.lingering = {pod for pod in ledger.leaving if lingers(pod)}
         self.budgets = budgets
         self._groups, self._to_be_vacant, self._now = groups, to_be_vacant, now
-        self._replicas_leave = any(pod.service and not pod.evicted for pod in ledger.leaving)
+        self._replicas_leave = {p.namespace for p in ledger.leaving if p.service and not p.evicted}
+        self._added: set[Pod] = set()
         self.pods: set[Pod] = set()
         self.on_node: defaultdict[int, set[Pod]] = defaultdict(set)
         self.below: defaultdict[Queue, list[Pod]] = defaultdict(list)
@@ -61,9 +62,14 @@ class Departures:
 
     def extend(self, victims: Collection[Pod]) -> bool:
         """Count these too. False if that has more effects, so that all must be read again."""
-        if self._replicas_leave or any(isinstance(p, Placeholder) or p.place_size for p in victims):
-            return False
-        self._add(victims)
+        for pod in victims:
+            moves_vacancies = pod.service and pod.namespace in self._replicas_leave
+            if moves_vacancies or isinstance(pod, Placeholder) or pod.place_size:
+                return False
+            if pod in self._added and pod not in self.pods:  # now it may free what it did not
+                return False
+        self.lingering.difference_update(victims)  # they have been hurried
+        self._add(pod for pod in victims if pod not in self._added)
         return True
 
     def _add(self, pods: Iterable[Pod]) -> None:
@@ -71,6 +77,7 @@ class Departures:
         for pod in pods:
             if pod.charge is None or pod.queue is None or pod in self.lingering:
                 continue
+            self._added.add(pod)
             deleted = pod.deadline and not pod.evicted and not isinstance(pod, Placeholder)
             frees = not (pod.is_stuck(now) or (deleted and groups.gang_of(pod)) or pod.place_size)
             frees &= not (pod in to_be_vacant and to_be_vacant[pod].firm)
@@ -86,6 +93,10 @@ class Departures:
                     self._room.add(node.index, pod.held)
             if pod.evicted and pod.deadline is None:
                 self.budgeted.update(budget.key for budget in self.budgets.guarding(pod))
+
+    @property
+    def has_vacancies(self) -> bool:
+        return bool(self._to_be_vacant)
 
     def added_to(self, room: Room) -> Room:
         return {name: amounts + self._room[name] for name, amounts in room.items()}

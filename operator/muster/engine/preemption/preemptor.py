@@ -13,7 +13,7 @@ from muster.api.quantity import format_amount
 from muster.engine.admission.forerunners import Forerunners
 from muster.engine.admission.judge import Judge
 from muster.engine.explain.explainer import Explainer
-from muster.engine.model.ask import PREEMPTOR, Ask
+from muster.engine.model.ask import PREEMPTOR, REPAIR, Ask
 from muster.engine.model.clock import Clock, wake
 from muster.engine.model.pod import STUCK_AFTER, Placeholder, Pod
 from muster.engine.model.queues import Queue
@@ -41,6 +41,7 @@ from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import Order, seniority
 
 _WORK_PER_ASK = 10
+_MOST_VIEWS = 8  # that are kept up to date
 _MOST_AWAITED = 64  # of others' victims, for a quota. If that is too few, it is planned again
 
 
@@ -71,7 +72,8 @@ class Preemptor(Struct, eq=False):
     _next_round: float = 0.0
     _rest_until: float = 0.0
     _due_at: float = math.inf  # when time alone may change the outcome
-    _going: Departures | None = None  # for the asks of one slice
+    # For the asks of one slice: as all see them, by a due time, or as a queue that uses force does.
+    _going: dict[float | Queue | None, Departures] = {}
 
     def run(self, restarted: bool = False) -> bool:
         """Work a slice if one is due. Return whether any ask has been given room."""
@@ -138,7 +140,7 @@ class Preemptor(Struct, eq=False):
             one.advance(outcome is _Outcome.SERVED)
             if line and line.asks and ask not in line.asks:  # served, so the next is up
                 one.pending.appendleft(line.head())
-        self._going = None
+        self._going = {}
         self._readings.sources.clear()
         return planned
 
@@ -148,15 +150,19 @@ class Preemptor(Struct, eq=False):
         return moment > self.clock.now
 
     def _departures(
-        self, by: float = -math.inf, lingers: Callable[[Pod], bool] = lambda _: False
+        self, view: float | Queue | None = None, lingers: Callable[[Pod], bool] = lambda _: False
     ) -> Departures:
-        coming = self.forerunners.leaving()
-        if by > -math.inf:  # lent room is taken back whatever the borrower's guarantee
-            coming = {pod: one for pod, one in coming.items() if one.shape.traits.quota_only}
-        facts = (self.ledger, self.budgets, self.groups, self.available.vacancies, coming)
-        departures = Departures(*facts, self.clock.now, by, lingers)
-        self._rounds.work += len(departures.pods)
-        return departures
+        if view not in self._going:
+            coming, by = self.forerunners.leaving(), -math.inf
+            if isinstance(view, float | int):  # lent room is taken back whatever the guarantee
+                coming, by = (
+                    {p: one for p, one in coming.items() if one.shape.traits.quota_only},
+                    view,
+                )
+            facts = (self.ledger, self.budgets, self.groups, self.available.vacancies, coming)
+            self._going[view] = Departures(*facts, self.clock.now, by, lingers)
+            self._rounds.work += len(self._going[view].pods)
+        return self._going[view]
 
     def _victims(
         self, departures: Departures, ask: Ask, planner: EvictionPlanner, one: Pass
@@ -232,7 +238,6 @@ class Preemptor(Struct, eq=False):
         if not self._is_on_course(gathering):  # its queue's pass will use force
             self.gatherings.await_victims(gathering, set())
         self.gatherings.retry(gathering)
-        self._going = None
         return _Outcome.SERVED
 
     def _passes(self, unfinished: set[Queue | None]) -> Iterator[Pass]:
@@ -322,16 +327,14 @@ class Preemptor(Struct, eq=False):
         return guarantor(ask.queue, ask.demand.total, usage)
 
     def _plan_for(self, ask: Ask, one: Pass, restarted: bool) -> _Outcome:
-        departures = self._going = self._going or self._departures()
+        departures = self._departures()
         entitled_at = self._entitled_at(ask, departures)
         if entitled_at is None and ask.queue.policy.preemption != "ReclaimAndPriority":
             return _Outcome.FAILED
         if ask.profile.queue is None and self.available.bookings.honoured:
             self.asks.move_if_changed(ask)  # its rights against a booking go by its queue
         if by_force := entitled_at is not None and self._is_past_deadline(ask):
-            lingers = partial(self._lingers_for, ask)
-            if any(map(lingers, self.ledger.leaving)):
-                departures = self._departures(lingers=lingers)
+            departures = self._departures(ask.queue, partial(self._lingers_for, ask))
         # A guarantee comes before priority, or a queue could keep room by evicting its own pods.
         rank = (PREEMPTOR, float(entitled_at is None), next(self._numbers))
         own = self.gatherings.by_ask.get(ask)
@@ -352,8 +355,6 @@ class Preemptor(Struct, eq=False):
         grounds = _grounds(ask, selection, entitled_at)
         grounds += ", and its preemption.deadline has passed" if by_force else ""
         self._make_room(self.asks.give_turn(ask, rank), selection, plan, departures, grounds)
-        if departures is not self._going or not departures.extend(selection.pods):
-            self._going = None
         return _Outcome.SERVED
 
     def _make_room(
@@ -382,6 +383,10 @@ class Preemptor(Struct, eq=False):
         for unit, _ in selection.choices:
             for pod in unit.pods:
                 pod.hurried = unit.grace is not None
+        # Only a preemptor's rank leaves the vacancies of the replicas that it awaits as they were.
+        moves_vacancies = gathering.rank[0] > REPAIR and going.has_vacancies
+        views = () if moves_vacancies or len(self._going) > _MOST_VIEWS else self._going.items()
+        self._going = {view: one for view, one in views if one.extend(selection.pods)}
         if selection.choices:
             self.evictor.order(gathering, selection, grounds)
 

@@ -7,22 +7,24 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from muster.api.quantity import Resources
 from muster.engine.model.ask import PASSING, Rank
 from muster.engine.model.queues import QuotaKey
-from muster.engine.model.room import Amounts, Indexes, Room, Tally
+from muster.engine.model.room import Room, Tally
 
 
 class Share(NamedTuple):
     rank: Rank
-    room: dict[str, tuple[Indexes, Amounts]]  # only the nodes on which it keeps any
+    room: dict[int, Resources]  # by node
     quota: dict[QuotaKey, int]
 
     @classmethod
     def of(cls, rank: Rank, room: Room, quota: dict[QuotaKey, int]) -> "Share":
-        nodes = {name: amounts.nonzero()[0] for name, amounts in room.items()}
-        return cls(
-            rank, {name: (at, room[name][at]) for name, at in nodes.items() if len(at)}, quota
-        )
+        by_node: dict[int, Resources] = {}
+        for name, amounts in room.items():
+            for index in amounts.nonzero()[0].tolist():
+                by_node.setdefault(index, {})[name] = amounts.item(index)
+        return cls(rank, by_node, quota)
 
 
 class RankSums(Struct):
@@ -44,6 +46,7 @@ class RankSums(Struct):
             if position < self._summed:
                 self._count(old, -1)
         if share:
+            self._room.grow(max(self._room.size, max(share.room, default=0) + 1))
             self._shares[who], position = share, self._ahead_of(share.rank)
             self._ranked.insert(position, share)
             if position < self._summed:
@@ -71,7 +74,5 @@ class RankSums(Struct):
         self._summed += sign
         for key, amount in share.quota.items():
             self._quota[key] += sign * amount
-        for name, (nodes, amounts) in share.room.items():
-            total = self._room.grow(max(self._room.size, nodes.item(-1) + 1))[name]
-            total[nodes] += sign * amounts
-            self._room[name] = total
+        for index, amounts in share.room.items():
+            self._room.add(index, amounts, sign)
