@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
+from muster.engine.model.counts import add_counts
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.model.queues import Queue, QuotaKey
@@ -82,11 +83,11 @@ class Departures:
             frees = not (pod.is_stuck(now) or (deleted and groups.gang_of(pod)) or pod.place_size)
             frees &= not (pod in to_be_vacant and to_be_vacant[pod].firm)
             for level in pod.queue.path:
-                self._dying[level].update(pod.charge.requests)
-                self._freeing[level].update(pod.charge.requests if frees else ())
+                add_counts(self._dying[level], pod.charge.requests, 1)
             if frees:
                 self.pods.add(pod)
                 for level in pod.queue.path:
+                    add_counts(self._freeing[level], pod.charge.requests, 1)
                     self.below[level].append(pod)
                 if node := pod.node:
                     self.on_node[node.index].add(pod)

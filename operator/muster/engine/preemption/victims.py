@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -126,7 +127,7 @@ class Victims(Struct):
         self, sources: Mapping[Queue, _Source], room: Room, since: float = -math.inf
     ) -> Iterator[list[Pod]]:
         ledger, ask, readings = self.ledger, self.ask, self.readings
-        if sum(len(ledger.charged_to(queue)) for queue in sources) <= FEW:
+        if all(n <= FEW for n in accumulate(len(ledger.charged_to(queue)) for queue in sources)):
             yield [pod for queue in sources for pod in ledger.charged_to(queue)]
             return
         if not readings.occupants:
