@@ -88,8 +88,8 @@ class QueueCollector(Collector):
                     )
             if census and any(level.policy.guaranteed for level in queue.path):
                 owed.add_metric([queue.name], max(now - census.owed_since.get(queue, now), 0))
-            if policy.preemption_deadline < math.inf:
-                deadline.add_metric([queue.name], policy.preemption_deadline)
+            if queue.deadline < math.inf:
+                deadline.add_metric([queue.name], queue.deadline)
             for reason, count in census.own_waiting.get(queue, {}).items() if census else ():
                 waiting.add_metric([queue.name, reason], count)
         yield from (used, guaranteed, limit, waiting, owed, deadline)

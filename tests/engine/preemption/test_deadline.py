@@ -137,3 +137,37 @@ def test_places_within_a_guarantee_stay(model):
     model.pods("asker", 2, cpu=1)
     model.wait(120)
     assert (model.running(), len(model.placeholders())) == (["asker0"], 3)
+
+
+def test_the_deadline_of_the_parent_with_the_guarantee_holds_for_its_children(model):
+    model.nodes(cpu=4)
+    model.queue("borrower")
+    model.queue("top", guaranteed={"cpu": 4}, preemption={"deadline": "1m"})
+    model.queue("team", parent="top")
+    model.pod("holder", cpu=4, queue="borrower", priority=100)
+    model.pod("asker", cpu=4)
+    model.wait(55)
+    assert "Nothing shields them from" in model.why("asker").message
+    model.wait(10)
+    assert model.running() == ["asker"]
+
+
+def test_earlier_work_beyond_the_guarantee_holds_up_its_queue_only_until_the_deadline(model):
+    model.nodes(cpu=8)
+    model.queue("borrower")
+    model.queue("team", guaranteed={"cpu": 4}, preemption={"deadline": "1m"})
+    model.pods("holder", 8, cpu=1, queue="borrower")
+    model.pod("large", cpu=7)
+    model.wait(600)
+    model.pod("asker", cpu=2)
+    model.wait(55)
+    assert not model.evicted()
+    model.wait(10)
+    assert model.running("asker")
+
+    model.finish(*model.running("holder"))
+    model.pod("next", cpu=2)
+    model.wait(120)
+    assert model.gated() == ["large", "next"]
+    model.finish("asker")
+    assert model.running() == ["large"]

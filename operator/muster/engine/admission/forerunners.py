@@ -56,7 +56,7 @@ class Forerunners(Struct):
             return False
         others = self.tree.guaranteed_beside(pod.queue) if pod.queue else ()
         below = (queue for level in others for queue in level.subtree())
-        return all(queue.policy.preemption_deadline == math.inf for queue in below)
+        return all(queue.deadline == math.inf for queue in below)
 
     def _is_guaranteed(self, pod: Pod) -> bool:
         if (queue := pod.queue) is None:

@@ -187,8 +187,10 @@ class GatheringPolicy(Struct):
         self.clock.alarm(one, due, self.gatherings.retry)
 
     def _give_up(self, ask: Ask) -> Cause:
-        if not (self.available.bookings.honoured or self.patience.outlasting(ask.queue)):
-            self.out_of_reach()[ask.demand] = None  # or it is so for its own queue alone
+        # Neither room that is kept for others for a time, nor what holds for its queue alone.
+        passing = self.available.bookings.honoured or self.patience.outlasting(ask.queue)
+        if not (passing or (self.gatherings.on_nodes and self._is_within_reach(ask))):
+            self.out_of_reach()[ask.demand] = None
         return _NO_NODES
 
     def _foresee(self, ask: Ask, rank: Rank) -> _Forecast | None:

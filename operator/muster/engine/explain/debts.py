@@ -40,8 +40,13 @@ class Debts(Struct):
             self._holders[key] = tuple(self._find_holders(ask, level))
         policy, holders = ask.queue.policy, self._holders[key]
         may_evict = ask.may_evict and policy.preemption != "Never"
-        deadline = self.asks.waits_since(ask) + policy.preemption_deadline
+        deadline = self.asks.waits_since(ask) + ask.queue.deadline
         return Owed(level, holders, may_evict, deadline) if holders else None
+
+    def is_owed(self, ask: Ask) -> bool:
+        """As `owed_to`, at this moment rather than at the last report."""
+        level = guarantor(ask.queue, ask.demand.total)
+        return level is not None and any(self._find_holders(ask, level))
 
     def waiting_since(self) -> dict[Queue, float]:
         """For each queue, the oldest work that a guarantee covers and that could ever start."""

@@ -1,6 +1,7 @@
 """The queue tree, with each level's quotas and what it has in use."""
 
 import itertools
+import math
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -71,6 +72,11 @@ class Queue(msgspec.Struct, eq=False):
     @property
     def paused_by(self) -> "Queue | None":
         return next((level for level in self.path if level.policy.paused), None)
+
+    @property
+    def deadline(self) -> float:
+        """An ancestor's holds too, since its guarantee covers this queue's work."""
+        return min((level.policy.preemption_deadline for level in self.path), default=math.inf)
 
     def quotas_of(self, resources: Container[str]) -> list[QuotaKey]:
         return [key for key in self.quotas if key.resource in resources]

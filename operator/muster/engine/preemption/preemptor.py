@@ -191,7 +191,10 @@ class Preemptor(Struct, eq=False):
         if (entry and entry.victims) or not self._is_ready(ask) or ask.demand in one.failed:
             return _Outcome.FAILED
         earlier = itertools.takewhile(lambda o: seniority(o) < seniority(ask), one.gathering)
-        if any(self._overtakes(ask, other) for other in earlier):
+        # Once nobody borrows, the order holds again, so the earlier work is not starved.
+        if any(self._overtakes(ask, other) for other in earlier) and not (
+            self._is_past_deadline(ask) and self.explainer.debts.is_owed(ask)
+        ):
             return _Outcome.FAILED
         if (outcome := self._plan_for(ask, one, restarted)) is _Outcome.FAILED:
             one.failed.add(ask.demand)
@@ -278,7 +281,7 @@ class Preemptor(Struct, eq=False):
         )
 
     def _is_past_deadline(self, ask: Ask) -> bool:
-        return self._has_waited(ask, ask.queue.policy.preemption_deadline)
+        return self._has_waited(ask, ask.queue.deadline)
 
     def _has_waited(self, ask: Ask, seconds: float) -> bool:
         return not self._before(self.asks.waits_since(ask) + seconds)
