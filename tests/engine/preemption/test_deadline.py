@@ -171,3 +171,13 @@ def test_earlier_work_beyond_the_guarantee_holds_up_its_queue_only_until_the_dea
     assert model.gated() == ["large", "next"]
     model.finish("asker")
     assert model.running() == ["large"]
+
+
+def test_without_a_deadline_it_reclaims_once_the_earlier_work_stops_gathering(model):
+    model.nodes(cpu=8)
+    model.pods("holder", 8, cpu=1, queue="borrower")
+    model.pod("large", cpu=7)
+    model.wait(600)
+    model.pod("asker", cpu=2)
+    model.wait(7 * 3600)
+    assert (model.gated(), len(model.evicted())) == (["large"], 2)

@@ -298,6 +298,7 @@ class Preemptor(Struct, eq=False):
         entry = self.gatherings.by_ask.get(other)
         if not entry or not other.overdue or entry.victims:
             return False
+        self._before(entry.watched_until + ROUND_EVERY)  # it may be given up then
         return not entry.lacks.union(key.resource for key in entry.quota).isdisjoint(
             ask.demand.total
         )
