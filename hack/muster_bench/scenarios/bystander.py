@@ -7,21 +7,24 @@ from functools import partial
 
 from muster.api import names
 from muster.api.duration import format_time
-from muster.kube.client import Body, api_path
+from muster.kube.client import ApiError, Body, api_path
+from muster.kube.pods import is_gone
 from muster_bench import manifests
-from muster_bench.cluster import Cluster, in_parallel
+from muster_bench.cluster import AT_REST_AFTER, Cluster, in_parallel
 from muster_bench.report import Figure
 from muster_bench.scenarios.burst import CLIENTS
 from muster_bench.timed_pods import TimedPods, fresh_name
 from muster_bench.usage import CpuMeter
 from muster_bench.waiting import until
 from muster_bench.workload import Size
+from muster_sandbox.names import SYSTEM_NODE
 
 # Bookings are left behind, so they go last.
 INPUTS = ("gang", "anti-affinity", "reclaim", "gang-reclaim", "backlog", "reservation", "bookings")
 _NODE = Size(64_000, 262_144, 2)
 _WHOLE_NODE = Size(100, 128, 2)
 _PLACE = Size(100, 128, 1)
+_METERED = ("operator", "kube-apiserver", "other work")  # the last includes kube-scheduler
 _QUIET = 15.0
 _AFTERMATH = 5
 _PODS = api_path("v1", "pods", "tenant")
@@ -30,6 +33,7 @@ _PODS = api_path("v1", "pods", "tenant")
 async def run(cluster: Cluster, size: int, inputs: Sequence[str]) -> AsyncIterator[list[Figure]]:
     """The figures of the quiet cluster, then those of each input as it ends."""
     await cluster.add_nodes(manifests.node(f"node-{index}", _NODE) for index in range(size))
+    await until(partial(_nodes_are_ready, cluster), "the nodes to be ready")
     for name in ("bystander", "tenant"):
         await cluster.add_namespace(name, managed=True)
     bystander, tenant = TimedPods(cluster.client, "bystander"), _Tenant(cluster, size)
@@ -44,6 +48,13 @@ async def run(cluster: Cluster, size: int, inputs: Sequence[str]) -> AsyncIterat
             ratio = slowest.value / quiet[0].value
             yield [Figure(f"{name} against quiet", [ratio], "x", at_most=10), slowest, *rest]
             await tenant.clear()
+
+
+async def _nodes_are_ready(cluster: Cluster) -> bool:
+    """The cluster is not quiet until each new node has lost its taint."""
+    await asyncio.sleep(AT_REST_AFTER)
+    nodes = (await cluster.client.get("/api/v1/nodes"))["items"]
+    return not any(n["spec"].get("taints") for n in nodes if n["metadata"]["name"] != SYSTEM_NODE)
 
 
 async def _stand_by(timed: TimedPods, work: Awaitable[None], pids: dict[str, int]) -> list[Figure]:
@@ -68,7 +79,7 @@ async def _stand_by(timed: TimedPods, work: Awaitable[None], pids: dict[str, int
         Figure("  median pod", [timed.median_ms()], "ms"),
         Figure("  slowest create request", [1000 * max(creates)], "ms"),
         Figure("  pods", [len(creates)]),
-        *(Figure(f"  CPU, {name}", [cpu[name]], "s") for name in ("operator", "other work")),
+        *(Figure(f"  CPU, {name}", [cpu[name]], "s") for name in _METERED),
     ]
 
 
@@ -98,8 +109,18 @@ class _Tenant:
         await asyncio.sleep(_AFTERMATH)
 
     async def clear(self) -> None:
+        async def delete(pod: Body) -> None:
+            try:
+                path = f"{_PODS}/{pod['metadata']['name']}"
+                await self._client.delete(path, {"gracePeriodSeconds": 0})
+            except ApiError as error:
+                if not is_gone(error):
+                    raise
+
         async def gone() -> bool:
-            return not (await self._client.delete(_PODS, {"gracePeriodSeconds": 0}))["items"]
+            pods = (await self._client.get(_PODS))["items"]
+            await in_parallel(CLIENTS, delete, pods)
+            return not pods
 
         await until(gone, "the tenant's pods to go")
         self.timed.sent.clear()
