@@ -96,20 +96,28 @@ class Shares:
         held = _charged(self.model, self.tenant)
         new = [pod for pod in held if key_of(pod) not in self._seen]
         self._seen.update(map(key_of, new))
+        whole = sum(_allocatable(node) for node in self.model.objects["Node"].values())
         if not self._peer_waits():
-            self._had, self._step = max(self._had, _cpu(*held)), 0
+            self._had, self._step = max(self._had, self._with_bookings(_cpu(*held), whole)), 0
             return
         self.contested += 1
         self._step = max([self._step, *(self._ask_of(pod, new) for pod in new)])
         # What is backfilled takes room that the peer could not have had.
         used = _cpu(*(p for p in held if names.BACKFILLED_ANNOTATION not in _marks(p)))
-        whole = sum(_allocatable(node) for node in self.model.objects["Node"].values())
         fair = max(self._had, whole // 2) + self._step
         assert used <= fair, f"the tenant has {used}m of {whole}m while its equal waits"
 
     def excuse(self, cpu):
         """For what the kubelet gives a running pod, of which Muster is not asked."""
         self._had = max(self._had, _cpu(*_charged(self.model, self.tenant))) + cpu
+
+    def _with_bookings(self, cpu, whole):
+        """Plain pods could have taken the free room that it books while nobody waits."""
+        for spec in (one["spec"] for one in self.model.objects["Reservation"].values()):
+            if "startTime" in spec and 0 < parse_time(spec["startTime"]) - self.model.now < 3600:
+                booked = spec["replicas"] * _cpu({"spec": spec["template"]["spec"]})
+                cpu += booked if cpu + booked <= whole else 0
+        return cpu
 
     def _peer_waits(self):
         queues = self.model.objects["Queue"]

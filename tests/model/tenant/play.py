@@ -62,6 +62,8 @@ def owner_ends_work(h):
 
 def peer_adds_pods(h):
     if not any(map(is_gated, h.pods_of(PEER))):
+        if h.model.events or h.model.writes:
+            h.rest()  # what the tenant has been granted so far is no part of the contest
         h.model.pods(h.name("e"), h.capacity + 2, namespace=PEER, cpu=1)
 
 
