@@ -106,10 +106,11 @@ class Batches(Struct):
         if demand.quota_only:
             return hopeful
         for name, needed in demand.total.items():
-            free, terms = self.room[name], (self.candidates, name, budgeted)
-            if (np.maximum(free, 0).sum(dtype=float) + occupants.held(*terms)) * _ROUNDING < needed:
+            free = self.room[name]
+            in_all, by_node = occupants.bounds(self.candidates, name, budgeted, size)
+            if (np.maximum(free, 0).sum(dtype=float) + in_all) * _ROUNDING < needed:
                 return None
-            most[name] = (free + occupants.held_by_node(*terms, size)) * _ROUNDING
+            most[name] = (free + by_node) * _ROUNDING
         for shape, count in demand.shapes.items():
             fitting = [most[name] // amount for name, amount in shape.requests.items() if amount]
             slots = np.maximum(np.min(fitting, axis=0), 0) * self.placer.accepting(shape)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from muster.engine.model.group import Reservation
+from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.model.queues import Queue
 from muster.engine.model.room import Indexes, Mask
@@ -41,6 +42,7 @@ class Occupants:
         self._cheapest_first = np.lexsort((-self.admitted_at, self._priority, protected))
         self._node = self._column(lambda pod: node.index if (node := pod.node) else -1, np.intp)
         self._held: dict[str, Floats] = {}
+        self._bounds: Memo[tuple[str, bool], tuple[float, Floats]] = Memo()
 
     def __len__(self) -> int:
         return len(self._pods)
@@ -70,7 +72,14 @@ class Occupants:
         """A bound on what evicting these would free."""
         return float(self._freed(among, name, self._by_budget if budgeted else None).sum())
 
-    def held_by_node(self, among: Mask, name: str, budgeted: bool, size: int) -> Floats:
+    def bounds(self, among: Mask, name: str, budgeted: bool, size: int) -> tuple[float, Floats]:
+        """As `held`, and the same for each node. Asks that follow one another share them."""
+        known, terms = self._bounds.at((among.tobytes(), size)), (among, name, budgeted)
+        if (name, budgeted) not in known:
+            known[name, budgeted] = self.held(*terms), self._held_by_node(*terms, size)
+        return known[name, budgeted]
+
+    def _held_by_node(self, among: Mask, name: str, budgeted: bool, size: int) -> Floats:
         groups, nodes = self._by_node_and_budget
         freed = self._freed(among, name, groups if budgeted else None)
         by_node = np.bincount((nodes if budgeted else self._node) + 1, freed, minlength=size + 1)
