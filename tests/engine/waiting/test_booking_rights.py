@@ -137,3 +137,15 @@ def test_a_queue_has_a_limit_of_bookings(model, monkeypatch):
         book(model, 1000 * (number + 1), f"r{number}", ttl="1m")
     assert [phase(model, f"r{number}") for number in range(3)] == ["Pending"] * 2 + ["Infeasible"]
     assert "queue booker has 2 already" in model.notices("CannotBeHonoured")[0]
+
+
+@pytest.mark.parametrize("node", [0, 1])
+def test_a_booking_and_a_pod_do_not_keep_two_nodes_on_one_guarantee(model, node):
+    model.queue("booker", guaranteed={"cpu": 4})
+    model.queue("team", guaranteed={"cpu": 4})
+    book(model, 86400, places=1)
+    pin = {"kubernetes.io/hostname": list(model.objects["Node"])[node]}
+    model.pod("own", cpu=4, queue="booker", nodeSelector=pin)
+    model.pod("asker", cpu=4)
+    model.wait(61)
+    assert (model.running(), phase(model)) == (["asker", "own"], "Pending")

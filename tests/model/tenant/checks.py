@@ -16,6 +16,7 @@ from model.pods import (
 from muster.api import names
 from muster.api.duration import parse_duration, parse_time
 from muster.api.quantity import parse_resources
+from muster.engine.model.decisions import Lift
 from support import manifests
 
 # Rounds of preemption are a second apart, and a start can take more than one.
@@ -33,7 +34,9 @@ class Guarantees:
     def may_be_evicted(self, pod, message):
         queue = admitted_queue(pod)
         if queue != "team" and not is_terminating(pod):
-            staying = (p for p in _charged(self.model, queue) if not is_terminating(p))
+            staying = [p for p in _charged(self.model, queue) if not is_terminating(p)]
+            lifts = {w.pod.key for w in self.model.log if isinstance(w, Lift) and w.queue == queue}
+            staying += [p for p in self.model.live() if is_gated(p) and key_of(p) in lifts]
             borrows = _cpu(*staying) > _amount(self.model, queue, "guaranteed")
             assert borrows, f"{key_of(pod)} is evicted within its guarantee: {message}"
 

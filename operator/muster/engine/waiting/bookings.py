@@ -162,7 +162,10 @@ class Bookings(Struct):
         room = {name: now + freed[name] for name, now in less(nodes.room(needs), left).items()}
         # Staying on the same nodes spares the work that was placed around them.
         before = Tally(size).add_plan((s.shape for s in old.seats), old.plan) if old else None
-        request = Request(booking.seats, room, stays, nodes.room(room, of=before) if old else None)
+        near = nodes.room(room, of=before) if old else None
+        if (own := self._makes_way(booking, gone)).any():
+            near = nodes.room(room, of=room_of(self.leavers.table, own))
+        request = Request(booking.seats, room, stays, near)
         booking.plan = self.placer.place(request).plan
         if booking.plan or booking.rights.queue.policy.scale_up:
             return None
@@ -170,6 +173,17 @@ class Bookings(Struct):
         return Overbooked(
             None, booking.term.due, self._count(earlier), short, places=len(booking.seats)
         )
+
+    def _makes_way(self, booking: Booking, gone: Mask) -> Mask:
+        """Its queue's pods, if it is firm only because they will go.
+
+        It takes their nodes, or the one guarantee would keep other queues from both.
+        """
+        queue = booking.rights.queue
+        if not booking.rights.entitled_at or guarantor(queue, booking.demand.total):
+            return np.zeros_like(gone)
+        own: Mask = gone & (self.leavers.table["queue"] == queue.number)
+        return own
 
     def _count(self, rows: Mask) -> int:
         return len(np.unique(self.calendar.table["arrival"][rows]))
