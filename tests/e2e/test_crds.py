@@ -214,12 +214,13 @@ def test_status_cannot_be_written_with_the_object(cluster: Cluster) -> None:
 
 def test_short_names_show_status_in_columns(cluster: Cluster) -> None:
     waits = [{"type": "Admitted", "status": "False", "reason": "WaitingForQuota"}]
+    paused = [{"type": "Ready", "status": "True", "reason": "Paused"}]
     common = {"queue": "q", "phase": "Pending", "conditions": waits}
     cases = {
         "mq": (
             queue("q", parent="top", max={"cpu": "4"}),
-            {"runningPods": 2, "waitingPods": 3, "used": {"cpu": "1"}},
-            'NAME=q PARENT=top RUNNING=2 WAITING=3 USED={"cpu":"1"} MAX={"cpu":"4"}',
+            {"runningPods": 2, "waitingPods": 3, "used": {"cpu": "1"}, "conditions": paused},
+            'NAME=q PARENT=top RUNNING=2 WAITING=3 USED={"cpu":"1"} MAX={"cpu":"4"} STATE=Paused',
         ),
         "mpg": (
             pod_group("g", 4),

@@ -8,7 +8,7 @@ from muster.engine.admission.judge import Judge
 from muster.engine.engine import Engine
 from muster.engine.groups.roster import Roster
 from muster.engine.launch.launcher import Launcher
-from muster.engine.model.ask import LAST, Ask, Claim
+from muster.engine.model.ask import BY_PRIORITY, LAST, Ask, Claim
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
@@ -91,7 +91,9 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
         )
 
     lines = set(engine.parts[Backlog].line_of.values())
-    ranks = {ask: gathering.rank for ask, gathering in engine.parts[Gatherings].by_ask.items()}
+    # One that evicts by priority waits for its victims while it is another queue's turn.
+    gatherings = engine.parts[Gatherings].by_ask.values()
+    ranks = {g.ask: g.rank for g in gatherings if not (g.victims and g.rank[:2] == BY_PRIORITY)}
     for ask, rank in (ranks | {line.head(): LAST for line in lines}).items():
         if fits(ask, ask.profile.claim(rank)):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it fits"

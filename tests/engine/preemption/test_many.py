@@ -4,7 +4,7 @@ import pytest
 
 from muster.api.duration import format_time
 from muster.engine.model.decisions import Evict
-from muster.engine.preemption import batches, eviction_plan, preemptor, rounds, victims
+from muster.engine.preemption import batches, clearing, eviction_plan, rounds, victims
 from muster.engine.preemption.selection import Selection
 from support.borrowing import budget
 from support.manifests import GPU, reservation
@@ -61,7 +61,7 @@ def test_many_askers_each_get_one_victim_over_several_steps(model):
 
 
 def test_many_askers_under_one_max_evict_no_more_than_they_need(model, monkeypatch):
-    monkeypatch.setattr(preemptor, "_MOST_AWAITED", 1)
+    monkeypatch.setattr(clearing, "_MOST_AWAITED", 1)
     model.queue("parent", max={"cpu": 20})
     model.queue("team", parent="parent", guaranteed={"cpu": 12})
     model.queue("borrower", parent="parent")

@@ -168,3 +168,35 @@ def test_an_unbound_borrower_does_not_land_in_a_lifted_askers_room(model, restar
     model.scheduling = True
     model.wait(7)
     assert model.running("asker") == ["asker"]
+
+
+def contest(model, nodes):
+    """Two equal queues, of which `rival` may evict its own pods."""
+    model.nodes(nodes - 1, cpu=4)
+    model.queue("rival", preemption={"policy": "ReclaimAndPriority", "delay": "0s"})
+    model.queue("equal")
+    model.pod("kept", cpu=4, queue="rival", priority=1000)
+
+
+@pytest.mark.parametrize(("pawns", "cpu", "evicted"), [(1, 4, 0), (3, 2, 2)])
+def test_evicting_a_small_pod_of_its_own_wins_a_queue_no_turn(model, pawns, cpu, evicted):
+    contest(model, nodes=2)
+    model.pods("pawn", pawns, cpu=1, queue="rival")
+    model.pod("waits", cpu=4, queue="equal")
+    model.wait(600)
+    model.pod("urgent", cpu=cpu, queue="rival", priority=1000)
+    model.wait(60)
+    assert (len(model.evicted()), model.used("rival")) == (evicted, 4 + pawns)
+
+
+def test_one_that_evicts_by_priority_takes_no_other_room_out_of_turn(model):
+    contest(model, nodes=3)
+    model.pod("slow", cpu=4, queue="rival", terminationGracePeriodSeconds=DAY)
+    model.pods("theirs", 2, cpu=4, queue="equal")
+    model.pod("urgent", cpu=4, queue="rival", priority=1000)
+    model.wait(60)
+    model.finish("theirs0")
+    assert model.gated() == ["urgent"]
+    assert "leaving to make room for it" in model.why("urgent").message
+    model.delete("Pod", "slow")
+    assert model.running() == ["kept", "theirs1", "urgent"]

@@ -13,7 +13,7 @@ from muster.engine.admission.prospects import Prospects
 from muster.engine.admission.succession import Succession
 from muster.engine.admission.turns import Turns
 from muster.engine.admission.wakeups import Wakeups
-from muster.engine.model.ask import LAST, OVERDUE, PARTIAL, STANDING_BACK, Ask
+from muster.engine.model.ask import BY_PRIORITY, LAST, OVERDUE, PARTIAL, STANDING_BACK, Ask
 from muster.engine.model.causes import Cause, ShortOfNodes
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
@@ -127,6 +127,8 @@ class Admission(Struct):
             case Fits(nodes) if in_turn < len(nodes):
                 self.policy.trickle(ask, nodes[:in_turn])
                 return None
+            case Fits() if gathering and self._must_await_victims(gathering):
+                return None
             case Fits() as fits:
                 if (
                     gathering
@@ -154,6 +156,14 @@ class Admission(Struct):
                 if unmet is None and (gathering := self.gatherings.by_ask.get(ask)):
                     gathering.tried_on = self._version_for(gathering)
                 return unmet
+
+    def _must_await_victims(self, gathering: Gathering) -> bool:
+        """Out of turn, one that evicts by priority alone takes no room but theirs."""
+        return (
+            gathering.rank[:2] == BY_PRIORITY
+            and self.policy.awaits_victims(gathering)
+            and not self.turns.is_in_turn(gathering.ask)
+        )
 
     def _change_turns(self, gathering: Gathering, in_turn: int) -> None:
         """In other queues' turns, one that trickles keeps its places and gathers nothing."""

@@ -30,6 +30,9 @@ class Turns(Struct):
         """As many as plain pods of its queue would get in a row."""
         return self._in_turn(ask, len(ask.seats))
 
+    def is_in_turn(self, ask: Ask) -> bool:
+        return bool(self._in_turn(ask, 1))
+
     def out_of_turn_after(self, served: Gathering) -> list[Ask]:
         """Of those of its queue that gather on other nodes. Otherwise pins would gain turns.
 
@@ -38,7 +41,7 @@ class Turns(Struct):
         queue, on_nodes = served.ask.queue, self.gatherings.on_nodes
         own = [g for g in on_nodes if g.ask.queue is queue and g.rank[0] == OVERDUE]
         first = min((served, *own), key=lambda gathering: gathering.rank)
-        return [g.ask for g in own if g is not first and not self._in_turn(g.ask, 1)]
+        return [g.ask for g in own if g is not first and not self.is_in_turn(g.ask)]
 
     def _in_turn(self, ask: Ask, most: int) -> int:
         rivals: dict[Queue, list[tuple[Share, Ask]]] = {}

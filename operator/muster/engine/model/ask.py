@@ -20,6 +20,7 @@ from muster.engine.model.shape import PodTerm, Shape
 # Among asks for which room gathers, a lower rank comes first and never waits for a higher one.
 Rank = tuple[int, float, int]
 PREEMPTOR, REPAIR, PARTIAL, OVERDUE = range(4)
+BY_GUARANTEE, BY_PRIORITY = (PREEMPTOR, 0.0), (PREEMPTOR, 1.0)  # how a preemptor's rank begins
 PASSING: Rank = (-1, 0.0, 0)  # respects only the room that victims are leaving
 REPLACEMENT: Rank = (REPAIR, math.inf, 0)  # of a replica, for what its forerunner left
 STANDING_BACK: Rank = (OVERDUE, math.inf, 0)  # of one that trickles, in other queues' turns

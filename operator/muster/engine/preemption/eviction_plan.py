@@ -6,6 +6,7 @@ import numpy as np
 
 from muster.engine.model.ask import Ask, Rank
 from muster.engine.model.causes import Hindrance
+from muster.engine.model.counts import total_of
 from muster.engine.model.pod import Pod, Seat, room_without
 from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, copy_of
@@ -59,6 +60,26 @@ class EvictionPlanner:
         self._quota_steps = _MOST_UNITS**2 + len(units)
         found = self._seat_by_seat() or self._ever_more()
         return found and self._put_back(*found)
+
+    def gains(self, selection: Selection) -> set[str]:
+        """Of the resources that it evicts for, those of which it takes more than that frees."""
+        needs, freed = self._ask.demand.total, total_of(pod.held for pod in selection.pods)
+        taken_for = {name for _, names in selection.choices for name in names}
+        return {name for name in taken_for if needs.get(name, 0) > freed[name]}
+
+    def forgo(self, names: Collection[str]) -> None:
+        """From now on, plan with only as much of these as its own queue gives up."""
+        queue, needs = self._ask.queue, self._ask.demand.total
+        own = [pod for pod in self._departures.pods if pod.queue is queue]
+        freed = room_without({name: np.zeros_like(self.room[name]) for name in names}, own)
+        self.room = {**self.room, **{r: np.minimum(self.room[r], freed[r]) for r in names}}
+        leaving = total_of(pod.held for pod in own)
+        for key in queue.quotas_of(names):
+            if (
+                key.scope is not queue
+                and (short := needs[key.resource] - leaving[key.resource]) > 0
+            ):
+                self.short_quota[key] = max(self.short_quota.get(key, 0), short)
 
     def hindrance(self) -> Hindrance | None:
         """Why `choose` found nothing, if there were victims at all."""

@@ -9,16 +9,18 @@ from functools import partial
 
 from msgspec import Struct, field
 
-from muster.api.quantity import format_amount
 from muster.engine.admission.forerunners import Forerunners
 from muster.engine.admission.judge import Judge
+from muster.engine.admission.turns import Turns
 from muster.engine.explain.explainer import Explainer
-from muster.engine.model.ask import PREEMPTOR, REPAIR, Ask
+from muster.engine.model.ask import BY_GUARANTEE, BY_PRIORITY, REPAIR, Ask
 from muster.engine.model.clock import Clock, wake
 from muster.engine.model.pod import STUCK_AFTER, Placeholder, Pod
 from muster.engine.model.queues import Queue
 from muster.engine.model.rights import guarantor
 from muster.engine.model.room import Plan
+from muster.engine.preemption.batches import Progress
+from muster.engine.preemption.clearing import Clearing, grounds_for
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.eviction_plan import EvictionPlanner
 from muster.engine.preemption.evictor import Evictor
@@ -42,7 +44,6 @@ from muster.engine.waiting.order import Order, seniority
 
 _WORK_PER_ASK = 10
 _MOST_VIEWS = 8  # that are kept up to date
-_MOST_AWAITED = 64  # of others' victims, for a quota. If that is too few, it is planned again
 
 
 class _Outcome(Enum):
@@ -61,8 +62,10 @@ class Preemptor(Struct, eq=False):
     gatherings: Gatherings
     available: Available
     judge: Judge
+    turns: Turns
     forerunners: Forerunners
     evictor: Evictor
+    clearing: Clearing
     explainer: Explainer
     _numbers: Iterator[int] = field(default_factory=itertools.count)
     _rounds: Rounds = field(default_factory=Rounds)
@@ -340,7 +343,7 @@ class Preemptor(Struct, eq=False):
         if by_force := entitled_at is not None and self._is_past_deadline(ask):
             departures = self._departures(ask.queue, partial(self._lingers_for, ask))
         # A guarantee comes before priority, or a queue could keep room by evicting its own pods.
-        rank = (PREEMPTOR, float(entitled_at is None), next(self._numbers))
+        rank = (*(BY_GUARANTEE if entitled_at else BY_PRIORITY), next(self._numbers))
         own = self.gatherings.by_ask.get(ask)
         rank = min(rank, own.rank) if own else rank
         planner = EvictionPlanner(self.available, departures, ask, rank)
@@ -348,6 +351,12 @@ class Preemptor(Struct, eq=False):
         if plan is None:
             victims, key = self._victims(departures, ask, planner, one), (ask.queue, ask.demand)
             found = self._choose(planner, victims, victims.to_reclaim(entitled_at, by_force))
+            if entitled_at is None and (gains := self._gains_out_of_turn(ask, planner, found)):
+                planner.forgo(gains)
+                one.progress = Progress()
+                victims = self._victims(departures, ask, planner, one)
+                found = self._choose(planner, victims, victims.to_reclaim(None, by_force=False))
+                found = _Outcome.FAILED if isinstance(found, _Outcome) else found  # not resumed
             if isinstance(found, _Outcome):
                 if key not in self.explainer.hindrances and (hindrance := planner.hindrance()):
                     self.explainer.hindrances[key] = hindrance
@@ -356,10 +365,17 @@ class Preemptor(Struct, eq=False):
             selection, plan = found
         elif entitled_at is None and not (restarted and any(p.nominated for p in ask.pods)):
             return _Outcome.FAILED  # priority alone is no claim on room that others wait for
-        grounds = _grounds(ask, selection, entitled_at)
+        grounds = grounds_for(ask, selection, entitled_at)
         grounds += ", and its preemption.deadline has passed" if by_force else ""
         self._make_room(self.asks.give_turn(ask, rank), selection, plan, departures, grounds)
         return _Outcome.SERVED
+
+    def _gains_out_of_turn(
+        self, ask: Ask, planner: EvictionPlanner, found: tuple[Selection, Plan] | _Outcome
+    ) -> set[str]:
+        """Priority orders a queue's own work, and wins it no turn from other queues."""
+        gains = set() if isinstance(found, _Outcome) else planner.gains(found[0])
+        return gains if gains and not self.turns.is_in_turn(ask) else set()
 
     def _make_room(
         self,
@@ -369,38 +385,14 @@ class Preemptor(Struct, eq=False):
         going: Departures,
         grounds: str,
     ) -> None:
-        ask, gatherings, nodes = gathering.ask, self.gatherings, set(plan)
-        keys = ask.queue.quotas_of(ask.demand.total)
-        awaited = {pod for index in nodes for pod in going.on_node[index]}
-        awaited |= going.pods & self.ledger.neighbours.repellers_of(ask.seats)
-        most = _MOST_AWAITED + len(ask.seats)
-        awaited.update(pod for key in keys for pod in going.below[key.scope][-most:])
-        gathering.until, gathering.freed_quota = -math.inf, {}
-        gatherings.await_victims(gathering, awaited.union(selection.pods))
-        gatherings.keep_quota(gathering, set(keys))
-        gatherings.keep_nodes(gathering, frozenset(ask.demand.total), plan)
-        gatherings.watch(gathering, {*(key.scope for key in keys), self.asks.backlog.root.queue})
+        self.clearing.keep_room(gathering, selection, plan, going)
         self._watch_victims(gathering)
-        for pod in selection.pods:
-            pod.evicted = not isinstance(pod, Placeholder)  # those go when their gang is reset
-            self.ledger.note_leaving(pod)
-        for unit, _ in selection.choices:
-            for pod in unit.pods:
-                pod.hurried = unit.grace is not None
         # Only a preemptor's rank leaves the vacancies of the replicas that it awaits as they were.
         moves_vacancies = gathering.rank[0] > REPAIR and going.has_vacancies
         views = () if moves_vacancies or len(self._going) > _MOST_VIEWS else self._going.items()
         self._going = {view: one for view, one in views if one.extend(selection.pods)}
         if selection.choices:
             self.evictor.order(gathering, selection, grounds)
-
-
-def _grounds(ask: Ask, selection: Selection, level: Queue | None) -> str:
-    if level is None or all(unit.queue is ask.queue for unit, _ in selection.choices):
-        return "it has a higher priority in the same queue"
-    guaranteed = level.policy.guaranteed.items()
-    amounts = ", ".join(f"{format_amount(name, amount)} {name}" for name, amount in guaranteed)
-    return f"it fits within the guarantee of queue {level.name} ({amounts})"
 
 
 def _may_preempt(queue: Queue) -> bool:
