@@ -200,3 +200,16 @@ def test_one_that_evicts_by_priority_takes_no_other_room_out_of_turn(model):
     assert "leaving to make room for it" in model.why("urgent").message
     model.delete("Pod", "slow")
     assert model.running() == ["kept", "theirs1", "urgent"]
+
+
+def test_a_claimant_that_placeholders_would_keep_off_its_place_is_not_let_in(model):
+    model.pod("owned", cpu=4)
+    model.nodes(cpu=4)
+    model.add(reservation("r", 2, cpu=1, queue="borrower"))
+    term = {"labelSelector": {}, "topologyKey": HOST}
+    alone = {"podAntiAffinity": {REQUIRED: [term]}}
+    model.pod("claimant", cpu=1, reservation="r", priority=1000, affinity=alone)
+    assert (model.running(), model.gated()) == (["owned"], ["claimant"])
+    assert "place" in model.why("claimant").message
+    model.edit("Reservation", "r", replicas=1)
+    assert model.running() == ["claimant", "owned"]

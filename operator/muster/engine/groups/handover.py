@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 
+from muster.api import names
 from muster.engine.admission.granter import Granter
 from muster.engine.groups.holdings import Holdings
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
-from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.pod import Placeholder, Pod, Seat, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.model.shape import Shape
 from muster.engine.placement.layout import Layout
@@ -112,13 +113,36 @@ class Handover(Struct):
                 if (pod.shape, pod.role) not in unsuited and (place := take(pod)):
                     pairs.append((pod, place))
                     if len(pairs) == most:
-                        return pairs
+                        return self._clear_of_placeholders(pairs, places)
                 else:
                     unsuited.add((pod.shape, pod.role))
                     unpaired.append(pod)
             if len(unpaired) == len(pending) or not any(pod.shape.inter_pod for pod in unpaired):
-                return pairs
+                return self._clear_of_placeholders(pairs, places)
             pending = unpaired
+
+    def _clear_of_placeholders(self, pairs: Pairs, places: Sequence[Placeholder]) -> Pairs:
+        """Without the pods whose anti-affinity selects a placeholder that would stay near them.
+
+        kube-scheduler would refuse them their place, and might preempt for them elsewhere.
+        """
+        selects, labels = self.ledger.neighbours.selects, {names.PLACEHOLDER_LABEL: "true"}
+        keys = [
+            (pod, place.node, term.topology_key)
+            for pod, place in pairs
+            for term in pod.shape.traits.anti_affinity
+            if place.node and selects(term, Seat(place.shape, pod.namespace, labels))
+        ]
+        if not keys:
+            return pairs
+        staying = set(places).difference(place for _, place in pairs)
+        nodes = {place.node for place in staying if place.node}
+        taken = {(key, n.labels.get(key)) for key in {key for *_, key in keys} for n in nodes}
+        repelled = {
+            pod for pod, n, key in keys if key in n.labels and (key, n.labels[key]) in taken
+        }
+        clear = [pair for pair in pairs if pair[0] not in repelled]
+        return self._clear_of_placeholders(clear, places) if repelled else pairs
 
     def hand_over(self, queue: Queue, pairs: Pairs, with_them: Sequence[Pod] = ()) -> None:
         """Move each place's charge to its pod, and launch them all together."""

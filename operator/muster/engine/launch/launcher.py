@@ -46,6 +46,9 @@ class Launcher(Struct, eq=False):
     _roaming: OrderedDict[Pod, tuple[int, Shape]] = field(default_factory=OrderedDict)
     _roaming_shapes: dict[Shape, int] = {}
     _fewest_options: int = 0
+    # Nominated, and not yet bound. That keeps no pod of a higher priority off their room.
+    _steered: dict[Pod, int] = {}
+    _steered_priorities: dict[int, int] = {}
     _singly: dict[Shape, dict[Pod, None]] = {}
 
     def is_launching(self, pod: Pod) -> bool:
@@ -70,6 +73,7 @@ class Launcher(Struct, eq=False):
         fewest = min(self._fewest_options, options) if roaming else options
         mixed = roaming > self._roaming_shapes.get(shape, 0)
         tight = shape.inter_pod or (mixed and fewest <= roaming + 1)
+        contested = contested or shape.priority > min(self._steered_priorities, default=math.inf)
         if tight or contested or self.need_their_node or self.ledger.undersized or pod.nominated:
             self.start((pod,), exact=tight)
             return
@@ -94,6 +98,9 @@ class Launcher(Struct, eq=False):
         self.launches[launch] = None
         for pod in pods:
             self._launch_of[pod] = launch
+            if pod not in self._steered:
+                self._steered[pod] = pod.shape.priority
+                add_counts(self._steered_priorities, {pod.shape.priority: 1}, 1)
         if not spent:
             self.rounds.begin(launch)
         if exact:
@@ -141,6 +148,8 @@ class Launcher(Struct, eq=False):
 
     def _stop_steering(self, pod: Pod) -> None:
         self.need_their_node.discard(pod)
+        if (priority := self._steered.pop(pod, None)) is not None:
+            add_counts(self._steered_priorities, {priority: 1}, -1)
         for shape, line in list(self._singly.items()):
             if pod in line:
                 del line[pod]
