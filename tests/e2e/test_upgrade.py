@@ -126,9 +126,11 @@ def a_booking_whose_room_is_lent(cluster: Cluster) -> Iterator[None]:
     cluster.wait_reason("firm", "WaitingForTurn")
     assert not placeholders(cluster)
     yield
+    cluster.finish("borrower")
+    cluster.settle()
+    assert cluster.gated() == {"firm"}
     cluster.patch("Reservation", "booked", {"spec": {"startTime": format_time(time.time())}})
     cluster.wait_status("Reservation", "booked", phase="Available", reserved=2)
-    assert not cluster.exists("Pod", "borrower")
     cluster.delete("Reservation", "booked")
     cluster.wait_running("firm")
 

@@ -250,3 +250,12 @@ def test_a_gang_with_no_size_and_no_known_controller_says_so(model):
     model.nodes()
     model.pod("p", group="g", annotations={names.GANG_ANNOTATION: "true"})
     assert "neither muster.dev/min-member nor a Job" in model.why("p").message
+
+
+def test_an_infeasible_gang_that_has_timed_out_says_until_when_it_backs_off(model):
+    model.nodes()
+    model.queue("team", max={"cpu": 1})
+    model.gang("g", 2, {"timeout": "3s"}, cpu=1)
+    model.wait(4)
+    status = model.status("g")
+    assert f"backing off until {status.retry_at}" in status.message

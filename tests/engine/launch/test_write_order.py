@@ -83,3 +83,16 @@ def test_the_schedulers_choice_for_one_pod_cannot_take_the_room_planned_for_anot
     model.add(model.gated_pod("small", cpu=2), model.gated_pod("large", cpu=8))
     lifted = {"small", "large"} - set(model.gated())
     assert set(model.running()) == lifted
+
+
+@pytest.mark.parametrize(("cpu", "waits"), [(16, False), (4, True)])
+def test_a_nominated_lone_pod_waits_for_unbound_pods_only_if_they_could_take_its_room(
+    model, cpu, waits
+):
+    model.nodes(2, cpu=cpu)
+    model.scheduling = False
+    model.pod("roaming", cpu=3)
+    model.gang("g", 2, cpu="100m")
+    model.pod("lone", cpu=2)
+    assert ("lone" in model.gated()) == waits
+    assert len(model.gated("g")) == 2

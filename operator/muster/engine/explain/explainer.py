@@ -12,6 +12,7 @@ from muster.engine.explain.debts import Debts
 from muster.engine.explain.words import also_in_words, hindrance_in_words, in_words, owed_in_words
 from muster.engine.model import causes
 from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Ask, Claim, Demand, Profile, Rank
+from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, Group, Reservation, Subject
 from muster.engine.model.pod import Seat
 from muster.engine.model.queues import Queue
@@ -25,6 +26,7 @@ _NOT_YET_ASKING = (Reason.OTHER_GATES, Reason.WAITING_FOR_VOLUME, Reason.WAITING
 
 
 class Explainer(Struct):
+    clock: Clock
     asks: Asks
     gatherings: Gatherings
     available: Available
@@ -90,7 +92,9 @@ class Explainer(Struct):
             return why
         noun = noun_of(subject)
         if why.reason.is_final:
-            why = in_words(found.pop(0), noun, queue)
+            first = in_words(found.pop(0), noun, queue)
+            backs_off = isinstance(subject, Group) and subject.retry_at > self.clock.now
+            why = why if backs_off else first  # its own message says until when
         return Why(why.reason, why.message + also_in_words(found, noun, queue))
 
     def _of_ask(self, ask: Ask) -> Iterator[causes.Cause]:

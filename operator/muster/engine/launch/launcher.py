@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections import OrderedDict
-from collections.abc import Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
@@ -179,7 +179,7 @@ class Launcher(Struct, eq=False):
         roaming, moving = self._roaming, self.nominations.moving
         while roaming and self._has_lapsed("roaming", next(iter(roaming)).admitted_at):
             self.settled(next(iter(roaming)))
-        while moving and self._has_lapsed("moving", next(iter(moving.values()))[1]):
+        while moving and self._has_lapsed("moving", next(iter(moving.values())).since):
             moving.popitem(last=False)
         number = next(self.nominations.sequence)
         first_moving = next(iter(moving.values()), (number + 1,))[0]
@@ -193,9 +193,27 @@ class Launcher(Struct, eq=False):
                 break
             launch.number = number
         due = list(itertools.takewhile(lambda launch: launch.number < unsettled, self.launches))
+        due += self._undisturbed(itertools.islice(self.launches, len(due), None))
         for launch in self.rounds.take_turns(due, len(self.need_their_node)):
             if self._is_clear(launch):
                 self._finish(launch)
+
+    def _undisturbed(self, launches: Iterable[Launch]) -> list[Launch]:
+        """The lone pods whose room nothing that is unsettled could take or hide."""
+        lone = [one for one in launches if len(one.pods) == 1 and not (one.spent or one.deleting)]
+        if not lone or any(shape.inter_pod for shape in self._roaming_shapes):
+            return []
+        left = {name for move in self.nominations.moving.values() for name in move.nodes}
+        free, roaming = self.ledger.nodes.free, Counter[str]()
+        for shape, count in self._roaming_shapes.items():
+            add_counts(roaming, shape.requests, count)
+
+        def is_safe(pod: Pod) -> bool:
+            if not (node := pod.node) or node.name in left or pod.shape.inter_pod:
+                return False
+            return all(roaming[name] <= free[name].item(node.index) for name in pod.requests)
+
+        return [launch for launch in lone if is_safe(launch.pods[0])]
 
     def _has_lapsed(self, name: str, since: float) -> bool:
         if since + _UNSETTLED_FOR > self.clock.now:

@@ -3,6 +3,7 @@
 import itertools
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
@@ -14,6 +15,12 @@ from muster.engine.state.nominees import Nominees
 from muster.engine.state.outbox import Outbox
 
 
+class Move(NamedTuple):
+    number: int  # in the sequence
+    since: float
+    nodes: set[str]  # that it is leaving
+
+
 class Nominations(Struct):
     settings: Settings
     clock: Clock
@@ -21,8 +28,8 @@ class Nominations(Struct):
     nominees: Nominees
     # Orders launches and all that they may have to wait for.
     sequence: Iterator[int] = field(default_factory=itertools.count)
-    # Pods whose old nomination still holds room: a number in that sequence, and since when.
-    moving: OrderedDict[Pod, tuple[int, float]] = field(default_factory=OrderedDict)
+    # Pods whose old nomination still holds room.
+    moving: OrderedDict[Pod, Move] = field(default_factory=OrderedDict)
     # Waiting pods whose nominations are not written for now, since they hide another's room.
     withheld: dict[Pod, None] = {}
     _unconfirmed: dict[Ref, Pod] = {}
@@ -63,7 +70,8 @@ class Nominations(Struct):
 
     def _write(self, pod: Pod, node: str) -> None:
         if pod.nominated:
-            self.moving.setdefault(pod, (next(self.sequence), self.clock.now))
+            move = self.moving.setdefault(pod, Move(next(self.sequence), self.clock.now, set()))
+            move.nodes.add(pod.nominated)
         pod.unconfirmed += 1
         self._unconfirmed[ref := pod.ref] = pod
         self.outbox.append(Nominate(ref, node))
