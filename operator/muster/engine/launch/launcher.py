@@ -185,7 +185,8 @@ class Launcher(Struct, eq=False):
         first_moving = next(iter(moving.values()), (number + 1,))[0]
         for place, since in list(self._drafts.items()):
             self._drafts[place] = since = number if since is None else since
-            if since < first_moving or place.released:
+            # An heir is gated, so nothing is in its way, and it races the end of its pod.
+            if since < first_moving or place.released or place.heir:
                 self._create(place)
         unsettled = min(first_moving, next(iter(roaming.values()), (first_moving,))[0])
         for launch in reversed(self.launches):
