@@ -46,7 +46,7 @@ def test_no_place_is_lost_under_a_stream_of_outside_pods(cluster):
     async def measure():
         async with Client(Credentials(str(cluster.sandbox.kubeconfig))) as client:
             bench = BenchCluster(client, Directory(cluster.sandbox.directory), 0)
-            return await handover.run(bench, 48, nodes_per_kind=1)
+            return await handover.run(bench, 48, nodes_per_kind=1, stop_after="3s")
 
     lost, reported, handovers, *_ = (figure.value for figure in asyncio.run(measure()))
     assert (lost, reported, handovers) == (0, 0, 48)

@@ -33,12 +33,13 @@ _GANG = 4
 _MEMBERS_APART = 0.03
 _OUTSIDERS_APART = 0.05
 _OUTSIDERS_PENDING = 26
-_STOP_AFTER = {"sandbox.muster.dev/stop-after": "1s"}
 
 
-async def run(cluster: Cluster, handovers: int, nodes_per_kind: int = 2) -> list[Figure]:
+async def run(
+    cluster: Cluster, handovers: int, nodes_per_kind: int = 2, stop_after: str = "1s"
+) -> list[Figure]:
     places = nodes_per_kind * _PER_NODE
-    stage = _Stage(cluster, places)
+    stage = _Stage(cluster, places, stop_after)
     await stage.prepare(nodes_per_kind)
     watch = Watch(cluster.client, api_path("v1", "pods"), objects.Pod, stage.note, stage.forget)
     watching = asyncio.create_task(watch.run())
@@ -60,7 +61,8 @@ async def run(cluster: Cluster, handovers: int, nodes_per_kind: int = 2) -> list
 
 
 class _Stage:
-    def __init__(self, cluster: Cluster, places: int) -> None:
+    def __init__(self, cluster: Cluster, places: int, stop_after: str) -> None:
+        self._slow = {"sandbox.muster.dev/stop-after": stop_after}
         self._cluster, self._client, self._places = cluster, cluster.client, places
         self._prefix = f"handover-{uuid.uuid4().hex[:4]}"
         self.team, self._outside = f"{self._prefix}-team", f"{self._prefix}-outside"
@@ -202,7 +204,7 @@ class _Stage:
     def _pod(self, name: str, kind: str, labels: dict[str, str], size: Size = _PLACE) -> Body:
         spec = manifests.pod(name, "", size)["spec"] | {"nodeSelector": self._pool(kind)}
         return {
-            "metadata": {"name": name, "labels": labels, "annotations": _STOP_AFTER},
+            "metadata": {"name": name, "labels": labels, "annotations": self._slow},
             "spec": spec,
         }
 

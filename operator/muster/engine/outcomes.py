@@ -78,6 +78,7 @@ class Outcomes(Struct):
                 self.evictor.refused(ref, message)
                 if pod := self.pods.find(ref):
                     pod.evicted = pod.preempted = pod.hurried = False
+                    self.evictor.count_out({pod})
                     if gang := self.groups.gang_of(pod):
                         self.reconciler.gangs.timeouts.eviction_refused(gang, pod, message)
                     self.agenda.touch(pod)

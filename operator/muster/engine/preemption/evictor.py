@@ -106,12 +106,17 @@ class Evictor(Struct):
         self._stop(series)
 
     def _stop(self, series: _Series) -> None:
-        staying, gatherings = set[Pod](), self.asks.gatherings
+        staying = set[Pod]()
         while series.queued:
             pod, _ = series.queued.pop()
             pod.evicted = pod.preempted = pod.hurried = False
             self.agenda.touch(pod)
             staying.add(pod)
+        self.count_out(staying)
+
+    def count_out(self, staying: set[Pod]) -> None:
+        """These are not leaving after all, whoever tried to evict them."""
+        gatherings = self.asks.gatherings
         for other in list(gatherings.preemptors) if staying else ():
             if not staying.isdisjoint(other.victims):  # it has counted on their going
                 gatherings.await_victims(other, set())
