@@ -129,10 +129,11 @@ def a_booking_whose_room_is_lent(cluster: Cluster) -> Iterator[None]:
     cluster.finish("borrower")
     cluster.settle()
     assert cluster.gated() == {"firm"}
+    # A booking that is moved counts as made now, so the pod that waited for it goes first.
     cluster.patch("Reservation", "booked", {"spec": {"startTime": format_time(time.time())}})
-    cluster.wait_status("Reservation", "booked", phase="Available", reserved=2)
-    cluster.delete("Reservation", "booked")
     cluster.wait_running("firm")
+    cluster.finish("firm")
+    cluster.wait_status("Reservation", "booked", phase="Available", reserved=2)
 
 
 @case
