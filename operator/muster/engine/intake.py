@@ -217,7 +217,9 @@ class Intake(Struct):
             if node is None:
                 self._unplanned.append(pod)
         self.ledger.charge(pod, self._charged_queue(pod), node)
-        if pod.unschedulable and not pod.node_name:
+        if pod.node_name:
+            self._unplanned += self.launcher.make_way(pod)
+        elif pod.unschedulable:
             self.launcher.not_bound(pod)
 
     def _charged_queue(self, pod: Pod) -> Queue:

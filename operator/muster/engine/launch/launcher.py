@@ -89,6 +89,25 @@ class Launcher(Struct, eq=False):
         self._roaming[pod] = (next(self.nominations.sequence), shape)
         self._roaming_shapes[shape] = self._roaming_shapes.get(shape, 0) + 1
 
+    def make_way(self, bound: Pod) -> list[Pod]:
+        """Undo the plans that it has spoilt. Return the lifted pods that now need another.
+
+        Else the room that it was planned for would go to later work, and not to these.
+        """
+        node, unplanned = bound.node, list[Pod]()
+        if not (node and (self._roaming or self.launches) and self.ledger.overfull(bound)):
+            return unplanned
+        others = list(self.ledger.nodes.pods_on(node.index))
+        for pod in reversed(others):
+            launch = self._launch_of.get(pod)
+            if launch and launch.is_put_off and self.ledger.overfull(pod):
+                self.revoke(pod)
+        for pod in others:
+            if pod in self._roaming and self.ledger.overfull(pod):
+                self.ledger.charge(pod, pod.queue, None)
+                unplanned.append(pod)
+        return unplanned
+
     def start(
         self, pods: Sequence[Pod], spent: Sequence[Placeholder] = (), exact: bool = True
     ) -> None:
@@ -101,9 +120,11 @@ class Launcher(Struct, eq=False):
             if pod not in self._steered:
                 self._steered[pod] = pod.shape.priority
                 add_counts(self._steered_priorities, {pod.shape.priority: 1}, 1)
-        if not spent:
+        # A new nomination could hide the last room from a pod that is lifted and has none.
+        put_off = bool(self._roaming) and not (spent or any(pod.nominated for pod in pods))
+        if not (spent or put_off):
             self.rounds.begin(launch)
-        if exact:
+        if exact or put_off:
             self.need_their_node.update(pods)
 
     def create(self, place: Placeholder) -> None:

@@ -36,6 +36,11 @@ class Launch(Struct, eq=False, gc=False):
     deleting: bool = False
     number: float = math.inf  # it waits for what was unsettled before this
 
+    @property
+    def is_put_off(self) -> bool:
+        """Whether its nominations wait for the lifted pods that have none to be bound."""
+        return self.begun_at == math.inf and not self.spent
+
 
 class Rounds(Struct, eq=False):
     clock: Clock
@@ -66,7 +71,8 @@ class Rounds(Struct, eq=False):
         going = []
         for launch in launches:
             behind = not awaited.isdisjoint(launch.nodes)
-            if launch.begun_at == math.inf and (behind or any(map(is_busy, launch.nodes))):
+            next_round = launch.spent and launch.begun_at == math.inf
+            if next_round and (behind or any(map(is_busy, launch.nodes))):
                 awaited |= launch.nodes
             elif launch.spent or launch.deleting or not behind:
                 going.append(launch)
