@@ -18,7 +18,7 @@ def test_a_hostile_tenant_defeats_no_guarantee_and_no_equal(seed):
     play(TenantHistory(seed, audited=seed < USUAL or seed % 10 == 0))
 
 
-@pytest.mark.parametrize("seed", [18040, 18498, 30790, 38719, 39581, 44653])
+@pytest.mark.parametrize("seed", [18040, 18498, 30790, 38719, 39581, 44653, 75357])
 def test_a_history_of_a_rare_kind(seed):
     play(TenantHistory(seed))
 

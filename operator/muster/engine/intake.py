@@ -208,7 +208,7 @@ class Intake(Struct):
         self._stop_waiting(pod)
         self.groups.join(pod)
         if pod.node_name:
-            self.launcher.settled(pod)
+            self.launcher.bound(pod)
             pod.stranded, node = False, self._node(pod.node_name)
             self.clock.cancel(pod)
         elif fresh:

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from model.draws import HOST
 from model.pods import is_pending, name_of
 from muster.engine.model.decisions import Lift
 
@@ -38,3 +39,17 @@ def test_a_pod_whose_planned_node_another_has_taken_keeps_the_room_that_is_left(
     planned = {d.pod.name: d.node for d in model.log if isinstance(d, Lift)}
     model.edit("Pod", "lifted0", nodeName=planned["lifted1"])
     assert model.gated() == ["waiting"]
+
+
+def test_no_pod_is_lifted_onto_the_node_where_one_that_it_repels_has_landed(model):
+    model.nodes(2, cpu=2)
+    model.queue("other")
+    model.preempting = True
+    apart = {"labelSelector": {}, "topologyKey": HOST}
+    affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    model.eager = False
+    spread_out = model.pods("plain", 2, cpu=1)
+    model.deliver()
+    model.pod("loner", cpu=1, priority=1000, affinity=affinity, queue="other")
+    model.settle()
+    assert (model.running(), model.gated()) == (spread_out, ["loner"])

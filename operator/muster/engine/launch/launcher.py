@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from collections import Counter, OrderedDict
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from muster.engine.launch.nominations import Nominations
+from muster.engine.launch.roaming import Roaming
 from muster.engine.launch.rounds import BINDINGS_PER_SECOND, Launch, Rounds
 from muster.engine.launch.unbound import Unbound
 from muster.engine.model.clock import Clock, wake
@@ -17,7 +17,7 @@ from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
-from muster.engine.model.shape import Shape
+from muster.engine.model.shape import PodTerm, Shape
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.outbox import Outbox
@@ -35,6 +35,7 @@ class Launcher(Struct, eq=False):
     outbox: Outbox
     nominations: Nominations
     rounds: Rounds
+    roaming: Roaming
     unbound: Unbound
     launches: dict[Launch, None] = {}  # by rising number
     # Unbound pods that must get the very node that was planned for them.
@@ -42,10 +43,8 @@ class Launcher(Struct, eq=False):
     lost: list[tuple[Pod, str]] = []  # claimants whose room went during the handover
     _launch_of: dict[Pod, Launch] = {}
     _drafts: dict[Placeholder, int | None] = {}
-    # Lifted without a nomination, and not yet bound.
-    _roaming: OrderedDict[Pod, tuple[int, Shape]] = field(default_factory=OrderedDict)
-    _roaming_shapes: dict[Shape, int] = {}
-    _fewest_options: int = 0
+    # The inter-pod terms of the launches that were planned while some pods were roaming.
+    _terms: dict[Launch, set[PodTerm]] = {}
     # Nominated, and not yet bound. That keeps no pod of a higher priority off their room.
     _steered: dict[Pod, int] = {}
     _steered_priorities: dict[int, int] = {}
@@ -69,25 +68,25 @@ class Launcher(Struct, eq=False):
             self.nominations.set(pod, "")
             self._lift(pod)
             return
-        roaming = len(self._roaming)
-        fewest = min(self._fewest_options, options) if roaming else options
-        mixed = roaming > self._roaming_shapes.get(shape, 0)
-        tight = shape.inter_pod or (mixed and fewest <= roaming + 1)
+        tight = shape.inter_pod or self.roaming.is_tight_for(shape, options)
         contested = contested or shape.priority > min(self._steered_priorities, default=math.inf)
         if tight or contested or self.need_their_node or self.ledger.undersized or pod.nominated:
             self.start((pod,), exact=tight)
             return
-        self.let_roam(pod, fewest)
+        self.let_roam(pod, options)
         self._lift(pod)
 
     def let_roam(self, pod: Pod, options: int) -> None:
-        """It has no nomination, so kube-scheduler may pick any of that many nodes."""
-        if pod in self._roaming:
-            return
-        fewest, shape = self._fewest_options if self._roaming else options, pod.shape
-        self._fewest_options = min(fewest, options)
-        self._roaming[pod] = (next(self.nominations.sequence), shape)
-        self._roaming_shapes[shape] = self._roaming_shapes.get(shape, 0) + 1
+        self.roaming.add(pod, options, next(self.nominations.sequence))
+
+    def bound(self, pod: Pod) -> None:
+        """Call while it is still charged to the node that was planned for it."""
+        if pod in self.roaming.pods and not (pod.node and pod.node.name == pod.node_name):
+            # kube-scheduler would preempt this pod for one that must keep away from it.
+            for launch, terms in list(self._terms.items()):
+                if any(self.ledger.neighbours.selects(term, pod) for term in terms):
+                    self.revoke(launch.pods[0])
+        self.settled(pod)
 
     def make_way(self, bound: Pod) -> list[Pod]:
         """Undo the plans that it has spoilt. Return the lifted pods that now need another.
@@ -95,7 +94,7 @@ class Launcher(Struct, eq=False):
         Else the room that it was planned for would go to later work, and not to these.
         """
         node, unplanned = bound.node, list[Pod]()
-        if not (node and (self._roaming or self.launches) and self.ledger.overfull(bound)):
+        if not (node and (self.roaming.pods or self.launches) and self.ledger.overfull(bound)):
             return unplanned
         others = list(self.ledger.nodes.pods_on(node.index))
         for pod in reversed(others):
@@ -103,7 +102,7 @@ class Launcher(Struct, eq=False):
             if launch and launch.is_put_off and self.ledger.overfull(pod):
                 self.revoke(pod)
         for pod in others:
-            if pod in self._roaming and self.ledger.overfull(pod):
+            if pod in self.roaming.pods and self.ledger.overfull(pod):
                 self.ledger.charge(pod, pod.queue, None)
                 unplanned.append(pod)
         return unplanned
@@ -120,8 +119,11 @@ class Launcher(Struct, eq=False):
             if pod not in self._steered:
                 self._steered[pod] = pod.shape.priority
                 add_counts(self._steered_priorities, {pod.shape.priority: 1}, 1)
+        tentative = bool(self.roaming.pods) and not spent
+        if tentative and (terms := _terms_of(pods)):
+            self._terms[launch] = terms
         # A new nomination could hide the last room from a pod that is lifted and has none.
-        put_off = bool(self._roaming) and not (spent or any(pod.nominated for pod in pods))
+        put_off = tentative and not any(pod.nominated for pod in pods)
         if not (spent or put_off):
             self.rounds.begin(launch)
         if exact or put_off:
@@ -179,8 +181,7 @@ class Launcher(Struct, eq=False):
                     del self._singly[shape]
                 elif following.stage is Stage.GRANTED and not self.is_launching(following):
                     self.start([following])
-        if entry := self._roaming.pop(pod, None):
-            add_counts(self._roaming_shapes, {entry[1]: 1}, -1)
+        self.roaming.discard(pod)
 
     def expect_binding(self, pod: Pod, beside: int = 0) -> None:
         due = pod.admitted_at + self.settings.bind_timeout + beside / BINDINGS_PER_SECOND
@@ -197,7 +198,7 @@ class Launcher(Struct, eq=False):
             self.rounds.clear_way(pod, refused_at)
         if not self.launches and not self._drafts:
             return
-        roaming, moving = self._roaming, self.nominations.moving
+        roaming, moving = self.roaming.pods, self.nominations.moving
         while roaming and self._has_lapsed("roaming", next(iter(roaming)).admitted_at):
             self.settled(next(iter(roaming)))
         while moving and self._has_lapsed("moving", next(iter(moving.values())).since):
@@ -223,12 +224,10 @@ class Launcher(Struct, eq=False):
     def _undisturbed(self, launches: Iterable[Launch]) -> list[Launch]:
         """The lone pods whose room nothing that is unsettled could take or hide."""
         lone = [one for one in launches if len(one.pods) == 1 and not (one.spent or one.deleting)]
-        if not lone or any(shape.inter_pod for shape in self._roaming_shapes):
+        if not lone or any(shape.inter_pod for shape in self.roaming.shapes):
             return []
         left = {name for move in self.nominations.moving.values() for name in move.nodes}
-        free, roaming = self.ledger.nodes.free, Counter[str]()
-        for shape, count in self._roaming_shapes.items():
-            add_counts(roaming, shape.requests, count)
+        free, roaming = self.ledger.nodes.free, self.roaming.requests()
 
         def is_safe(pod: Pod) -> bool:
             if not (node := pod.node) or node.name in left or pod.shape.inter_pod:
@@ -306,6 +305,7 @@ class Launcher(Struct, eq=False):
 
     def _close(self, launch: Launch) -> None:
         del self.launches[launch]
+        self._terms.pop(launch, None)
         self.clock.cancel(launch)
         self.rounds.end(launch)
         for pod in launch.pods:
@@ -333,3 +333,8 @@ class Launcher(Struct, eq=False):
         if pod.charge:
             self._stop_steering(pod)
             self.unbound.give_back_room(pod)
+
+
+def _terms_of(pods: Iterable[Pod]) -> set[PodTerm]:
+    traits = [shape.traits for shape in {pod.shape for pod in pods}]
+    return {term for one in traits for term in (*one.affinity, *one.anti_affinity)}
