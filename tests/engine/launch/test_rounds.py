@@ -304,3 +304,22 @@ def test_a_place_that_is_handed_over_unseen_does_not_get_lone_pods_nominated(mod
     model.log.clear()
     model.pod("lone", cpu=1)
     assert [type(d) for d in model.log if isinstance(d, Nominate | Lift)] == [Lift]
+
+
+@pytest.mark.parametrize("ends_with", ["binding", "a second"])
+def test_an_heir_is_not_nominated_while_that_would_hide_a_lifted_pods_room(model, ends_with):
+    (node,) = model.nodes(cpu=2)
+    model.add(reservation("r", 2, cpu=1))
+    model.pod("stopping", cpu=1, reservation="r")
+    model.scheduling = False
+    model.pod("lifted", cpu=1, reservation="r")
+    model.terminate("stopping")
+    (heir,) = model.placeholders()
+    assert not model.gated() and not nominated_to(heir)
+    if ends_with == "binding":
+        model.scheduling = True
+        model.settle()
+        assert model.node_of("lifted") == node
+    else:
+        model.wait(1)
+    assert nominated_to(heir) == node

@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from muster.engine.model.clock import Clock
+from muster.engine.model.clock import Clock, wake
 from muster.engine.model.decisions import Nominate, Ref
 from muster.engine.model.pod import Pod, Stage
 from muster.engine.model.settings import Settings
+from muster.engine.state.ledger import Ledger
 from muster.engine.state.nominees import Nominees
 from muster.engine.state.outbox import Outbox
+
+# A waiting pod's nomination is put off this long at most for a pod that is about to be bound.
+_TIME_TO_BIND = 1.0
 
 
 class Move(NamedTuple):
@@ -21,9 +25,10 @@ class Move(NamedTuple):
     nodes: set[str]  # that it is leaving
 
 
-class Nominations(Struct):
+class Nominations(Struct, eq=False):
     settings: Settings
     clock: Clock
+    ledger: Ledger
     outbox: Outbox
     nominees: Nominees
     # Orders launches and all that they may have to wait for.
@@ -32,6 +37,8 @@ class Nominations(Struct):
     moving: OrderedDict[Pod, Move] = field(default_factory=OrderedDict)
     # Waiting pods whose nominations are not written for now, since they hide another's room.
     withheld: dict[Pod, None] = {}
+    # Those of them that only wait for a lifted pod to be bound.
+    put_off: dict[Pod, None] = {}
     _unconfirmed: dict[Ref, Pod] = {}
     _unwanted: dict[Pod, None] = {}
 
@@ -41,12 +48,27 @@ class Nominations(Struct):
         if pod in self.withheld:
             if node == pod.nominated and not pod.charge:
                 return
-            del self.withheld[pod]
-            pod.nominated = ""
+            self._stop_withholding(pod)
         if node != pod.nominated:
-            self._write(pod, node)
+            if not pod.charge and self.awaits_binding(node):
+                self.withheld[pod] = self.put_off[pod] = None
+            if pod.nominated or pod not in self.withheld:
+                self._write(pod, "" if pod in self.withheld else node)
             pod.nominated = node
         self.nominees.note(pod)
+
+    def awaits_binding(self, name: str) -> bool:
+        """Whether a pod has just been lifted with a nomination to that node.
+
+        A nomination that hid its room would make kube-scheduler refuse it and clear its own.
+        """
+        nodes = self.ledger.nodes
+        for pod in nodes.pods_on(node.index) if (node := nodes.by_name.get(name)) else ():
+            untried = pod.stage is Stage.LIFTED and not (pod.node_name or pod.unschedulable)
+            if untried and pod.steered_to and pod.admitted_at + _TIME_TO_BIND > self.clock.now:
+                self.clock.alarm((self, name), pod.admitted_at + _TIME_TO_BIND, wake)
+                return True
+        return False
 
     def set_to_plan(self, pod: Pod) -> None:
         self.set(pod, node.name if (node := pod.node) else "")
@@ -59,14 +81,20 @@ class Nominations(Struct):
         pod.steered_to = ""
 
     def withhold(self, pod: Pod) -> None:
+        self.put_off.pop(pod, None)
         if pod not in self.withheld:
             self.withheld[pod] = None
             self._write(pod, "")
 
     def restore(self, pod: Pod) -> None:
-        del self.withheld[pod]
-        node, pod.nominated = pod.nominated, ""
+        node = pod.nominated
+        self._stop_withholding(pod)
         self.set(pod, "" if pod.finished else node)
+
+    def _stop_withholding(self, pod: Pod) -> None:
+        del self.withheld[pod]
+        self.put_off.pop(pod, None)
+        pod.nominated = ""
 
     def _write(self, pod: Pod, node: str) -> None:
         if pod.nominated:

@@ -100,12 +100,13 @@ class Rounds(Struct, eq=False):
         doubled = [p for h in handovers for p in h.spent if _lingers_on(p, node)]
         if doubled and not self._fits_beside(pod, node, doubled):
             return False
+        withheld, put_off = self.nominations.withheld, self.nominations.put_off
         nominees = [
             other
             for other in self.nominations.nominees.uncharged_on(node.name)
             if other.shape.priority >= pod.shape.priority
             and not (isinstance(other, Placeholder) and other.spent)
-            and (other.unconfirmed or other not in self.nominations.withheld)
+            and (other.unconfirmed or other not in withheld or other in put_off)
         ]
         if not nominees:
             return True
@@ -124,7 +125,11 @@ class Rounds(Struct, eq=False):
         for pod in list(self.nominations.withheld):
             node = nodes.by_name.get(pod.nominated)
             others = nodes.pods_on(node.index) if node else ()
-            if pod.charge or all(p.node_name or isinstance(p, Placeholder) for p in others):
+            if pod in self.nominations.put_off:
+                due = not self.nominations.awaits_binding(pod.nominated)
+            else:
+                due = all(p.node_name or isinstance(p, Placeholder) for p in others)
+            if pod.charge or due:
                 self.nominations.restore(pod)
 
     def _fits_beside(self, pod: Pod, node: Node, others: Sequence[Pod]) -> bool:
