@@ -47,6 +47,7 @@ class Rounds(Struct, eq=False):
     ledger: Ledger
     nominations: Nominations
     _handovers: dict[str, dict[Launch, None]] = {}  # that have begun, by node
+    _withdrawing: dict[str, list[Pod]] = {}  # the early nominations of later rounds, by node
 
     def begin(self, launch: Launch) -> None:
         launch.begun_at = self.clock.now
@@ -96,6 +97,8 @@ class Rounds(Struct, eq=False):
         """Return whether kube-scheduler sees its room. Withhold the nominations that hide it."""
         if (node := pod.node) is None:
             return True
+        if self._withdraw_early(node.name):
+            return False
         handovers = self._handovers.get(node.name, ())
         doubled = [p for h in handovers for p in h.spent if _lingers_on(p, node)]
         if doubled and not self._fits_beside(pod, node, doubled):
@@ -118,6 +121,18 @@ class Rounds(Struct, eq=False):
             for other in nominees:
                 self.nominations.withhold(other)
         return False
+
+    def _withdraw_early(self, name: str) -> bool:
+        """A claimant that was nominated while it waited doubles its place until its round comes.
+
+        Return whether any such nomination still stands.
+        """
+        early = [p for p in self.nominations.nominees.on(name) if p.place_size and not p.steered_to]
+        for pod in early:
+            self.nominations.set(pod, "")
+        if standing := [p for p in self._withdrawing.pop(name, []) + early if p.unconfirmed]:
+            self._withdrawing[name] = standing
+        return bool(standing)
 
     def restore_nominations(self) -> None:
         """Once the pods for whose sake they were withheld are bound."""

@@ -23,6 +23,9 @@ class Nominees(Struct):
             self._node_of[pod] = new
             self._on.setdefault(new, {})[pod] = None
 
+    def on(self, node: str) -> list[Pod]:
+        return list(self._on.get(node, ()))
+
     def uncharged_on(self, node: str) -> list[Pod]:
         """Those that take room for kube-scheduler, but none in the ledger."""
-        return [pod for pod in self._on.get(node, ()) if not (pod.charge or pod.finished)]
+        return [pod for pod in self.on(node) if not (pod.charge or pod.finished)]
