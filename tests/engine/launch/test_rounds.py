@@ -323,3 +323,21 @@ def test_an_heir_is_not_nominated_while_that_would_hide_a_lifted_pods_room(model
     else:
         model.wait(1)
     assert nominated_to(heir) == node
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_replacement_that_waits_for_its_round_does_not_double_its_place(model, seed):
+    model.nodes(cpu=7)
+    model.add(pod_group("g", roles=SPARK))
+    model.pod("driver", cpu=1, group="g", role="driver")
+    old = model.pods("old", 6, cpu=1, group="g", role="executor")
+    for name in old:
+        model.terminate(name)
+    new, refused = model.pods("new", 6, cpu=1, group="g", role="executor"), []
+    model.on_step = lambda _: refused.extend(
+        n for n in new if model.get(n)["status"].get("conditions")
+    )
+    stagger(
+        model, seed, [lambda: model.delete("Pod", old[0]), lambda: model.delete("Pod", *old[1:])]
+    )
+    assert (model.running("new"), refused) == (new, [])
