@@ -17,7 +17,7 @@ from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
-from muster.engine.model.shape import PodTerm, Shape
+from muster.engine.model.shape import PodTerm, Shape, affinity_terms
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.outbox import Outbox
@@ -120,7 +120,7 @@ class Launcher(Struct, eq=False):
                 self._steered[pod] = pod.shape.priority
                 add_counts(self._steered_priorities, {pod.shape.priority: 1}, 1)
         tentative = bool(self.roaming.pods) and not spent
-        if tentative and (terms := _terms_of(pods)):
+        if tentative and (terms := affinity_terms({pod.shape for pod in pods})):
             self._terms[launch] = terms
         # A new nomination could hide the last room from a pod that is lifted and has none.
         put_off = tentative and not any(pod.nominated for pod in pods)
@@ -333,8 +333,3 @@ class Launcher(Struct, eq=False):
         if pod.charge:
             self._stop_steering(pod)
             self.unbound.give_back_room(pod)
-
-
-def _terms_of(pods: Iterable[Pod]) -> set[PodTerm]:
-    traits = [shape.traits for shape in {pod.shape for pod in pods}]
-    return {term for one in traits for term in (*one.affinity, *one.anti_affinity)}

@@ -64,8 +64,7 @@ class Nominations(Struct, eq=False):
         """
         nodes = self.ledger.nodes
         for pod in nodes.pods_on(node.index) if (node := nodes.by_name.get(name)) else ():
-            untried = pod.stage is Stage.LIFTED and not (pod.node_name or pod.unschedulable)
-            if untried and pod.steered_to and pod.admitted_at + _TIME_TO_BIND > self.clock.now:
+            if pod.untried and pod.steered_to and pod.admitted_at + _TIME_TO_BIND > self.clock.now:
                 self.clock.alarm((self, name), pod.admitted_at + _TIME_TO_BIND, wake)
                 return True
         return False

@@ -14,7 +14,7 @@ from msgspec import Struct
 from muster.engine.launch.nominations import Nominations
 from muster.engine.model.clock import Clock, wake
 from muster.engine.model.node import Node
-from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.state.ledger import Ledger
 
 # Deadlines allow for a kube-scheduler that binds this slowly, as under its default rate limit.
@@ -87,8 +87,7 @@ class Rounds(Struct, eq=False):
         node = self.ledger.nodes.by_name.get(name)
         since = [launch.begun_at for launch in self._handovers.get(name, ())]
         for pod in self.ledger.nodes.pods_on(node.index) if node else ():
-            untried = pod.stage is Stage.LIFTED and not (pod.node_name or pod.unschedulable)
-            if untried and pod.queue and not isinstance(pod, Placeholder):
+            if pod.untried and pod.queue and not isinstance(pod, Placeholder):
                 since.append(pod.admitted_at)
         patience = _PATIENCE + in_flight / BINDINGS_PER_SECOND
         return bool(since) and self._is_before(max(since) + patience, name)

@@ -138,6 +138,11 @@ class Pod(Seat, kw_only=True):
         return self.gone or self.phase in ("Succeeded", "Failed")
 
     @property
+    def untried(self) -> bool:
+        """It is lifted, and kube-scheduler has neither bound nor refused it yet."""
+        return self.stage is Stage.LIFTED and not (self.node_name or self.unschedulable)
+
+    @property
     def leaving(self) -> bool:
         return self.evicted or self.deadline is not None
 

@@ -206,3 +206,8 @@ def _selector(
         *(Requirement(key, "In", (labels[key],)) for key in same if key in labels),
         *(Requirement(key, "NotIn", (labels[key],)) for key in different if key in labels),
     )
+
+
+def affinity_terms(shapes: Iterable[Shape]) -> set[PodTerm]:
+    """Their required pod affinity and anti-affinity."""
+    return {term for one in shapes for term in (*one.traits.affinity, *one.traits.anti_affinity)}

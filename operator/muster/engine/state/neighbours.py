@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from muster.api.selectors import matches
 from muster.engine.model.namespaces import Namespaces
 from muster.engine.model.pod import Pod, Seat
-from muster.engine.model.shape import PodTerm, Shape
+from muster.engine.model.shape import PodTerm, Shape, affinity_terms
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -109,9 +109,9 @@ class Neighbours(Struct):
 
     def concern(self, seats: Iterable[Seat], since: int, apart_from: Collection[Pod]) -> bool:
         """Whether the moves after that many may have changed which nodes suit these seats."""
-        traits = [seat.shape.traits for seat in seats]
-        terms = {t for one in traits for t in (*one.affinity, *one.anti_affinity)}
-        terms.update(spread.term for one in traits for spread in one.spread)
+        shapes = [seat.shape for seat in seats]
+        terms = affinity_terms(shapes)
+        terms.update(spread.term for shape in shapes for spread in shape.traits.spread)
         for pod, was in islice(reversed(self._moved), self.moves - since):
             seat, theirs = Seat(was.shape, pod.namespace, was.labels), was.shape.traits
             if pod not in apart_from and (
