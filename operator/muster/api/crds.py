@@ -1,4 +1,4 @@
-"""Typed views of Queue, PodGroup and Reservation."""
+"""Typed views of Flavor, Queue, PodGroup and Reservation."""
 
 from typing import Literal
 
@@ -16,6 +16,37 @@ from muster.api.quantity import Quantity
 
 Ordering = Literal["Fifo", "Fair", "StateAware", "ShortestFirst"]
 PreemptionPolicy = Literal["Never", "Reclaim", "ReclaimAndPriority"]
+Placement = Literal["PackDevices", "Pack", "Scheduler"]
+
+
+class FlavorSpec(View, frozen=True):
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class FlavorStatus(View, frozen=True):
+    nodes: int = 0
+    capacity: dict[str, Quantity] = {}
+    used: dict[str, Quantity] = {}
+    message: str = ""
+    conditions: tuple[Condition, ...] = ()
+
+
+class Flavor(Object, frozen=True):
+    spec: FlavorSpec = FlavorSpec()
+    status: FlavorStatus = FlavorStatus()
+
+
+class FlavorQuota(View, frozen=True):
+    name: str
+    guaranteed: dict[str, Quantity] = {}
+    max: dict[str, Quantity] = {}
+
+
+class FlavorUse(View, frozen=True):
+    name: str
+    used: dict[str, Quantity] = {}
+    borrowed: dict[str, Quantity] = {}
 
 
 class Preemption(View, frozen=True):
@@ -42,6 +73,8 @@ class QueueSpec(View, frozen=True):
     preemption: Preemption | None = None
     paused: bool | None = None
     booking_horizon: str | None = None
+    flavors: tuple[FlavorQuota, ...] | None = None
+    placement: Placement | None = None
 
 
 class Waiting(View, frozen=True):
@@ -61,6 +94,7 @@ class ApplicationStatus(View, frozen=True):
 class QueueStatus(View, frozen=True):
     used: dict[str, Quantity] = {}
     borrowed: dict[str, Quantity] = {}
+    flavors: tuple[FlavorUse, ...] = ()
     waiting_pods: int = 0
     running_pods: int = 0
     waiting: tuple[Waiting, ...] = ()
@@ -74,6 +108,19 @@ class Queue(Object, frozen=True):
     status: QueueStatus = QueueStatus()
 
 
+class Slices(View, frozen=True):
+    size: int
+    required: str
+
+
+class Topology(View, frozen=True):
+    """Each text is the key of a node label."""
+
+    required: str = ""
+    preferred: str = ""
+    slices: Slices | None = None
+
+
 class Role(View, frozen=True):
     name: str
     min_member: int = 1
@@ -83,6 +130,8 @@ class Role(View, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
     affinity: Affinity | None = None
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    flavors: tuple[str, ...] = ()
+    topology: Topology | None = None
 
 
 class PodGroupSpec(View, frozen=True):
@@ -93,6 +142,8 @@ class PodGroupSpec(View, frozen=True):
     timeout: str = "15m"
     on_timeout: Literal["Requeue", "Release", "Fail"] = "Requeue"
     ready_timeout: str | None = None
+    flavors: tuple[str, ...] = ()
+    topology: Topology | None = None
 
     @property
     def minimums(self) -> dict[str, int]:
@@ -138,6 +189,8 @@ class ReservationSpec(View, frozen=True):
     mode: Literal["AllOrNothing", "Trickle"] = "AllOrNothing"
     start_time: str | None = None
     ttl: str = "24h"
+    flavors: tuple[str, ...] = ()
+    topology: Topology | None = None
 
 
 class NodeCount(View, frozen=True):

@@ -16,6 +16,7 @@ class Kind(NamedTuple):
 NAMESPACE = Kind("Namespace", "v1", "namespaces", objects.Object, False)
 NODE = Kind("Node", "v1", "nodes", objects.Node, False)
 POD = Kind("Pod", "v1", "pods", objects.Pod)
+FLAVOR = Kind("Flavor", names.API_VERSION, "flavors", crds.Flavor, False)
 QUEUE = Kind("Queue", names.API_VERSION, "queues", crds.Queue, False)
 POD_GROUP = Kind("PodGroup", names.API_VERSION, "podgroups", crds.PodGroup)
 RESERVATION = Kind("Reservation", names.API_VERSION, "reservations", crds.Reservation)
@@ -41,7 +42,7 @@ REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets", objects.Replicated)
 STATEFUL_SET = Kind("StatefulSet", "apps/v1", "statefulsets", objects.Replicated)
 
 OWNERS = (JOB, REPLICA_SET, STATEFUL_SET)  # controllers whose number of pods is known
-OURS = (QUEUE, POD_GROUP, RESERVATION)
+OURS = (FLAVOR, QUEUE, POD_GROUP, RESERVATION)
 # What decides where pods fit and what they cost, apart from other pods and Muster's own kinds.
 SURROUNDINGS = (
     *(NODE, VOLUME_CLAIM, VOLUME, RESOURCE_QUOTA, LIMIT_RANGE, DISRUPTION_BUDGET),

@@ -12,7 +12,9 @@ GATE = "muster.dev/admission"
 MANAGED_LABEL = "muster.dev/managed"
 ADMITTED_CONDITION = "muster.dev/Admitted"
 IN_LINE_CONDITION = "muster.dev/InLine"
-UNKNOWN_RESOURCE = "UnknownResource"  # a Queue's condition, and its reason
+# Conditions of a Queue, each with the same reason.
+UNKNOWN_RESOURCE = "UnknownResource"
+UNKNOWN_FLAVOR = "UnknownFlavor"
 
 APPLICATION_LABEL = "applicationId"
 SPARK_APPLICATION_LABEL = "spark-app-selector"
@@ -22,6 +24,7 @@ POD_GROUP_LABEL = "muster.dev/pod-group"
 ROLE_LABEL = "muster.dev/role"
 RESERVATION_LABEL = "muster.dev/reservation"
 PLACEHOLDER_LABEL = "muster.dev/placeholder"
+FENCE_LABEL = "muster.dev/fence"  # on a pod that keeps outside pods off a node's free devices
 
 QUEUE_ANNOTATION = "muster.dev/queue"  # on a namespace
 MIN_MEMBER_ANNOTATION = "muster.dev/min-member"
@@ -31,6 +34,19 @@ GROUP_SPEC_ANNOTATION = "muster.dev/group-spec"  # a whole PodGroup spec, as JSO
 PREFERRED_QUEUE_ANNOTATION = "muster.dev/preferred-queue"
 DURATION_ANNOTATION = "muster.dev/duration"
 PREEMPTIBLE_ANNOTATION = "muster.dev/preemptible"
+FLAVORS_ANNOTATION = "muster.dev/flavors"  # names separated by commas
+TOPOLOGY_REQUIRED_ANNOTATION = "muster.dev/topology-required"
+TOPOLOGY_PREFERRED_ANNOTATION = "muster.dev/topology-preferred"
+SLICE_REQUIRED_ANNOTATION = "muster.dev/topology-slice-required"
+SLICE_SIZE_ANNOTATION = "muster.dev/topology-slice-size"
+RANK_LABEL_ANNOTATION = "muster.dev/rank-label"  # the key of the label that holds a pod's rank
+TOPOLOGY_ANNOTATIONS = (
+    TOPOLOGY_REQUIRED_ANNOTATION,
+    TOPOLOGY_PREFERRED_ANNOTATION,
+    SLICE_REQUIRED_ANNOTATION,
+    SLICE_SIZE_ANNOTATION,
+    RANK_LABEL_ANNOTATION,
+)
 
 # Written by the webhook: on a template, its workload's own marks, as JSON; on a Job, that it came
 # suspended for Kueue.
@@ -44,7 +60,9 @@ ADMITTED_AT_ANNOTATION = "muster.dev/admitted-at"
 BACKFILLED_ANNOTATION = "muster.dev/backfilled"  # it was let in on its declared duration
 DEADLINE_REASON = "PreemptionByMuster"  # of the DisruptionTarget condition of a pod that is deleted
 ADMITTED_UNDER_ANNOTATION = "muster.dev/admitted-under"  # its queue's ancestors, with commas
+ADMITTED_FLAVOR_ANNOTATION = "muster.dev/admitted-flavor"  # counts only while it has no node
 OPERATOR_ANNOTATIONS = (
+    ADMITTED_FLAVOR_ANNOTATION,
     ADMITTED_QUEUE_ANNOTATION,
     ADMITTED_AT_ANNOTATION,
     BACKFILLED_ANNOTATION,
@@ -85,6 +103,8 @@ PROTECTED_ANNOTATIONS = (
     GROUP_SPEC_ANNOTATION,
     PREFERRED_QUEUE_ANNOTATION,
     DURATION_ANNOTATION,
+    FLAVORS_ANNOTATION,
+    *TOPOLOGY_ANNOTATIONS,
     *PLACE_ANNOTATIONS,
 )
 
@@ -100,6 +120,9 @@ PLACEHOLDER_CLASS_PREFIX = "muster-placeholder-"
 
 MAX_MEMBERS = 10_000
 MAX_ROLES = 32
+MAX_FLAVORS = 32  # in one list
+# After the name of a DeviceClass, as in a ResourceQuota.
+DEVICE_CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 
 
 def application_in(labels: Mapping[str, str]) -> str:
