@@ -33,6 +33,7 @@ POLICY = Policy(
     frozenset(DIALECTS),
     frozenset({"yunikorn", "volcano"}),
 )
+FLAVORS = ("h100", "a100")
 QUEUE_DEFAULTS = QueueSpec(max={"example.com/licence": 100})
 
 
@@ -47,8 +48,13 @@ class Answer:
 
 class Webhook:
     def __init__(
-        self, port: int, queues: dict[str, Queue | Exception], namespaces: dict[str, Object]
+        self,
+        port: int,
+        queues: dict[str, Queue | Exception],
+        namespaces: dict[str, Object],
+        flavor_reads: list[str],
     ) -> None:
+        self.flavor_reads = flavor_reads
         self.port = port
         self.operator = OPERATOR
         self._queues = queues
@@ -136,8 +142,18 @@ def webhook(policy: Policy) -> Iterator[Webhook]:
     async def find_namespace(name: str) -> Object | None:
         return namespaces.get(name)
 
+    flavor_reads: list[str] = []
+
+    async def find_flavor(name: str) -> Object | None:
+        flavor_reads.append(name)
+        if name == "unreadable":
+            raise TimeoutError
+        return Object() if name in FLAVORS else None
+
     async def start() -> web.AppRunner:
-        stored = Stored(find_queue, find_namespace, QUEUE_DEFAULTS, namespace_queues=True)
+        stored = Stored(
+            find_queue, find_namespace, find_flavor, QUEUE_DEFAULTS, namespace_queues=True
+        )
         server = runner(admission_app(policy, stored))
         await server.setup()
         await web.TCPSite(server, "127.0.0.1", 0).start()
@@ -147,7 +163,7 @@ def webhook(policy: Policy) -> Iterator[Webhook]:
     server = loop.run_until_complete(start())
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
-    yield Webhook(server.addresses[0][1], queues, namespaces)
+    yield Webhook(server.addresses[0][1], queues, namespaces, flavor_reads)
     loop.call_soon_threadsafe(loop.stop)
     thread.join()
     loop.run_until_complete(server.cleanup())

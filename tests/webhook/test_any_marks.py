@@ -11,12 +11,15 @@ from support.manifests import job, pod
 
 SUFFIXES = {
     "muster.dev/": "queue pod-group role reservation min-member group-spec preferred-queue gang "
-    "duration preemptible inherited",
+    "duration preemptible inherited flavors topology-required topology-preferred rank-label "
+    "topology-slice-required topology-slice-size",
     "yunikorn.apache.org/": "app-id queue task-groups task-group-name allow-preemption "
     "schedulingPolicyParameters",
     "gang.scheduling.koordinator.sh/": "name min-available waiting-time total-number mode "
     "match-policy groups",
-    "kueue.x-k8s.io/": "queue-name pod-group-name pod-group-total-count pod-group-fast-admission",
+    "kueue.x-k8s.io/": "queue-name pod-group-name pod-group-total-count pod-group-fast-admission "
+    "podset-required-topology podset-preferred-topology podset-slice-required-topology "
+    "podset-slice-size podset-unconstrained-topology pod-group-pod-index-label",
     "scheduling.volcano.sh/": "queue-name group-min-member",
     "volcano.sh/": "preemptable task-spec",
     "scheduling.k8s.io/": "group-name",
@@ -34,6 +37,7 @@ FIELDS = st.sampled_from(
     [
         *("name", "minMember", "minResource", "minResources", "roles", "resources", "cpu"),
         *("timeout", "onTimeout", "queue", "tolerations", "nodeSelector", "affinity", "labels"),
+        *("flavors", "topology", "required", "slices", "size"),
     ]
 )
 JSON = st.recursive(

@@ -174,7 +174,6 @@ def test_a_refusal_names_the_field_and_the_mend(webhook, manifest, field, mend):
 @pytest.mark.parametrize(
     ("manifest", "words"),
     [
-        (pod("p", resourceClaims=[{"name": "gpu"}]), "does not count claimed devices"),
         (pod("p", role="driver"), "no effect without the label muster.dev/pod-group"),
         (pod("p", labels={"stateAware": "False"}), 'only "false" opts out'),
         (pod("p", annotations={"muster.dev/queue": "a"}), "mean the label muster.dev/queue?"),

@@ -47,7 +47,7 @@ def test_a_malformed_review_gets_a_400_with_the_cause(webhook, path, body, words
         ("/validate/pods", pod("p"), {"operation": "UPDATE"}, "request.oldObject"),
         ("/validate/resources", queue("q"), {"object": 7}, "request.object"),
         ("/mutate/pods", queue("q"), {}, "takes a Pod"),
-        ("/validate/resources", pod("p"), {}, "none of Queue, PodGroup, Reservation"),
+        ("/validate/resources", pod("p"), {}, "none of Flavor, Queue, PodGroup, Reservation"),
     ],
 )
 def test_a_review_of_the_wrong_thing_gets_a_400(webhook, path, manifest, fields, words):

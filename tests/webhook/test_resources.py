@@ -107,7 +107,6 @@ def test_a_queue_is_not_put_too_deep_but_one_that_is_there_can_be_edited(webhook
         (queue("q", max={"gpu": 1}), "no pod can request 'gpu'"),
         (queue("q", max={"requests.nvidia.com/gpu": 1}), "no pod can request"),
         (reservation("r", template={"containers": []}), "nothing is requested"),
-        (template(resourceClaims=[{"name": "gpu"}]), "does not reserve claimed devices"),
     ],
 )
 def test_a_likely_slip_gets_a_warning(webhook, manifest, words):

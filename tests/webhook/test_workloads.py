@@ -153,7 +153,9 @@ def test_a_job_keeps_what_an_earlier_release_wrote_into_its_template(webhook):
     [
         {"nodeName": "n1"},
         {"priorityClassName": "muster-placeholder-0"},
-        {"resourceClaims": [{"name": "gpu"}]},
+        {"annotations": {"muster.dev/flavors": "H100"}},
+        {"annotations": {"muster.dev/topology-required": "rack"}},
+        {"schedulingGates": [{"name": "kueue.x-k8s.io/topology"}]},
         {"schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]},
         {"queue": "Not_A_Name"},
         {"role": "worker"},

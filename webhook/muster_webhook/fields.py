@@ -1,10 +1,12 @@
-"""Checks of the fields that Queues, PodGroups and Reservations have in common."""
+"""Checks of the fields that Muster's kinds and a pod's marks have in common."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from muster.api import names
 from muster.api.crds import Role
 from muster.api.duration import DurationError, parse_duration
-from muster.api.objects import LabelSelector, NodeAffinity, PodSpec, Requirement
+from muster.api.objects import LabelSelector, NodeAffinity, PodSpec, Requirement, Toleration
 from muster.api.quantity import Quantity, QuantityError, parse_millis
 from muster_webhook.application import LABEL_VALUE
 from muster_webhook.review import quoted
@@ -12,6 +14,51 @@ from muster_webhook.review import quoted
 _NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 _LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("", "NoSchedule", "PreferNoSchedule", "NoExecute")
+_SEGMENT = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_SEGMENT}(?:\.{_SEGMENT})*")
+_COUNT = re.compile(r"[0-9]{1,9}")
+_MAX_SUBDOMAIN = 253
+MAX_NAME = 63
+
+
+def label_field(key: str) -> str:
+    return f"metadata.labels[{key}]"
+
+
+def annotation_field(key: str) -> str:
+    return f"metadata.annotations[{key}]"
+
+
+def member_count(text: str) -> int | None:
+    return int(text) if _COUNT.fullmatch(text) and 1 <= int(text) <= names.MAX_MEMBERS else None
+
+
+def is_name(text: str, longest: int = MAX_NAME) -> bool:
+    return len(text) <= longest and _SUBDOMAIN.fullmatch(text) is not None
+
+
+def bad_name(field: str, name: str, kind: str) -> Iterator[str]:
+    if not is_name(name):
+        yield (
+            f"{field}: {quoted(name)} cannot be the name of a {kind}; use up to "
+            f"{MAX_NAME} lower-case letters and digits, with '-' or '.' between them"
+        )
+
+
+def bad_label_key(field: str, key: str) -> Iterator[str]:
+    prefix, slash, name = key.rpartition("/")
+    if not LABEL_VALUE.fullmatch(name) or (slash and not is_name(prefix, _MAX_SUBDOMAIN)):
+        yield f"{field}: {quoted(key)} is not the key of a label; write one like example.com/rack"
+
+
+def bad_label_value(field: str, value: str) -> Iterator[str]:
+    if value and not LABEL_VALUE.fullmatch(value):
+        yield f"{field}: {quoted(value)} is not a label value; correct it"
+
+
+def bad_toleration_words(field: str, toleration: Toleration) -> Iterator[str]:
+    yield from _not_among(f"{field}.operator", toleration.operator, ("", "Equal", "Exists"))
+    yield from _not_among(f"{field}.effect", toleration.effect, _EFFECTS)
 
 
 def bad_quantities(field: str, quantities: Mapping[str, Quantity] | None) -> Iterator[str]:
@@ -25,6 +72,8 @@ def bad_quantities(field: str, quantities: Mapping[str, Quantity] | None) -> Ite
 def unknown_resources(field: str, quantities: Mapping[str, Quantity] | None) -> Iterator[str]:
     """Names that no pod can request, such as `gpu` or ResourceQuota's `requests.cpu`."""
     for name in quantities or {}:
+        if name.endswith(names.DEVICE_CLASS_SUFFIX):
+            continue
         possible = name in _NATIVE_RESOURCES or name.startswith("hugepages-") or "/" in name
         if not possible or name.startswith(("requests.", "limits.", "count/")):
             yield (
@@ -50,12 +99,9 @@ def bad_selector(field: str, selector: LabelSelector | None) -> Iterator[str]:
 def bad_placement(field: str, spec: PodSpec | Role) -> Iterator[str]:
     """The schema leaves these open, and a slip in one would show only as a failed placeholder."""
     for key, value in spec.node_selector.items():
-        if value and not LABEL_VALUE.fullmatch(value):
-            yield f"{field}.nodeSelector[{key}]: {quoted(value)} is not a label value; correct it"
+        yield from bad_label_value(f"{field}.nodeSelector[{key}]", value)
     for index, toleration in enumerate(spec.tolerations):
-        at = f"{field}.tolerations[{index}]"
-        yield from _not_among(f"{at}.operator", toleration.operator, ("", "Equal", "Exists"))
-        yield from _not_among(f"{at}.effect", toleration.effect, _EFFECTS)
+        yield from bad_toleration_words(f"{field}.tolerations[{index}]", toleration)
     for index, spread in enumerate(spec.topology_spread_constraints):
         at = f"{field}.topologySpreadConstraints[{index}]"
         actions = ("DoNotSchedule", "ScheduleAnyway")

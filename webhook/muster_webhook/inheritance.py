@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from muster.api import names
 from muster.api.objects import Metadata, View
-from muster_webhook import marks
+from muster_webhook import fields, marks
 from muster_webhook.dialects import yunikorn
 from muster_webhook.dialects.translation import DIALECTS
 
@@ -67,7 +67,7 @@ def with_inherited(metadata: Metadata) -> Metadata:
 def refusals(metadata: Metadata) -> list[str]:
     if names.INHERITED_ANNOTATION not in metadata.annotations or _decode(metadata) is not None:
         return []
-    field = marks.annotation_field(names.INHERITED_ANNOTATION)
+    field = fields.annotation_field(names.INHERITED_ANNOTATION)
     return [f"{field}: is not as Muster writes it; remove it"]
 
 

@@ -11,12 +11,9 @@ from muster.api.quantity import QuantityError, Resources, format_amount, parse_r
 from muster.api.requests import effective_requests
 from muster.kube.client import ApiError
 from muster_webhook.ancestry import default_queue, levels
-from muster_webhook.stored import Stored
+from muster_webhook.stored import PATIENCE, Stored
 
 log = logging.getLogger(__name__)
-
-# A warning is not worth failing the request for, as the API server's own timeout would.
-_PATIENCE = 2.0
 
 
 async def exceeded_limits(
@@ -24,7 +21,7 @@ async def exceeded_limits(
 ) -> list[str]:
     """One warning for each resource. It is never a refusal, since a limit can be raised."""
     try:
-        async with asyncio.timeout(_PATIENCE):
+        async with asyncio.timeout(PATIENCE):
             queue = spec.queue or await default_queue(namespace, stored)
             limits = await _limits(queue, namespace, stored)
     except (ApiError, TimeoutError, msgspec.DecodeError, QuantityError) as error:

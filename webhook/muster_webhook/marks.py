@@ -1,14 +1,14 @@
 """Checks of the labels and annotations with which a pod speaks to Muster."""
 
 import difflib
-import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from muster.api import kinds, names
 from muster.api.duration import DurationError, parse_duration
 from muster.api.labels import group_name, owner_id
 from muster.api.objects import Metadata, OwnerReference
-from muster_webhook import pod_groups
+from muster_webhook import fields, locality, pod_groups
+from muster_webhook.fields import annotation_field, label_field
 from muster_webhook.review import quoted
 
 Marks = Mapping[str, str]
@@ -27,25 +27,14 @@ PUBLIC = {
     names.GANG_ANNOTATION: "annotation",
     names.DURATION_ANNOTATION: "annotation",
     names.PREEMPTIBLE_ANNOTATION: "annotation",
+    **dict.fromkeys((names.FLAVORS_ANNOTATION, *names.TOPOLOGY_ANNOTATIONS), "annotation"),
 }
 _INTERNAL = {
     *(names.PLACEHOLDER_LABEL, names.DAEMON_ANNOTATION, *names.OPERATOR_ANNOTATIONS),
     *(names.INHERITED_ANNOTATION, names.UNSUSPENDED_ANNOTATION, names.WOKEN_ANNOTATION),
 }
 _SIZED = {(kind.api_version, kind.name) for kind in kinds.OWNERS}
-_SEGMENT = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_OBJECT_NAME = re.compile(rf"{_SEGMENT}(?:\.{_SEGMENT})*")
-_COUNT = re.compile(r"[0-9]{1,9}")
-_MAX_NAME = 63
 _MAX_SUGGESTIONS = 3
-
-
-def label_field(key: str) -> str:
-    return f"metadata.labels[{key}]"
-
-
-def annotation_field(key: str) -> str:
-    return f"metadata.annotations[{key}]"
 
 
 def controllers_gang(metadata: Metadata) -> str:
@@ -62,8 +51,7 @@ def states_size(annotations: Marks) -> bool:
 
 
 def min_member(annotations: Marks) -> int | None:
-    count = annotations.get(names.MIN_MEMBER_ANNOTATION, "")
-    return int(count) if _COUNT.fullmatch(count) and 1 <= int(count) <= names.MAX_MEMBERS else None
+    return fields.member_count(annotations.get(names.MIN_MEMBER_ANNOTATION, ""))
 
 
 def bad_choice(field: str, choice: str) -> Iterator[str]:
@@ -73,12 +61,9 @@ def bad_choice(field: str, choice: str) -> Iterator[str]:
 
 def refusals(labels: Marks, annotations: Marks, owner: OwnerReference | None) -> Iterator[str]:
     for key, kind in _NAMING_LABELS.items():
-        name = labels.get(key)
-        if name and not (len(name) <= _MAX_NAME and _OBJECT_NAME.fullmatch(name)):
-            yield (
-                f"{label_field(key)}: {quoted(name)} cannot be the name of a {kind}; use up to "
-                f"{_MAX_NAME} lower-case letters and digits, with '-' or '.' between them"
-            )
+        if name := labels.get(key):
+            yield from fields.bad_name(label_field(key), name, kind)
+    yield from locality.bad_marks(annotations)
     yield from _bad_gang(labels, annotations, owner)
     if (duration := annotations.get(names.DURATION_ANNOTATION)) is not None:
         try:
@@ -124,6 +109,11 @@ def warnings(labels: Marks, annotations: Marks, owner: OwnerReference | None) ->
     if labels.get(names.ROLE_LABEL) and not labels.get(names.POD_GROUP_LABEL):
         field = label_field(names.ROLE_LABEL)
         yield f"{field}: has no effect without the label {names.POD_GROUP_LABEL}"
+    if not labels.get(names.POD_GROUP_LABEL) and (idle := locality.topology_marks(annotations)):
+        yield (
+            f"{annotation_field(next(iter(idle)))}: has no effect, since the pod is in no gang; "
+            f'add {names.GANG_ANNOTATION}: "true" or the label {names.POD_GROUP_LABEL}'
+        )
     if (choice := labels.get(names.STATE_AWARE_LABEL, "true")) not in ("true", "false"):
         field = label_field(names.STATE_AWARE_LABEL)
         yield f'{field}: {quoted(choice)} has no effect; only "false" opts out'
@@ -136,7 +126,7 @@ def unread(keys: Iterable[str], place: str, subject: str) -> Iterator[str]:
     ours = (key for key in keys if key.startswith(_PREFIX) and key not in _INTERNAL)
     for key in [key for key in ours if PUBLIC.get(key) != place][:_MAX_SUGGESTIONS]:
         known = [name.removeprefix(_PREFIX) for name in PUBLIC]
-        close = difflib.get_close_matches(key.removeprefix(_PREFIX)[:_MAX_NAME], known, n=1)
+        close = difflib.get_close_matches(key.removeprefix(_PREFIX)[: fields.MAX_NAME], known, n=1)
         meant = (
             f"; did you mean the {PUBLIC[_PREFIX + close[0]]} {_PREFIX}{close[0]}?" if close else ""
         )

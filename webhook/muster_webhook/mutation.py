@@ -15,10 +15,6 @@ from muster_webhook.reapplied import keep_edits
 from muster_webhook.review import Request, Verdict
 from muster_webhook.validation import forgeries, preset_node
 
-_UNCOUNTED_DEVICES = (
-    "spec.resourceClaims: Muster does not count claimed devices, in quota or in node fit"
-)
-
 
 def mutate_pod(request: Request, policy: Policy) -> Verdict:
     if request.operation == "UPDATE":
@@ -61,8 +57,6 @@ def prepare_pod(
     judged = policy.enforce(faults, forgeries(pod))
     warnings = [*judged.warnings, *marks.warnings(draft.labels, draft.annotations, owner)]
     warnings += foreign.warnings
-    if pod.spec.resource_claims:
-        warnings.append(_UNCOUNTED_DEVICES)
     return draft, Verdict(judged.refusals, warnings)
 
 

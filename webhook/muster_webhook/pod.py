@@ -13,7 +13,6 @@ class Spec(View, frozen=True):
     node_name: str = ""
     scheduler_name: str = ""
     priority_class_name: str = ""
-    resource_claims: tuple[Named, ...] = ()
 
 
 class Pod(Object, frozen=True):

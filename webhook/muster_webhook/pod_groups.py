@@ -8,14 +8,15 @@ from typing import Any
 import msgspec
 
 from muster.api import names
-from muster.api.crds import PodGroupSpec, Role
+from muster.api.crds import PodGroupSpec, Role, Slices, Topology
 from muster.api.objects import View
 from muster.api.quantity import Quantity
-from muster_webhook import fields
+from muster_webhook import fields, locality
 from muster_webhook.application import LABEL_VALUE
 from muster_webhook.review import quoted
 
 _QUEUE_NAME = re.compile(r"[a-z0-9](?:[-a-z0-9.]{0,61}[a-z0-9])?")
+_NESTED: dict[str, type[View]] = {"topology": Topology, "slices": Slices}
 
 
 def bad_spec(field: str, spec: PodGroupSpec) -> Iterator[str]:
@@ -28,8 +29,10 @@ def bad_spec(field: str, spec: PodGroupSpec) -> Iterator[str]:
     for at, quantities in _resource_lists(field, spec).items():
         yield from fields.bad_quantities(at, quantities)
         yield from fields.unknown_resources(at, quantities)
+    yield from locality.bad_spec(field, spec)
     for index, role in enumerate(spec.roles):
         yield from fields.bad_placement(f"{field}.roles[{index}]", role)
+        yield from locality.bad_spec(f"{field}.roles[{index}]", role)
 
 
 def bad_annotation(field: str, text: str) -> Iterator[str]:
@@ -83,3 +86,5 @@ def _unknown_keys(field: str, document: Mapping[str, Any], view: type[View]) -> 
     for key in document:
         if key not in known:
             yield f"{field}: {quoted(key)} is not a field; write one of {', '.join(known)}"
+        elif key in _NESTED and document[key]:
+            yield from _unknown_keys(f"{field}.{key}", document[key], _NESTED[key])

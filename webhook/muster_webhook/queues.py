@@ -1,20 +1,26 @@
 """What the schema cannot check in a Queue: its amounts, and its place in the tree."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from muster.api.crds import Queue, QueueSpec
-from muster.api.quantity import parse_millis
+from muster.api.crds import FlavorQuota, Queue, QueueSpec
+from muster.api.quantity import Quantity, parse_millis
 from muster.kube.client import ApiError
-from muster_webhook import fields
+from muster_webhook import fields, locality
 from muster_webhook.review import Verdict, quoted
 from muster_webhook.stored import FindQueue
 
 _MAX_DEPTH = 100
 
+_Quotas = Mapping[str, QueueSpec | FlavorQuota]  # by field
+
 
 async def check_queue(queue: Queue, old: Queue | None, find: FindQueue) -> Verdict:
     spec = queue.spec
-    refusals = list(_bad_amounts(spec))
+    flavors = spec.flavors or ()
+    quotas: dict[str, QueueSpec | FlavorQuota] = {"spec": spec}
+    quotas |= {f"spec.flavors[{index}]": flavor for index, flavor in enumerate(flavors)}
+    refusals = list(_bad_amounts(quotas))
+    refusals += locality.bad_flavor_names("spec.flavors", [flavor.name for flavor in flavors])
     durations = {
         "spec.startingTimeout": spec.starting_timeout,
         "spec.overtakeFor": spec.overtake_for,
@@ -27,27 +33,37 @@ async def check_queue(queue: Queue, old: Queue | None, find: FindQueue) -> Verdi
         refusals += fields.bad_duration(field, text)
     refusals += fields.bad_selector("spec.namespaceSelector", spec.namespace_selector)
     warnings = [
-        *fields.unknown_resources("spec.guaranteed", spec.guaranteed),
-        *fields.unknown_resources("spec.max", spec.max),
+        warning
+        for field, amounts in _amounts(quotas).items()
+        for warning in fields.unknown_resources(field, amounts)
     ]
     ancestry = await _check_ancestry(queue, not old or old.spec.parent != spec.parent, find)
     return Verdict([*refusals, *ancestry.refusals], [*warnings, *ancestry.warnings])
 
 
-def _bad_amounts(spec: QueueSpec) -> Iterator[str]:
-    guaranteed, limits = spec.guaranteed or {}, spec.max or {}
-    if unreadable := [
-        *fields.bad_quantities("spec.guaranteed", guaranteed),
-        *fields.bad_quantities("spec.max", limits),
-    ]:
+def _amounts(quotas: _Quotas) -> dict[str, Mapping[str, Quantity]]:
+    return {
+        f"{field}.{name}": amounts or {}
+        for field, quota in quotas.items()
+        for name, amounts in (("guaranteed", quota.guaranteed), ("max", quota.max))
+    }
+
+
+def _bad_amounts(quotas: _Quotas) -> Iterator[str]:
+    lists = _amounts(quotas)
+    if unreadable := [fault for at in lists for fault in fields.bad_quantities(at, lists[at])]:
         yield from unreadable
         return
-    for name, amount in guaranteed.items():
-        if name in limits and parse_millis(amount) > parse_millis(limits[name]):
-            yield (
-                f"spec.guaranteed[{name}]: {amount} is above the max of {limits[name]}; lower "
-                f"the guarantee or raise spec.max[{name}]"
-            )
+    for field in quotas:
+        for name, amount in lists[f"{field}.guaranteed"].items():
+            # The queue's own max counts over all flavors, so it bounds each of them too.
+            for at in (f"{field}.max", "spec.max"):
+                if name in lists[at] and parse_millis(amount) > parse_millis(lists[at][name]):
+                    yield (
+                        f"{field}.guaranteed[{name}]: {amount} is above the max of "
+                        f"{lists[at][name]}; lower the guarantee or raise {at}[{name}]"
+                    )
+                    break
 
 
 async def _check_ancestry(queue: Queue, newly_placed: bool, find: FindQueue) -> Verdict:

@@ -1,6 +1,7 @@
-"""A pod's manifest that is applied again must not undo what the webhook made of it."""
+"""A pod's manifest that is applied again must not undo what Muster made of it."""
 
 from muster.api import names
+from muster_webhook.pins import kept_pins
 from muster_webhook.pod import DEFAULT_SCHEDULER, Pod, map_edits, put
 from muster_webhook.policy import Policy
 from muster_webhook.review import Request, Verdict
@@ -29,4 +30,11 @@ def keep_edits(request: Request, policy: Policy) -> Verdict:
     rewritten = old.spec.scheduler_name == DEFAULT_SCHEDULER
     if rewritten and new.spec.scheduler_name in policy.absent_schedulers:
         patch.append(put("/spec/schedulerName", DEFAULT_SCHEDULER))
+    if names.ADMITTED_QUEUE_ANNOTATION in old.metadata.annotations:
+        for edit in kept_pins(request):
+            patch.append(edit)
+            field = edit["path"].strip("/").replace("/", ".")
+            warnings.append(
+                f"{field}: kept what the pod was admitted with, which cannot be removed"
+            )
     return Verdict(warnings=warnings, patch=patch)

@@ -4,17 +4,20 @@ from collections.abc import Iterator
 
 import msgspec
 
-from muster.api.crds import PodGroup, Queue, Reservation, ReservationSpec
+from muster.api.crds import Flavor, PodGroup, Queue, Reservation, ReservationSpec
 from muster.api.duration import parse_time
 from muster.api.objects import Object, PodSpec
 from muster.api.requests import effective_requests
-from muster_webhook import fields, pod_groups
+from muster_webhook import fields, locality, pod_groups
+from muster_webhook.flavors import bad_flavor
 from muster_webhook.limits import exceeded_limits
 from muster_webhook.queues import check_queue
 from muster_webhook.review import MalformedError, Request, Verdict, quoted
 from muster_webhook.stored import Stored
+from muster_webhook.unknown_flavors import named_in_spec, unknown_flavors
 
-_VIEWS: dict[str, type[Queue | PodGroup | Reservation]] = {
+_VIEWS: dict[str, type[Flavor | Queue | PodGroup | Reservation]] = {
+    "Flavor": Flavor,
     "Queue": Queue,
     "PodGroup": PodGroup,
     "Reservation": Reservation,
@@ -35,17 +38,21 @@ async def validate_resource(request: Request, stored: Stored) -> Verdict:
     except (msgspec.ValidationError, UnicodeDecodeError) as error:
         cause, _, field = str(error).partition(" - at `$.")
         return Verdict([f"{field.rstrip('`') or 'spec'}: {cause}; correct or remove the field"])
+    if isinstance(resource, Flavor):
+        return Verdict(list(bad_flavor(resource.spec)))
     if isinstance(resource, Queue):
         old = request.old(Queue) if request.operation == "UPDATE" else None
-        return await check_queue(resource, old, stored.queue)
-    if isinstance(resource, PodGroup):
+        verdict = await check_queue(resource, old, stored.queue)
+    elif isinstance(resource, PodGroup):
         verdict = Verdict(list(pod_groups.bad_spec("spec", resource.spec)))
     else:
         verdict = _check_reservation(resource.spec)
     if verdict.refusals:
         return verdict
-    exceeded = await exceeded_limits(resource.spec, request.namespace, stored)
-    return Verdict(warnings=[*exceeded, *verdict.warnings])
+    warnings = await unknown_flavors(named_in_spec("spec", resource.spec), stored)
+    if not isinstance(resource, Queue):
+        warnings += await exceeded_limits(resource.spec, request.namespace, stored)
+    return Verdict(warnings=[*warnings, *verdict.warnings])
 
 
 def _check_reservation(spec: ReservationSpec) -> Verdict:
@@ -55,6 +62,7 @@ def _check_reservation(spec: ReservationSpec) -> Verdict:
         *_bad_start(spec.start_time),
         *_bad_requests(pod),
         *fields.bad_placement(_TEMPLATE, pod),
+        *locality.bad_spec("spec", spec),
     ]
     if pod.node_name:
         refusals.append(
@@ -62,10 +70,8 @@ def _check_reservation(spec: ReservationSpec) -> Verdict:
             f"kubernetes.io/hostname: {quoted(pod.node_name)}"
         )
     warnings = []
-    if not refusals and effective_requests(pod).keys() == {"pods"}:
+    if not (refusals or pod.resource_claims) and effective_requests(pod).keys() == {"pods"}:
         warnings.append(f"{_TEMPLATE}.containers: nothing is requested, so no room will be held")
-    if pod.resource_claims:
-        warnings.append(f"{_TEMPLATE}.resourceClaims: Muster does not reserve claimed devices")
     return Verdict(refusals, warnings)
 
 

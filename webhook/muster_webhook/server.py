@@ -51,7 +51,7 @@ def admission_app(
         return mutate_workload(request, policy)
 
     async def validate_workloads(request: Request) -> Verdict:
-        return warn_of_workload(request, policy)
+        return await warn_of_workload(request, policy, stored)
 
     async def validate_pods(request: Request) -> Verdict:
         if _about("Pod", request).sub_resource == "resize":

@@ -15,13 +15,17 @@ from muster.kube.client import ApiError, Client, api_path
 T = TypeVar("T", bound=Object)
 
 FindQueue = Callable[[str], Awaitable[Queue | None]]
-FindNamespace = Callable[[str], Awaitable[Object | None]]
+FindObject = Callable[[str], Awaitable[Object | None]]
+
+# A warning is not worth failing the request for, as the API server's own timeout would.
+PATIENCE = 2.0
 
 
 @dataclass(frozen=True)
 class Stored:
     queue: FindQueue
-    namespace: FindNamespace
+    namespace: FindObject
+    flavor: FindObject
     queue_defaults: QueueSpec
     namespace_queues: bool = False  # whether YuniKorn's annotations describe implicit queues
 
@@ -31,6 +35,7 @@ class Stored:
         return cls(
             partial(_fetch, client, names.API_VERSION, "queues", Queue),
             partial(_fetch, client, "v1", "namespaces", Object),
+            partial(_fetch, client, names.API_VERSION, "flavors", Object),
             queue_defaults,
             namespace_queues,
         )

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from muster.api import names
-from muster_webhook import marks
+from muster_webhook import fields, marks
 from muster_webhook.pod import Pod
 from muster_webhook.policy import Policy, is_daemon
 from muster_webhook.review import Request, Verdict, quoted
@@ -37,7 +37,7 @@ def preset_node(pod: Pod, needs_gate: bool) -> Iterator[str]:
 
 def forgeries(pod: Pod) -> Iterator[str]:
     if names.PLACEHOLDER_LABEL in pod.metadata.labels:
-        field = marks.label_field(names.PLACEHOLDER_LABEL)
+        field = fields.label_field(names.PLACEHOLDER_LABEL)
         yield f"{field}: only Muster creates placeholders; remove it, or use a Reservation"
     if pod.spec.priority_class_name.startswith(names.PLACEHOLDER_CLASS_PREFIX):
         yield (
@@ -62,7 +62,7 @@ def _on_create(request: Request, policy: Policy) -> Verdict:
     faults += marks.refusals(pod.metadata.labels, pod.metadata.annotations, pod.metadata.controller)
     reserved = names.OPERATOR_ANNOTATIONS if is_daemon(request, pod) else _OWN_ANNOTATIONS
     forged = [
-        f"{marks.annotation_field(key)}: only Muster writes this; remove it"
+        f"{fields.annotation_field(key)}: only Muster writes this; remove it"
         for key in reserved
         if key in pod.metadata.annotations
     ]
@@ -86,8 +86,8 @@ def _on_update(request: Request, policy: Policy) -> Verdict:
             f"spec.schedulingGates: only Muster{admins} may lift {names.GATE}; leave it in "
             "place, and see `kubectl describe pod` for what the pod waits for"
         )
-    labels = old.metadata.labels, new.metadata.labels, marks.label_field
-    annotations = old.metadata.annotations, new.metadata.annotations, marks.annotation_field
+    labels = old.metadata.labels, new.metadata.labels, fields.label_field
+    annotations = old.metadata.annotations, new.metadata.annotations, fields.annotation_field
     faults += [*_changes(_USERS_LABELS, *labels), *_changes(_USERS_ANNOTATIONS, *annotations)]
     forged = list(_changes([names.PLACEHOLDER_LABEL], *labels))
     forged += _changes(_OWN_ANNOTATIONS, *annotations)

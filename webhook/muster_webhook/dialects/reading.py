@@ -1,7 +1,7 @@
 """What a dialect finds on a pod, in Muster's terms."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 from muster.api.crds import PodGroupSpec
 from muster_webhook.dialects.source import Source
@@ -23,6 +23,8 @@ class Reading:
     queues: tuple[str, ...] = ()
     preemptible: bool | None = None
     gang: Gang | None = None
+    topology: Mapping[str, str] = field(default_factory=dict)  # as Muster's own annotations
+    whole_job: bool = False  # the pods of a Job are one gang, unless they are in another
 
 
 @dataclass(frozen=True, slots=True)

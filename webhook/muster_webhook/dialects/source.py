@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from muster.api import names
-from muster_webhook.marks import annotation_field, label_field
+from muster_webhook.fields import annotation_field, label_field
 from muster_webhook.pod import Pod
 from muster_webhook.review import quoted
 

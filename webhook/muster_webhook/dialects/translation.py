@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
-from muster.api import names
+from muster.api import kinds, names
 from muster.api.crds import PodGroupSpec
 from muster.api.labels import group_name
 from muster_webhook.application import as_label, assign_application, given_application
 from muster_webhook.dialects import coscheduling, koordinator, kueue, volcano, yunikorn
 from muster_webhook.dialects.reading import Gang, Reading
 from muster_webhook.dialects.source import BrokenMarkError, Source
+from muster_webhook.marks import controllers_gang
 from muster_webhook.pod import Draft, Pod
 from muster_webhook.review import Verdict, quoted
 
@@ -60,6 +61,8 @@ def translate(draft: Draft, dialects: Collection[str], request_uid: str) -> Verd
     for reading in readings:
         if reading.gang:
             warnings += _write_gang(draft, reading.gang)
+    for reading in readings:
+        _write_topology(draft, reading)
     warnings += source.unread(tuple(prefix for one in active for prefix in one.prefixes))
     return Verdict(warnings=list(dict.fromkeys(warnings)))
 
@@ -108,3 +111,15 @@ def _write_gang(draft: Draft, gang: Gang) -> list[str]:
         else:
             annotations[names.GROUP_SPEC_ANNOTATION] = msgspec.json.encode(gang.spec).decode()
     return []
+
+
+def _write_topology(draft: Draft, reading: Reading) -> None:
+    labels, annotations, metadata = draft.labels, draft.annotations, draft.pod.metadata
+    for key, text in reading.topology.items():
+        annotations[key] = annotations.get(key) or text
+    owner = metadata.controller
+    of_job = owner and (owner.api_version, owner.kind) == (kinds.JOB.api_version, kinds.JOB.name)
+    if not (reading.whole_job and of_job) or labels.get(names.POD_GROUP_LABEL):
+        return
+    if annotations.setdefault(names.GANG_ANNOTATION, "true") == "true":
+        labels[names.POD_GROUP_LABEL] = controllers_gang(metadata)

@@ -5,7 +5,7 @@ from typing import Any
 
 from muster.api import names
 from muster.api.objects import Metadata
-from muster_webhook import marks
+from muster_webhook import fields, marks
 from muster_webhook.dialects import kueue, volcano
 from muster_webhook.inheritance import with_inherited
 from muster_webhook.pod import map_edits, put
@@ -49,7 +49,7 @@ def mutate_workload(request: Request, policy: Policy) -> Verdict:
 def job_refusals(job: Workload) -> Iterator[str]:
     """A Job's template cannot be corrected later, so these stop the Job itself."""
     annotations = with_inherited(job.pod().metadata).annotations
-    field = marks.annotation_field(names.GANG_ANNOTATION)
+    field = fields.annotation_field(names.GANG_ANNOTATION)
     if names.GANG_ANNOTATION in job.pod().metadata.annotations:
         field = f"spec.template.{field}"
     choice = annotations.get(names.GANG_ANNOTATION, "false")

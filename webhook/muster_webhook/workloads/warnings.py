@@ -11,12 +11,14 @@ from muster_webhook.mutation import prepare_pod
 from muster_webhook.pod import Draft
 from muster_webhook.policy import Policy
 from muster_webhook.review import Request, Verdict, quoted
+from muster_webhook.stored import Stored
+from muster_webhook.unknown_flavors import named_in_marks, unknown_flavors
 from muster_webhook.workloads.mutation import job_refusals
 from muster_webhook.workloads.suspension import kueue_warnings
 from muster_webhook.workloads.workload import Workload, read_workloads
 
 
-def warn_of_workload(request: Request, policy: Policy) -> Verdict:
+async def warn_of_workload(request: Request, policy: Policy, stored: Stored) -> Verdict:
     """Never refuses: a workload with a fault must still be open to correction and to scaling."""
     if request.operation not in ("CREATE", "UPDATE"):
         return Verdict()
@@ -38,7 +40,8 @@ def warn_of_workload(request: Request, policy: Policy) -> Verdict:
         warnings += [*_not_in_effect(job, policy), *_unread(job, policy, "a jobTemplate")]
     if maker.kind == "Job" and "kueue" in policy.dialects:
         warnings += kueue_warnings(maker, stored=job is None)
-    warnings += [f"its pods: {warning}" for warning in verdict.warnings]
+    unknown = await unknown_flavors(named_in_marks(draft.annotations), stored)
+    warnings += [f"its pods: {warning}" for warning in (*unknown, *verdict.warnings)]
     return Verdict(warnings=list(dict.fromkeys(warnings)))
 
 
@@ -57,8 +60,10 @@ def _gang_warnings(workload: Workload, draft: Draft) -> Iterator[str]:
             f"the gang's minimum is {minimum}, but this {workload.kind} runs {workload.size} at "
             f"once, so the gang starts with {workload.size}"
         )
-    if workload.rolls_out and minimum > names.MAX_MEMBERS:
-        yield f"spec.replicas: a gang has at most {names.MAX_MEMBERS} pods; split it"
+    # A Job that asks for its gang in Muster's own words is refused instead.
+    if minimum > names.MAX_MEMBERS and (workload.rolls_out or not any(job_refusals(workload))):
+        field = "replicas" if workload.rolls_out else "parallelism"
+        yield f"spec.{field}: a gang has at most {names.MAX_MEMBERS} pods; split it"
     in_turn = workload.kind == "StatefulSet" and workload.spec.pod_management_policy != "Parallel"
     if in_turn and min(minimum, workload.size) > 1:
         yield (
