@@ -82,6 +82,48 @@ spec:
                 additionalProperties:
                   x-kubernetes-int-or-string: true
                   maxLength: 64
+              flavors:
+                description: >-
+                  The Flavors that the gang may run on, in the order in which they are tried. It
+                  narrows and reorders the queue's list. A change applies to the next run.
+                type: array
+                maxItems: 32
+                items: &flavor
+                  type: string
+                  maxLength: 63
+                  x-kubernetes-validations:
+                  - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    message: must be the name of a Flavor, in lower-case letters, digits, '-' and '.'
+              topology:
+                description: >-
+                  How close together the gang's pods must be, by node labels. A change applies to
+                  the next run.
+                type: object
+                properties: &topology
+                  required:
+                    description: The key of a node label. All are on nodes with one value of it.
+                    type: string
+                    maxLength: 317
+                  preferred:
+                    description: The key of a node label. They span as few of its values as can be.
+                    type: string
+                    maxLength: 317
+                  slices:
+                    description: Keeps each run of neighbouring ranks in one domain.
+                    type: object
+                    required: [size, required]
+                    properties:
+                      size:
+                        description: How many ranks make a slice.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                        maximum: 10000
+                      required:
+                        description: The key of a node label. A slice is on nodes with one value of it.
+                        type: string
+                        minLength: 1
+                        maxLength: 317
               roles:
                 description: >-
                   The kinds of member, each with its own minimum. A pod names its role with the
@@ -161,6 +203,15 @@ spec:
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                    flavors:
+                      description: The Flavors that the role's pods may run on. They all get the same one.
+                      type: array
+                      maxItems: 32
+                      items: *flavor
+                    topology:
+                      description: How close together the role's pods must be, by node labels.
+                      type: object
+                      properties: *topology
               timeout:
                 description: >-
                   How long the gang may be incomplete, infeasible or below its minimum, such as 15m.

@@ -93,6 +93,41 @@ spec:
                 type: object
                 maxProperties: 64
                 additionalProperties: *quantity
+              flavors:
+                description: >-
+                  The Flavors that the queue may use, in the order in which they are tried, each with
+                  its own limits. If unset, it may use any. guaranteed and max count over all together.
+                type: array
+                maxItems: 32
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [name]
+                items:
+                  type: object
+                  required: [name]
+                  properties:
+                    name:
+                      description: The Flavor's name.
+                      type: string
+                      maxLength: 63
+                      x-kubernetes-validations:
+                      - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                        message: must be the name of a Flavor, in lower-case letters, digits, '-' and '.'
+                    guaranteed:
+                      description: What the queue can count on in this flavor, by resource name.
+                      type: object
+                      maxProperties: 64
+                      additionalProperties: *quantity
+                    max:
+                      description: The most that the queue and its descendants may use of this flavor.
+                      type: object
+                      maxProperties: 64
+                      additionalProperties: *quantity
+              placement:
+                description: >-
+                  Which pods are steered to the fullest nodes that fit. PackDevices steers those that
+                  ask for devices, and Pack all. Scheduler leaves the choice to kube-scheduler.
+                type: string
+                enum: [PackDevices, Pack, Scheduler]
               weight:
                 description: The queue's part of what is spare, relative to its siblings.
                 type: number
@@ -218,6 +253,26 @@ spec:
                 type: object
                 additionalProperties:
                   x-kubernetes-int-or-string: true
+              flavors:
+                description: The same two, for each flavor.
+                type: array
+                items:
+                  type: object
+                  required: [name]
+                  properties:
+                    name:
+                      description: The Flavor's name.
+                      type: string
+                    used:
+                      description: What is charged to the queue and its descendants in this flavor.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                    borrowed:
+                      description: The part of used that is above the guarantee in this flavor.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
               waitingPods:
                 description: Pods that are still gated.
                 type: integer

@@ -61,6 +61,15 @@ spec:
             - rule: has(self.queue) == has(oldSelf.queue) && (!has(self.queue) || self.queue == oldSelf.queue)
               fieldPath: .queue
               message: cannot be changed; delete the Reservation and create it again
+            - rule: has(self.flavors) == has(oldSelf.flavors) && (!has(self.flavors) || self.flavors == oldSelf.flavors)
+              fieldPath: .flavors
+              message: cannot be changed; delete the Reservation and create it again
+            - rule: has(self.topology) == has(oldSelf.topology) && (!has(self.topology) || self.topology == oldSelf.topology)
+              fieldPath: .topology
+              message: cannot be changed; delete the Reservation and create it again
+            - rule: self.mode != 'Trickle' || !has(self.topology) || !has(self.topology.slices)
+              fieldPath: .topology.slices
+              message: Trickle gathers places one by one; remove slices, or use the mode AllOrNothing
             properties:
               queue:
                 description: >-
@@ -87,6 +96,47 @@ spec:
                 x-kubernetes-validations:
                 - rule: self == oldSelf
                   message: cannot be changed; delete the Reservation and create it again
+              flavors:
+                description: >-
+                  The Flavors that the places may be on, in the order in which they are tried. It
+                  narrows and reorders the queue's list. It cannot be changed.
+                type: array
+                maxItems: 32
+                items:
+                  type: string
+                  maxLength: 63
+                  x-kubernetes-validations:
+                  - rule: self.matches('^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$')
+                    message: must be the name of a Flavor, in lower-case letters, digits, '-' and '.'
+              topology:
+                description: >-
+                  How close together the places must be, by node labels. It cannot be changed.
+                type: object
+                properties:
+                  required:
+                    description: The key of a node label. All are on nodes with one value of it.
+                    type: string
+                    maxLength: 317
+                  preferred:
+                    description: The key of a node label. They span as few of its values as can be.
+                    type: string
+                    maxLength: 317
+                  slices:
+                    description: Keeps each run of neighbouring ranks in one domain.
+                    type: object
+                    required: [size, required]
+                    properties:
+                      size:
+                        description: How many ranks make a slice.
+                        type: integer
+                        format: int32
+                        minimum: 1
+                        maximum: 10000
+                      required:
+                        description: The key of a node label. A slice is on nodes with one value of it.
+                        type: string
+                        minLength: 1
+                        maxLength: 317
               mode:
                 description: >-
                   AllOrNothing offers no place until it has them all. Trickle gathers places as

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from muster.api import names
 from support.cluster import SYSTEM_NAMESPACE
 from support.foreign import COSCHEDULING, OLD_COSCHEDULING, VOLCANO
 from support.helm import CHART, Rendered, helm, render
@@ -28,7 +29,7 @@ def test_lint() -> None:
 def test_crds_are_the_only_copy_and_outlive_the_release() -> None:
     rendered = render()
     sources = [yaml.safe_load(path.read_text()) for path in (ROOT / "crds").glob("*.yaml")]
-    assert len(sources) == 3
+    assert len(sources) == 4
     for source in sources:
         definition = rendered[source["kind"], source["metadata"]["name"]]
         assert definition["spec"] == source["spec"]
@@ -90,6 +91,9 @@ def test_values_become_flags() -> None:
         ("operator.bindTimeout=2", "bindTimeout"),
         ("queueDefaults.ordering=FIFO", "ordering"),
         ("queueDefaults.max.memory=16GB", "memory"),
+        ("queueDefaults.placement=Spread", "placement"),
+        ("queueDefaults.flavors[0].name=H100", "name"),
+        ("queueDefaults.flavors[0].max.cpu=1", "name"),
         ("queueDefaults.parent=root", "parent"),
         ("excludedNamespaces={Not_A_Name}", "excludedNamespaces"),
     ],
@@ -157,3 +161,55 @@ def test_only_dialects_that_are_on_get_rights(on: str, groups: set[str]) -> None
     assert granted == groups | {"muster.dev"}
     operator = container(rendered, "muster-operator")
     assert [flag for flag in operator["args"] if "dialect" in flag] == [f"--dialect={on}"]
+
+
+def granted(rendered: Rendered, role: str, group: str, resource: str) -> set[str]:
+    rules = rendered["ClusterRole", role]["rules"]
+    return {
+        verb
+        for rule in rules
+        if group in rule["apiGroups"] and resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def test_rights_to_flavors_and_devices() -> None:
+    rendered, read = render(), {"get", "list", "watch"}
+    for role in ("muster-view", "muster-edit", "muster-operator"):
+        for part in ("", "/status"):
+            flavors = granted(rendered, role, names.GROUP, f"flavors{part}")
+            assert flavors == granted(rendered, role, names.GROUP, f"queues{part}")
+    assert granted(rendered, WEBHOOK, names.GROUP, "flavors") == {"get"}
+    devices = dict.fromkeys(("deviceclasses", "resourceslices", "resourceclaims"), read)
+    for resource, verbs in (devices | {"resourceclaimtemplates": read | {"create"}}).items():
+        assert granted(rendered, "muster-operator", "resource.k8s.io", resource) == verbs
+
+
+def test_every_protected_annotation_is_guarded() -> None:
+    guard = render()[VALIDATING, "muster"]["webhooks"][0]["matchConditions"][0]["expression"]
+    assert str(list(names.PROTECTED_ANNOTATIONS)) in guard
+    assert str(list(names.OPERATOR_ANNOTATIONS)) in guard
+
+
+def test_pods_in_musters_own_namespace_never_reach_the_webhook() -> None:
+    """Fences are created there, with a nodeName and no gate."""
+    rendered = render("manageAllNamespaces=true")
+    for kind in (MUTATING, VALIDATING):
+        for webhook in rendered[kind, "muster"]["webhooks"]:
+            [rule] = webhook["namespaceSelector"]["matchExpressions"]
+            assert rule["operator"] == "NotIn" and SYSTEM_NAMESPACE in rule["values"]
+
+
+def test_default_flavors_reach_the_operator() -> None:
+    rendered = render("queueDefaults.flavors[0].name=h100", "queueDefaults.placement=Pack")
+    flag = '--queue-defaults={"flavors":[{"name":"h100"}],"placement":"Pack"}'
+    assert flag in container(rendered, "muster-operator")["args"]
+
+
+def test_dashboard_shows_flavors_and_no_panel_covers_another() -> None:
+    panels = json.loads((CHART / "monitoring" / "dashboard.json").read_text())["panels"]
+    queries = " ".join(target["expr"] for panel in panels for target in panel["targets"])
+    for gauge in ("used", "guaranteed", "max"):
+        assert f"muster_queue_flavor_{gauge}{{" in queries
+    assert "muster_flavor_capacity{" in queries
+    assert len({(panel["gridPos"]["x"], panel["gridPos"]["y"]) for panel in panels}) == len(panels)

@@ -1,18 +1,44 @@
 """The CRDs, as the API server enforces and presents them."""
 
+import json
 from collections.abc import Iterator
 
 import msgspec
 import pytest
 
 from muster.api import crds
-from muster.api.names import MAX_MEMBERS, MAX_ROLES
-from support.cluster import Cluster
-from support.manifests import Manifest, pod_group, pod_template, queue, reservation
+from muster.api.names import DEVICE_CLASS_SUFFIX, MAX_FLAVORS, MAX_MEMBERS, MAX_ROLES
+from support.cluster import SYSTEM_NAMESPACE, Cluster
+from support.manifests import (
+    API_VERSION,
+    Manifest,
+    node_affinity,
+    pod,
+    pod_group,
+    pod_template,
+    queue,
+    requirement,
+    reservation,
+)
 from support.rest import ApiError, Rest
+from support.workloads import workload
 
-KINDS = ("Queue", "PodGroup", "Reservation")
+KINDS = ("Flavor", "Queue", "PodGroup", "Reservation")
 TIME = "2027-01-04T09:00:00Z"
+DEVICES = f"gpu.example.com{DEVICE_CLASS_SUFFIX}"
+MOST_FLAVORS = [f"f{index}" for index in range(MAX_FLAVORS)]
+SLICES = {"slices": {"size": 4, "required": "example.com/rack"}}
+LOCALITY = {"flavors": MOST_FLAVORS, "topology": {"required": "a", "preferred": "b", **SLICES}}
+
+
+def flavor(name: str, **spec: object) -> Manifest:
+    return {"apiVersion": API_VERSION, "kind": "Flavor", "metadata": {"name": name}, "spec": spec}
+
+
+def claiming() -> Manifest:
+    template = pod_template(resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "one"}])
+    template["spec"]["containers"][0]["resources"]["claims"] = [{"name": "gpu"}]
+    return template
 
 
 def roles(*minimums: int, **fields: object) -> list[Manifest]:
@@ -80,6 +106,43 @@ REFUSED = {
     "ttl": (reservation("r", ttl="7d"), "spec.ttl", "24h"),
     "startTime": (reservation("r", startTime="tomorrow"), "spec.startTime", "date-time"),
     "long reservation name": (reservation("r" * 64), "metadata.name", "at most 63"),
+    "no selector": (flavor("f"), "spec.nodeSelector", "Required"),
+    "empty selector": (flavor("f", nodeSelector={}), "spec.nodeSelector", "at least 1"),
+    "long flavor name": (flavor("f" * 64, nodeSelector={"a": "b"}), "metadata.name", "at most 63"),
+    "flavor twice": (queue("q", flavors=[{"name": "a"}] * 2), "spec.flavors[1]", "Duplicate"),
+    "queue's flavor": (queue("q", flavors=[{"name": "H100"}]), "flavors[0].name", "lower-case"),
+    "flavor's quantity": (
+        queue("q", flavors=[{"name": "a", "max": {"memory": "4GB"}}]),
+        "spec.flavors[0].max",
+        "16Gi",
+    ),
+    "queue's many flavors": (
+        queue("q", flavors=[{"name": name} for name in (*MOST_FLAVORS, "x")]),
+        "spec.flavors",
+        f"at most {MAX_FLAVORS}",
+    ),
+    "placement": (queue("q", placement="Spread"), "spec.placement", '"PackDevices"'),
+    "gang's flavor": (pod_group("g", 1, flavors=["H100"]), "spec.flavors[0]", "lower-case"),
+    "role's many flavors": (
+        pod_group("g", roles=roles(1, flavors=[*MOST_FLAVORS, "x"])),
+        "spec.roles[0].flavors",
+        f"at most {MAX_FLAVORS}",
+    ),
+    "empty slice": (
+        pod_group("g", 1, topology={"slices": {"size": 0, "required": "rack"}}),
+        "spec.topology.slices.size",
+        "greater than or equal to 1",
+    ),
+    "slices of nothing": (
+        pod_group("g", roles=roles(1, topology={"slices": {"size": 2}})),
+        "spec.roles[0].topology.slices.required",
+        "Required",
+    ),
+    "trickling slices": (
+        reservation("r", mode="Trickle", topology=SLICES),
+        "spec.topology.slices",
+        "AllOrNothing",
+    ),
 }
 
 
@@ -129,6 +192,24 @@ ACCEPTED = {
             topologySpreadConstraints=[SPREAD],
         ),
     ),
+    "full flavor": flavor(
+        "f" * 63,
+        nodeSelector={"nvidia.com/gpu.product": "H100"},
+        tolerations=[{"key": "a", "value": "b", "effect": "NoExecute", "tolerationSeconds": 5}],
+    ),
+    "queue with flavors": queue(
+        "q",
+        max={DEVICES: 8},
+        flavors=[
+            {"name": n, "guaranteed": {"cpu": 1}, "max": {DEVICES: "2"}} for n in MOST_FLAVORS
+        ],
+        placement="Pack",
+    ),
+    "gang with locality": pod_group(
+        "g", roles=roles(*[4] * MAX_ROLES, resources={DEVICES: 1}, **LOCALITY), **LOCALITY
+    ),
+    "reservation of devices": reservation("r", 4, template=claiming(), **LOCALITY),
+    "trickle in a rack": reservation("r", mode="Trickle", topology={"required": "rack"}),
     "empty reservation": reservation("r", 0),
     "full reservation": reservation(
         "r" * 63,
@@ -182,6 +263,10 @@ IMMUTABLE = {
     "gang's queue removed": (pod_group("g", 1, queue="a"), {"queue": None}),
     "reservation's queue": (reservation("r", queue="a"), {"queue": "b"}),
     "mode": (reservation("r"), {"mode": "Trickle"}),
+    "flavors added": (reservation("r"), {"flavors": ["a"]}),
+    "flavors reordered": (reservation("r", flavors=["a", "b"]), {"flavors": ["b", "a"]}),
+    "topology changed": (reservation("r", topology=SLICES), {"topology": {"required": "b"}}),
+    "topology removed": (reservation("r", topology=SLICES), {"topology": None}),
     "template's request": (
         reservation("r", cpu=1),
         {"template": {"spec": pod_template(cpu=2)["spec"]}},
@@ -197,6 +282,52 @@ def test_immutable_field(cluster: Cluster, manifest: Manifest, change: Manifest)
         cluster.patch(manifest["kind"], manifest["metadata"]["name"], {"spec": change})
     assert f"spec.{next(iter(change))}" in refusal.value.message
     assert "create it again" in refusal.value.message
+
+
+def test_a_gangs_flavors_and_topology_can_be_edited(cluster: Cluster) -> None:
+    cluster.create(pod_group("g", 4, flavors=["a"], topology={"required": "c"}))
+    spec = cluster.patch("PodGroup", "g", {"spec": LOCALITY})["spec"]
+    assert spec.items() >= LOCALITY.items()
+
+
+def test_the_webhook_checks_flavors_and_looks_their_names_up(cluster: Cluster) -> None:
+    with pytest.raises(ApiError, match="is not the key of a label"):
+        cluster.create(flavor("h100", nodeSelector={"gpu model": "H100"}))
+    cluster.create(flavor("h100", nodeSelector={"gpu": "H100"}))
+    marks = {"muster.dev/flavors": "h100,b200"}
+    for manifest in (
+        queue("q", flavors=[{"name": "h100"}, {"name": "b200"}]),
+        workload("Job", own_annotations=marks),
+        workload("Deployment", annotations=marks),
+    ):
+        cluster.create(manifest, dry_run=True)
+        [warning] = cluster.warnings
+        assert "the Flavor 'b200' does not exist" in warning
+
+
+def test_a_pinned_pod_can_be_applied_again(cluster: Cluster) -> None:
+    own = {"key": "own", "operator": "Exists"}
+    zone = requirement("zone", "In", "a")
+    manifest = pod(
+        "p",
+        nodeSelector={"own": "yes"},
+        tolerations=[own],
+        affinity=node_affinity({"matchExpressions": [zone]}),
+    )
+    operator = cluster.as_user(f"system:serviceaccount:{SYSTEM_NAMESPACE}:muster-operator")
+    with cluster.operator_stopped():
+        cluster.kubectl("apply", "--filename=-", stdin=json.dumps(manifest))
+        pins = {
+            "schedulingGates": None,
+            "nodeSelector": {"gpu": "H100"},
+            "tolerations": [*cluster.get("Pod", "p")["spec"]["tolerations"], own | {"key": "gpu"}],
+            "affinity": node_affinity({"matchExpressions": [zone, requirement("rack", "In", "1")]}),
+        }
+        admitted = {"annotations": {"muster.dev/admitted-queue": "q"}}
+        lifted = operator.patch("Pod", "p", {"metadata": admitted, "spec": pins}, cluster.namespace)
+        for options in ((), ("--server-side", "--force-conflicts")):
+            cluster.kubectl("apply", "--filename=-", *options, stdin=json.dumps(manifest))
+            assert cluster.get("Pod", "p")["spec"] == lifted["spec"]
 
 
 def test_reservation_scales_within_its_limits(cluster: Cluster) -> None:
@@ -217,6 +348,11 @@ def test_short_names_show_status_in_columns(cluster: Cluster) -> None:
     paused = [{"type": "Ready", "status": "True", "reason": "Paused"}]
     common = {"queue": "q", "phase": "Pending", "conditions": waits}
     cases = {
+        "flavor": (
+            flavor("f", nodeSelector={"gpu": "H100"}),
+            {"nodes": 3, "conditions": [paused[0] | {"reason": "Active"}]},
+            "NAME=f NODES=3 STATE=Active",
+        ),
         "mq": (
             queue("q", parent="top", max={"cpu": "4"}),
             {"runningPods": 2, "waitingPods": 3, "used": {"cpu": "1"}, "conditions": paused},
@@ -242,6 +378,7 @@ def test_short_names_show_status_in_columns(cluster: Cluster) -> None:
             cells = [f"{title}={cell}" for title, cell in zip(header, row, strict=True)]
             assert cells[:-1] == expected.split()
     listed = cluster.kubectl("get", "muster", "--output=name").stdout.split()
+    assert "flavor.muster.dev/f" in listed
     assert {"queue.muster.dev/q", "podgroup.muster.dev/g", "reservation.muster.dev/r"} < set(listed)
 
 

@@ -83,9 +83,9 @@ oldObject == null
 {{- end }}
 
 {{- define "muster.protectedAnnotations" -}}
-['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration', 'muster.dev/holder', 'muster.dev/place-role', 'muster.dev/kept-until', 'muster.dev/follows']
+['muster.dev/admitted-flavor', 'muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration', 'muster.dev/flavors', 'muster.dev/topology-required', 'muster.dev/topology-preferred', 'muster.dev/topology-slice-required', 'muster.dev/topology-slice-size', 'muster.dev/rank-label', 'muster.dev/holder', 'muster.dev/place-role', 'muster.dev/kept-until', 'muster.dev/follows']
 {{- end }}
 
 {{- define "muster.operatorAnnotations" -}}
-['muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under']
+['muster.dev/admitted-flavor', 'muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under']
 {{- end }}

@@ -40,6 +40,11 @@ webhooks:
       && {{ include $keys $ }}.exists(k, oldObject.metadata.?{{ $field }}[?k].orValue('') != ''
       && (!has(object.metadata.{{ $field }}) || object.metadata.{{ $field }}[?k] == optional.of('')))
       {{- end }}
+      || {{ include "muster.notTheOperator" . }}
+      && 'muster.dev/admitted-queue' in oldObject.metadata.?annotations.orValue({})
+      && (object.spec.?nodeSelector != oldObject.spec.?nodeSelector
+      || object.spec.?affinity != oldObject.spec.?affinity
+      || oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))
 # Only a workload that knows something its pods need is sent, so others never depend on the webhook.
 - name: prepare.jobs.muster.dev
   {{- include "muster.webhook" (list . "/mutate/jobs") | nindent 2 }}
@@ -138,16 +143,16 @@ webhooks:
       || t.?metadata.?annotations.orValue({}).exists(k, k.matches({{ include "muster.markKeys" . }}))
       || t.?spec.?managedBy.orValue('').matches({{ include "muster.markKeys" . }})
       || t.?spec.?schedulingGates.orValue([]).exists(g, g.name.matches({{ include "muster.markKeys" . }}))
-      || t.?spec.?nodeName.orValue('') != '' || t.?spec.?resourceClaims.hasValue()
+      || t.?spec.?nodeName.orValue('') != ''
       || t.?spec.?priorityClassName.orValue('').startsWith('muster-placeholder-'))
       || object.spec.?managedBy.orValue('').matches({{ include "muster.markKeys" . }}))
-# Queues have no namespace, so the namespace selector lets all of them through.
+# Flavors and Queues have no namespace, so the namespace selector lets all of them through.
 - name: validate.resources.muster.dev
   {{- include "muster.webhook" (list . "/validate/resources") | nindent 2 }}
   rules:
   - apiGroups: [muster.dev]
     apiVersions: [v1alpha1]
-    resources: [queues, podgroups, reservations]
+    resources: [flavors, queues, podgroups, reservations]
     operations: [CREATE, UPDATE]
   matchConditions:
   # The garbage collector must be able to drop its finalizers while the webhook is down.

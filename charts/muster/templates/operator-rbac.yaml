@@ -26,6 +26,13 @@ rules:
 - apiGroups: [node.k8s.io]
   resources: [runtimeclasses]
   verbs: [list, watch]
+- apiGroups: [resource.k8s.io]
+  resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+  verbs: [get, list, watch]
+# So that a placeholder can claim devices.
+- apiGroups: [resource.k8s.io]
+  resources: [resourceclaimtemplates]
+  verbs: [create]
 # A gang's minimum follows the size of its pods' controller. patch sets one annotation, which
 # wakes a controller when its gang's turn under a ResourceQuota has come.
 - apiGroups: [batch]
@@ -38,7 +45,7 @@ rules:
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [list, watch, create]
-# patch lifts gates; create and delete are for placeholders.
+# patch lifts gates; create and delete are for placeholders and fences.
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch, patch, create, delete]
@@ -50,10 +57,10 @@ rules:
   resources: [pods/eviction, events]
   verbs: [create]
 - apiGroups: [muster.dev]
-  resources: [queues, podgroups, reservations]
+  resources: [flavors, queues, podgroups, reservations]
   verbs: [get, list, watch]
 - apiGroups: [muster.dev]
-  resources: [queues/status, podgroups/status, reservations/status]
+  resources: [flavors/status, queues/status, podgroups/status, reservations/status]
   verbs: [patch]
 # For gangs that are declared on their pods. patch is for mirrors, and gangs that stand aside.
 - apiGroups: [muster.dev]

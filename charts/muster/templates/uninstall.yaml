@@ -28,7 +28,7 @@ rules:
   resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
   resourceNames: [muster]
   verbs: [get, delete]
-# patch lifts gates; delete is for placeholders.
+# patch lifts gates; delete is for placeholders and fences.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, patch, delete]

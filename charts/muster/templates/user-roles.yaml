@@ -10,6 +10,8 @@ metadata:
 rules:
 - apiGroups: [muster.dev]
   resources:
+  - flavors
+  - flavors/status
   - queues
   - queues/status
   - podgroups
@@ -19,7 +21,7 @@ rules:
   - reservations/scale
   verbs: [get, list, watch]
 ---
-# No status, where the operator records admissions, and no Queues, which set the tenants' limits.
+# No status, where the operator records admissions, and no Queues or Flavors, which set the tenants' limits.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -26,6 +26,10 @@ rules:
 - apiGroups: [muster.dev]
   resources: [queues]
   verbs: [get, list, watch]
+# To warn of a name that no Flavor has.
+- apiGroups: [muster.dev]
+  resources: [flavors]
+  verbs: [get]
 # To refuse the pods of gangs that stand aside under a ResourceQuota.
 - apiGroups: [muster.dev]
   resources: [podgroups]
