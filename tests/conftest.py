@@ -8,7 +8,7 @@ import pytest
 from support import cleanup
 from support.cluster import Cluster
 from support.rest import Rest
-from support.sandbox import Sandbox
+from support.sandbox import WITH_DRA, Sandbox
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -25,7 +25,7 @@ def sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox]:
     """It has no worker nodes: each test adds the ones it needs."""
     sandbox = Sandbox(tmp_path_factory.mktemp("e2e") / "sandbox")
     timeouts = ("--set", "operator.bindTimeout=8s", "--set", "operator.replacementTimeout=4s")
-    with sandbox.running("--nodes", "0", *timeouts):
+    with sandbox.running("--nodes", "0", *timeouts, *WITH_DRA):
         yield sandbox
 
 

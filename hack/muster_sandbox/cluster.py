@@ -17,6 +17,7 @@ from muster_sandbox import binaries, release
 from muster_sandbox.components import ControlPlane, Name
 from muster_sandbox.directory import Directory
 from muster_sandbox.errors import SandboxError
+from muster_sandbox.feature_gates import Gates
 from muster_sandbox.kubelet.agent import Kubelet
 from muster_sandbox.network import claim_network
 from muster_sandbox.nodes import create_nodes
@@ -32,6 +33,7 @@ class Options:
     settings: Sequence[str]
     scheduler: bool
     previous: Previous | None
+    gates: Gates
 
 
 async def run(directory: Directory, options: Options) -> None:
@@ -65,7 +67,7 @@ async def _serve(directory: Directory, options: Options) -> None:
             (directory.bin / tool).symlink_to(programs / tool)
 
         network = stack.enter_context(claim_network())
-        plane = ControlPlane(directory.state, network)
+        plane = ControlPlane(directory.state, network, options.gates)
         credentials = plane.credentials
         credentials.user_kubeconfig(directory.kubeconfig, "sandbox-admin")
         own = credentials.user_kubeconfig(directory.state / "kubelet.kubeconfig", "sandbox-kubelet")

@@ -7,6 +7,7 @@ from pathlib import Path
 import yaml
 
 from muster_sandbox.credentials import Credentials
+from muster_sandbox.feature_gates import Gates, api_flags, gate_flags
 from muster_sandbox.network import LOCALHOST, Network, free_ports
 
 # The defaults, 20 to 50 calls a second, would be the limit of every benchmark.
@@ -42,7 +43,8 @@ class Component:
 class ControlPlane:
     """Picks ports and credentials once, so that a restarted component keeps them."""
 
-    def __init__(self, state: Path, network: Network) -> None:
+    def __init__(self, state: Path, network: Network, gates: Gates) -> None:
+        self._gates = gates
         self._state = state
         self._network = network
         self._peer_port, *ports = free_ports(len(Name) + 1)
@@ -98,6 +100,7 @@ class ControlPlane:
             "service-account-signing-key-file": self.credentials.signing_key,
             # Without this, open watches hold up a clean stop for a minute.
             "shutdown-watch-termination-grace-period": "2s",
+            **api_flags(self._gates),
         }
         return Component(Name.API_SERVER, flags, f"{self._url(Name.API_SERVER)}/readyz")
 
@@ -138,6 +141,7 @@ class ControlPlane:
             "secure-port": self._ports[name],
             "tls-cert-file": self.credentials.certificate,
             "tls-private-key-file": self.credentials.key,
+            **gate_flags(self._gates),
         }
 
     def _kubeconfig(self, name: Name) -> str:

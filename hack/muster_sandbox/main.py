@@ -12,6 +12,7 @@ from muster_sandbox.binaries import DEFAULT_VERSION
 from muster_sandbox.components import Name
 from muster_sandbox.directory import Directory
 from muster_sandbox.errors import SandboxError
+from muster_sandbox.feature_gates import parse_gates
 from muster_sandbox.previous import Previous
 from muster_sandbox.supervisor import Switch
 
@@ -44,13 +45,17 @@ def up(
         Path | None,
         typer.Option("--previous", help="Install the Muster in this source tree, to upgrade from."),
     ] = None,
+    feature_gates: Annotated[
+        str, typer.Option(metavar="A=true,B=false", help="Feature gates of the control plane.")
+    ] = "",
 ) -> None:
     """Start a new cluster, and keep it up until Ctrl-C."""
     for setting in settings or ():
         if "=" not in setting:
             raise SandboxError(f"--set needs KEY=VALUE: {setting!r}")
     previous = Previous(tree) if tree else None
-    options = cluster.Options(nodes, kubernetes_version, settings or (), scheduler, previous)
+    gates = parse_gates(feature_gates)
+    options = cluster.Options(nodes, kubernetes_version, settings or (), scheduler, previous, gates)
     asyncio.run(cluster.run(Directory(path), options))
 
 

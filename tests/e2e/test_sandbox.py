@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from support import cleanup
 from support.cluster import SYSTEM_NAMESPACE, Cluster, condition, has_gate
 from support.manifests import job, pod
 from support.rest import ApiError, Rest
-from support.sandbox import Sandbox
+from support.sandbox import HAS_DRA, WITHOUT_DRA, Sandbox
 from support.waiting import eventually
 
 RUN_FOR = "sandbox.muster.dev/run-for"
@@ -95,6 +96,34 @@ def test_a_pod_that_overfills_its_node_fails(plain: Cluster) -> None:
     plain.delete("Pod", "first", grace=0)
     plain.create(pod("third", cpu=2, nodeName=node))
     plain.wait_running("third")
+
+
+@pytest.mark.skipif(not HAS_DRA, reason="it needs resource.k8s.io/v1")
+def test_pods_run_on_claimed_devices_and_the_clean_up_removes_them(
+    plain: Cluster, admin: Rest
+) -> None:
+    def create(kind: str, **spec: object) -> None:
+        header = {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": "gpu"}}
+        plain.create(header | {"spec": spec})
+
+    before = cleanup.inventory(admin)
+    before["Namespace"].remove(plain.namespace)
+    [node] = plain.add_nodes()
+    create("DeviceClass", extendedResourceName="nvidia.com/gpu")
+    pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+    devices = [{"name": "gpu-0"}, {"name": "gpu-1"}]
+    create("ResourceSlice", driver="gpu.example.com", nodeName=node, pool=pool, devices=devices)
+    request = {"name": "gpu", "exactly": {"deviceClassName": "gpu"}}
+    create("ResourceClaimTemplate", spec={"devices": {"requests": [request]}})
+    claims = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+    plain.create(pod("claims", resourceClaims=claims))
+    plain.create(pod("extended", gpu=1))
+    plain.wait_running(["claims", "extended"])
+    assert len(plain.list("ResourceClaim")) == 2
+
+    cleanup.restore(admin, before)
+    for kind in ("DeviceClass", "ResourceSlice", "ResourceClaim"):
+        assert admin.list(kind, "*") == []
 
 
 @pytest.mark.parametrize(
@@ -192,6 +221,10 @@ def test_a_process_that_exits_is_restarted(cluster: Cluster) -> None:
         (["up", "--set", "replicas"], "--set needs KEY=VALUE"),
         (["up", "--kubernetes-version", "latest"], "must look like"),
         (["up", "--previous", "no-such-tree"], "needs a source tree of Muster"),
+        (["up", "--feature-gates", "A=yes"], "needs NAME=true or NAME=false"),
+        (["up", "--feature-gates", "A=true,B"], "with commas between: 'B'"),
+        (["up", "--feature-gates", "A=true,A=false"], "A as both true and false"),
+        (["up", "--feature-gates", "NoSuchGate=true"], "unrecognized feature gate: NoSuchGate"),
         (["stop", "etcd"], "no sandbox is running"),
     ],
 )
@@ -229,7 +262,9 @@ def test_components_restart_and_nothing_outlives_the_sandbox(tmp_path: Path) -> 
         process.kill()
         eventually(lambda: not processes(inside))
 
-    with sandbox.running("--nodes", "0") as process:
+    with sandbox.running("--nodes", "0", *WITHOUT_DRA) as process:
+        with pytest.raises(ApiError, match="404"):
+            Rest(sandbox.kubeconfig).request("GET", "/apis/resource.k8s.io/v1/resourceslices")
         assert not Rest(sandbox.kubeconfig, "kube-public").list("Pod")
         process.send_signal(signal.SIGINT)
         assert process.wait(30) == 0

@@ -3,12 +3,14 @@
 import contextlib
 
 from support.rest import NotFoundError, Rest
+from support.sandbox import HAS_DRA
 from support.waiting import eventually
 
 _CLUSTER_KINDS = (
     "Namespace",
     "Node",
     "Queue",
+    "Flavor",
     "PriorityClass",
     "RuntimeClass",
     "PersistentVolume",
@@ -17,6 +19,7 @@ _CLUSTER_KINDS = (
     "CSIDriver",
     "ClusterRoleBinding",
     "ClusterRole",
+    *(("DeviceClass", "ResourceSlice") if HAS_DRA else ()),
 )
 # Whatever makes pods goes before the pods do.
 _NAMESPACED_KINDS = (
@@ -29,6 +32,7 @@ _NAMESPACED_KINDS = (
     "Reservation",
     "PodGroup",
     "PersistentVolumeClaim",
+    *(("ResourceClaimTemplate",) if HAS_DRA else ()),
 )
 
 Inventory = dict[str, set[str]]
@@ -59,6 +63,9 @@ def restore(rest: Rest, before: Inventory) -> None:
             path = rest.path(kind, namespace=namespace)
             rest.request("DELETE", path, propagationPolicy="Background")
     eventually(lambda: _remove_pods(rest, namespaces), what="the test's pods to go")
+    if HAS_DRA:
+        # A claim that lingers would hold the next test's device of the same name.
+        eventually(lambda: _remove_claims(rest, namespaces), what="the test's claims to go")
     for kind, names in added.items():
         for name in names:
             rest.delete(kind, name)
@@ -76,4 +83,15 @@ def _remove_pods(rest: Rest, namespaces: set[str]) -> bool:
             with contextlib.suppress(NotFoundError):
                 patch = {"metadata": {"finalizers": None}}
                 rest.patch("Pod", pod["metadata"]["name"], patch, namespace)
+    return not occupied
+
+
+def _remove_claims(rest: Rest, namespaces: set[str]) -> bool:
+    occupied = namespaces & _namespaces_with(rest, "ResourceClaim")
+    for namespace in occupied:
+        rest.request("DELETE", rest.path("ResourceClaim", namespace=namespace))
+        for claim in rest.list("ResourceClaim", namespace):
+            with contextlib.suppress(NotFoundError):
+                patch = {"metadata": {"finalizers": None}}
+                rest.patch("ResourceClaim", claim["metadata"]["name"], patch, namespace)
     return not occupied

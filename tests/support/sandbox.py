@@ -8,11 +8,19 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from muster_sandbox.binaries import DEFAULT_VERSION
 from support.waiting import eventually
 
 COMMAND = (sys.executable, "-m", "muster_sandbox")
 # The first start downloads the control plane.
 START_TIMEOUT = 600
+
+_VERSION = os.environ.get("MUSTER_KUBERNETES_VERSION") or DEFAULT_VERSION
+_MINOR = int(_VERSION.split(".")[1])
+HAS_DRA = _MINOR >= 34
+# Options of `up`. An older control plane has no resource.k8s.io/v1, and knows no such gate.
+WITH_DRA = ("--feature-gates", "DRAExtendedResource=true") if HAS_DRA else ()
+WITHOUT_DRA = ("--feature-gates", "DynamicResourceAllocation=false") if HAS_DRA else ()
 
 
 class Sandbox:

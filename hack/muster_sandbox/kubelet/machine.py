@@ -50,6 +50,8 @@ class Machine:
     def admit(self, uid: str, requests: Resources) -> tuple[str, str] | None:
         """Take room for a new or resized pod, or return the reason and message of a refusal."""
         held = self._pods.get(uid, {})
+        # As a real kubelet does, since DRA may supply an extended resource that no node lists.
+        requests = {k: n for k, n in requests.items() if "/" not in k or k in self._allocatable}
         for name, amount in requests.items():
             used, size = self._used[name] - held.get(name, 0), self._allocatable.get(name, 0)
             if used + amount > size:
