@@ -12,16 +12,18 @@ from typing import NamedTuple
 import msgspec
 
 from model import scheduler
-from model.pods import is_gated, is_live, is_pending, is_place, key_of, priority
+from model.pods import is_gated, is_live, is_pending, is_place, key_of, merge, priority
 from muster.api import crds, names
 from muster.api.duration import format_time
 from muster.api.kinds import BY_NAME as KINDS
 from muster.controller.actions import admission_marks
+from muster.controller.pins import spec_patch
 from muster.controller.placeholders import placeholder_manifest
 from muster.engine.audit import audit
 from muster.engine.engine import Engine
 from muster.engine.model import decisions as d
 from muster.engine.model.settings import Settings
+from muster.engine.model.shape import pod_shape
 from muster.engine.model.slice import Slice
 from support import manifests
 
@@ -249,7 +251,7 @@ class Model:
             case d.Notice(subject, reason, message):
                 key = f"{subject.namespace}/{subject.name}"
                 return Summary(action, key, reason=reason, message=message)
-            case d.Release(subject) | d.MarkRunning(subject):
+            case d.Release(subject) | d.MarkRunning(subject) | d.Fence(subject):
                 return Summary(action, subject.key)
             case d.Record(ref) | d.DeclareGroup(ref) | d.RetireGroup(ref):
                 return Summary(action, f"{ref.namespace}/{ref.name}")
@@ -358,6 +360,9 @@ class Model:
                     g for g in spec["schedulingGates"] if g["name"] != names.GATE
                 ]
                 metadata["annotations"] |= admission_marks(decision)
+                if decision.pin:
+                    rules = pod_shape(msgspec.convert(pod, KINDS["Pod"].view), False).rules
+                    merge(spec, spec_patch(decision.pin, rules))
             case d.MarkRunning():
                 metadata["annotations"][names.APPLICATION_STATE_ANNOTATION] = "Running"
             case d.Evict():

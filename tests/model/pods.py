@@ -76,3 +76,13 @@ def requests(pod):
     if "requests" not in pod:  # a cache; views ignore fields that they do not know
         pod["requests"] = effective_requests(msgspec.convert(pod["spec"], objects.PodSpec))
     return pod["requests"]
+
+
+def merge(target, patch):
+    """As the API server applies a patch whose lists are atomic."""
+    for field, value in patch.items():
+        if isinstance(value, dict):
+            target[field] = merge(dict(target.get(field) or {}), value)
+        else:
+            target[field] = value
+    return target

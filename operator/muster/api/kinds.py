@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from muster.api import crds, names, objects
+from muster.api import crds, dra, names, objects
 
 
 class Kind(NamedTuple):
@@ -37,6 +37,13 @@ RUNTIME_CLASS = Kind(
     "RuntimeClass", "node.k8s.io/v1", "runtimeclasses", objects.RuntimeClass, False
 )
 
+_DRA = "resource.k8s.io/v1"
+DEVICE_CLASS = Kind("DeviceClass", _DRA, "deviceclasses", dra.DeviceClass, False)
+RESOURCE_SLICE = Kind("ResourceSlice", _DRA, "resourceslices", dra.ResourceSlice, False)
+RESOURCE_CLAIM = Kind("ResourceClaim", _DRA, "resourceclaims", dra.ResourceClaim)
+CLAIM_TEMPLATE = Kind(
+    "ResourceClaimTemplate", _DRA, "resourceclaimtemplates", dra.ResourceClaimTemplate
+)
 JOB = Kind("Job", "batch/v1", "jobs", objects.Job)
 REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets", objects.Replicated)
 STATEFUL_SET = Kind("StatefulSet", "apps/v1", "statefulsets", objects.Replicated)
@@ -48,4 +55,5 @@ SURROUNDINGS = (
     *(NODE, VOLUME_CLAIM, VOLUME, RESOURCE_QUOTA, LIMIT_RANGE, DISRUPTION_BUDGET),
     *(STORAGE_CLASS, PRIORITY_CLASS, RUNTIME_CLASS),
 )
-BY_NAME = {kind.name: kind for kind in (POD, NAMESPACE, *OURS, *SURROUNDINGS, *OWNERS)}
+DEVICES = (DEVICE_CLASS, RESOURCE_SLICE, RESOURCE_CLAIM, CLAIM_TEMPLATE)  # not on every cluster
+BY_NAME = {kind.name: kind for kind in (POD, NAMESPACE, *OURS, *SURROUNDINGS, *OWNERS, *DEVICES)}

@@ -127,7 +127,7 @@ class SpreadConstraint(View, frozen=True):
 
 class Toleration(View, frozen=True):
     key: str = ""
-    operator: str = "Equal"
+    operator: str = ""  # the same as Equal, but a patch must repeat a toleration as it is stored
     value: str = ""
     effect: str = ""
     toleration_seconds: int | None = None
@@ -176,6 +176,12 @@ class Named(View, frozen=True):
     name: str = ""
 
 
+class PodClaim(View, frozen=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(View, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -189,7 +195,7 @@ class PodSpec(View, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     host_network: bool = False
     volumes: tuple[Volume, ...] = ()
-    resource_claims: tuple[Named, ...] = ()
+    resource_claims: tuple[PodClaim, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     scheduler_name: str = ""
     priority: int = 0
@@ -216,6 +222,8 @@ class PodStatus(View, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     resources: ResourceRequirements | None = None
     allocated_resources: dict[str, Quantity] = {}
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+    extended_resource_claim_status: PodClaim | None = None
 
 
 class Pod(Object, frozen=True):

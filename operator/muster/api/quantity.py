@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 from functools import lru_cache
 
+from muster.api.resource_names import unflavored
+
 Quantity = str | int | float
 Resources = dict[str, int]
 
@@ -62,6 +64,7 @@ def parse_resources(quantities: Mapping[str, Quantity]) -> Resources:
 
 def format_amount(resource: str, amount: int) -> str:
     """Write an amount exactly, in the shortest usual form."""
+    resource = unflavored(resource)
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     forms = [str(amount)]

@@ -52,6 +52,10 @@ def named_nodes(selector: NodeSelector) -> set[str] | None:
     return names
 
 
+def only_node(name: str) -> NodeSelector:
+    return NodeSelector((NodeSelectorTerm((), (Requirement("metadata.name", "In", (name,)),)),))
+
+
 def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
         toleration.effect in ("", taint.effect)

@@ -22,6 +22,7 @@ class Snapshot:
     denied: set[str] = field(default_factory=set)  # plurals that could not be listed in full
     pods: dict[str, objects.Pod] = field(default_factory=dict)
     namespaces: dict[str, objects.Object] = field(default_factory=dict)
+    flavors: dict[str, crds.Flavor] = field(default_factory=dict)
     queues: dict[str, crds.Queue] = field(default_factory=dict)
     pod_groups: dict[str, crds.PodGroup] = field(default_factory=dict)
     reservations: dict[str, crds.Reservation] = field(default_factory=dict)
@@ -31,6 +32,7 @@ class Snapshot:
     def tables(self) -> dict[kinds.Kind, dict[str, Any]]:
         return {
             kinds.NAMESPACE: self.namespaces,
+            kinds.FLAVOR: self.flavors,
             kinds.QUEUE: self.queues,
             kinds.RESERVATION: self.reservations,
             kinds.POD_GROUP: self.pod_groups,

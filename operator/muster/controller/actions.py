@@ -2,15 +2,18 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 
 import msgspec
 
-from muster.api import names
+from muster.api import kinds, names
 from muster.api.duration import format_time
 from muster.controller import metrics
-from muster.controller.placeholders import placeholder_manifest, priority_class
+from muster.controller.devices import FENCE_PRIORITY, templates_for
+from muster.controller.pins import spec_patch
+from muster.controller.placeholders import fence_manifest, placeholder_manifest, priority_class
 from muster.controller.reports import Reports
 from muster.controller.sidecars import Sidecars
 from muster.controller.statuses import Statuses, resource_path
@@ -21,6 +24,7 @@ from muster.engine.model.decisions import (
     DeclareGroup,
     Evict,
     Fail,
+    Fence,
     Hold,
     Lift,
     MarkRunning,
@@ -75,6 +79,9 @@ class Actions:
             case Hold(place):
                 log.info("hold %s node=%s", place.key, decision.node or "-")
                 submit(place, partial(self._hold, decision))
+            case Fence(fence, node):
+                log.info("fence %s node=%s", fence.key, node)
+                submit(fence, partial(self._fence, decision), urgency=Urgency.FINISH)
             case Release(place):
                 log.info("release %s", place.key)
                 submit(place, partial(pods.delete_now, client, place), _unless_gone)
@@ -129,8 +136,10 @@ class Actions:
         self._wake()
 
     async def _lift(self, lift: Lift) -> None:
+        # Read now, since a retry must repeat the tolerations that the pod has gained meanwhile.
+        spec = spec_patch(lift.pin, self._engine.pods[lift.pod.key].shape.rules)
         try:
-            await pods.lift_gate(self._client, lift.pod, admission_marks(lift))
+            await pods.lift_gate(self._client, lift.pod, admission_marks(lift), spec)
         except ApiError as error:
             if not (_if_passing(error) or pods.is_gone(error)):
                 self._reports.events.append(Notice(lift.pod, "LiftRefused", error.message, True))
@@ -140,10 +149,12 @@ class Actions:
             metrics.WAIT.observe(max(time.time() - lift.created, 0))
 
     async def _hold(self, hold: Hold) -> None:
-        twin = priority_class(hold)
-        if twin["metadata"]["name"] not in self._engine.priority_classes:
-            await self._create(api_path("scheduling.k8s.io/v1", "priorityclasses"), twin)
-        try:
+        kind = kinds.CLAIM_TEMPLATE
+        for template in templates_for(hold):
+            await self._create(
+                api_path(kind.api_version, kind.plural, hold.pod.namespace), template
+            )
+        async with self._twin_class(hold.shape.priority):
             manifest = placeholder_manifest(hold, self._image)
             if not self._trials.is_unknown(hold.group, hold.role):
                 added = await self._sidecars.added_to(hold, manifest)
@@ -154,6 +165,19 @@ class Actions:
                 own = manifest | {"spec": manifest["spec"] | {"priorityClassName": hold.class_name}}
                 await self._create(path, own, {"dryRun": "All"})
             await self._create(path, manifest)
+
+    async def _fence(self, fence: Fence) -> None:
+        async with self._twin_class(FENCE_PRIORITY):
+            path = api_path("v1", "pods", fence.fence.namespace)
+            await self._create(path, fence_manifest(fence, self._image))
+
+    @asynccontextmanager
+    async def _twin_class(self, priority: int) -> AsyncIterator[None]:
+        twin = priority_class(priority)
+        if twin["metadata"]["name"] not in self._engine.priority_classes:
+            await self._create(api_path("scheduling.k8s.io/v1", "priorityclasses"), twin)
+        try:
+            yield
         except ApiError as error:
             if error.unknown_priority_class:  # the API server's cache lags
                 raise ApiError(503, error.message) from error
@@ -199,6 +223,8 @@ def admission_marks(lift: Lift) -> dict[str, str]:
         names.ADMITTED_AT_ANNOTATION: format_time(lift.admitted_at, "milliseconds"),
     }
     marks |= {names.ADMITTED_UNDER_ANNOTATION: ",".join(lift.under)} if lift.under else {}
+    if lift.pin and lift.pin.flavor:
+        marks[names.ADMITTED_FLAVOR_ANNOTATION] = lift.pin.flavor
     marks |= _RUNNING if lift.left_starting else {}
     return marks | ({names.BACKFILLED_ANNOTATION: "true"} if lift.backfilled else {})
 

@@ -63,7 +63,7 @@ class Leader:
         ]
         self.watches.append(self._quota_writes.watch)
         self._follow(kinds.NAMESPACE, self._set_namespace)
-        for kind in (*kinds.SURROUNDINGS, *kinds.OWNERS):
+        for kind in (*kinds.SURROUNDINGS, *kinds.OWNERS, *kinds.DEVICES):
             self._follow(kind, partial(engine.tell, kind))
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -180,9 +180,9 @@ class Leader:
     def _set_pod(self, view: objects.Pod) -> None:
         key, conditions = view.metadata.key, self.reports.conditions
         self.engine.tell(kinds.POD, key, view)
-        pod = self.engine.pods[key]
-        conditions.note(pod, view)
-        self._news |= not conditions.is_echo(pod)
+        if pod := self.engine.pods.get(key):  # unless it is a fence
+            conditions.note(pod, view)
+            self._news |= not conditions.is_echo(pod)
         self._woken.set()
 
     def _forget_pod(self, key: str) -> None:
@@ -213,4 +213,6 @@ class Leader:
             self._wake()
 
         path = api_path(kind.api_version, kind.plural)
-        self.watches.append(Watch(self._client, path, kind.view, changed, deleted))
+        self.watches.append(
+            Watch(self._client, path, kind.view, changed, deleted, optional=kind in kinds.DEVICES)
+        )

@@ -8,6 +8,8 @@ from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from muster.api.quantity import Resources
+from muster.api.resource_names import by_flavor, stated
 from muster.controller.reports import Reports
 from muster.engine.engine import Engine
 from muster.kube.client import Client
@@ -73,23 +75,42 @@ class QueueCollector(Collector):
                 ("preemption_deadline", "Where one is set"),
             )
         )
+        in_flavor = [
+            GaugeMetricFamily(
+                family.name.replace("queue", "queue_flavor"),
+                f"As {family.name}, in one flavor",
+                labels=["queue", "flavor", "resource"],
+            )
+            for family in (used, guaranteed, limit)
+        ]
         census, now = self._reports.census, time.time()
         for queue in self._engine.queues.by_name.values():
             policy = queue.policy
             usage = dict.fromkeys(policy.max | policy.guaranteed, 0) | queue.used
-            for family, amounts in (
-                (used, usage),
-                (guaranteed, policy.guaranteed),
-                (limit, policy.max),
+            for family, flavored, amounts in zip(
+                (used, guaranteed, limit),
+                in_flavor,
+                (usage, policy.guaranteed, policy.max),
+                strict=True,
             ):
-                for name, amount in amounts.items():
-                    family.add_metric(
-                        [queue.name, name], amount / 1000 if name == "cpu" else amount
-                    )
+                _add(family, [queue.name], stated(amounts))
+                for flavor, part in by_flavor(amounts).items():
+                    _add(flavored, [queue.name, flavor], part)
             if census and any(level.policy.guaranteed for level in queue.path):
                 owed.add_metric([queue.name], max(now - census.owed_since.get(queue, now), 0))
             if queue.deadline < math.inf:
                 deadline.add_metric([queue.name], queue.deadline)
             for reason, count in census.own_waiting.get(queue, {}).items() if census else ():
                 waiting.add_metric([queue.name, reason], count)
-        yield from (used, guaranteed, limit, waiting, owed, deadline)
+        capacity = GaugeMetricFamily(
+            "muster_flavor_capacity", "Of a flavor's nodes", labels=["flavor", "resource"]
+        )
+        offered = {name: n for name, n in self._engine.queries.capacity.items() if n}
+        for flavor, part in by_flavor(offered).items():
+            _add(capacity, [flavor], part)
+        yield from (used, guaranteed, limit, *in_flavor, capacity, waiting, owed, deadline)
+
+
+def _add(family: GaugeMetricFamily, labels: list[str], amounts: Resources) -> None:
+    for name, amount in amounts.items():
+        family.add_metric([*labels, name], amount / 1000 if name == "cpu" else amount)

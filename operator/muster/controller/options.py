@@ -81,6 +81,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
                 {"kube-system", flags.namespace, *flags.excluded_namespace}
             ),
             observe=flags.observe,
+            namespace=flags.namespace,
             nominate=flags.nominate,
             isolate_faults=True,
             bind_timeout=flags.bind_timeout,

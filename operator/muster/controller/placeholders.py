@@ -10,7 +10,9 @@ from muster.api.duration import format_time
 from muster.api.objects import NodeSelectorTerm, Requirement
 from muster.api.quantity import Resources, format_resources
 from muster.api.selectors import matches
-from muster.engine.model.decisions import Hold
+from muster.controller.devices import FENCE_PRIORITY, claims_of, fence_fields
+from muster.controller.pins import narrowed
+from muster.engine.model.decisions import Fence, Hold, Pin
 from muster.engine.model.shape import PodTerm, Spread
 from muster.kube.client import Body
 
@@ -19,6 +21,7 @@ _HIGHEST_USER_PRIORITY = 1_000_000_000
 # Stand in for the members' own labels, which a placeholder must not carry.
 _HOLDER_LABEL = "muster.dev/place-of"
 _ROLE_LABEL = "muster.dev/place-role"
+_SLICE_LABEL = "muster.dev/place-slice"
 # These pass the restricted Pod Security level.
 CONTAINER_SECURITY = {
     "allowPrivilegeEscalation": False,
@@ -32,9 +35,9 @@ POD_SECURITY = {
 }
 
 
-def priority_class(place: Hold) -> Body:
+def priority_class(priority: int) -> Body:
     """The API server takes preemptionPolicy from the class, so Never needs a class of its own."""
-    value = min(place.shape.priority, _HIGHEST_USER_PRIORITY)
+    value = min(priority, _HIGHEST_USER_PRIORITY)
     name = f"{names.PLACEHOLDER_CLASS_PREFIX}{'minus-' if value < 0 else ''}{abs(value)}"
     return {
         "metadata": {"name": name, "labels": {names.PLACEHOLDER_LABEL: "true"}},
@@ -58,15 +61,12 @@ def placeholder_manifest(place: Hold, image: str, added: Resources | None = None
     if place.follows:  # it is admitted when its gate is lifted
         del annotations[names.ADMITTED_QUEUE_ANNOTATION], annotations[names.ADMITTED_AT_ANNOTATION]
         annotations[names.FOLLOWS_ANNOTATION] = place.follows
-    requests, added = place.shape.requests, added or {}
+    pin, rules = place.pin or Pin(), place.shape.rules
+    if pin.flavor:
+        annotations[names.ADMITTED_FLAVOR_ANNOTATION] = pin.flavor
+    requests, added = dict(place.shape.traits.requests), added or {}
     resources = format_resources({n: max(a - added.get(n, 0), 0) for n, a in requests.items()})
     del resources["pods"]
-    container = {
-        "name": "pause",
-        "image": image,
-        "resources": {"requests": resources, "limits": resources},
-        "securityContext": CONTAINER_SECURITY,
-    }
     owner = {"apiVersion": names.API_VERSION, "kind": group.kind, "name": group.name}
     return {
         "metadata": {
@@ -75,22 +75,42 @@ def placeholder_manifest(place: Hold, image: str, added: Resources | None = None
                 names.PLACEHOLDER_LABEL: "true",
                 _HOLDER_LABEL: group.uid,
                 _ROLE_LABEL: place.role,
+                **({_SLICE_LABEL: _slice_of(place)} if place.shape.is_sliced else {}),
             },
             "annotations": annotations,
             "ownerReferences": [owner | {"uid": group.uid, "controller": True}],
         },
         "spec": {
-            "containers": [container],
+            **_pause(image, resources, place.shape.priority),
+            **({"resourceClaims": claims} if (claims := claims_of(place)) else {}),
             "schedulingGates": [{"name": names.GATE}] if place.follows else [],
-            "priorityClassName": priority_class(place)["metadata"]["name"],
-            "terminationGracePeriodSeconds": 0,
-            "automountServiceAccountToken": False,
-            "enableServiceLinks": False,
-            "securityContext": POD_SECURITY,
-            "nodeSelector": {rule.key: rule.values[0] for rule in place.shape.rules.labels},
-            "tolerations": msgspec.to_builtins(place.shape.rules.tolerations),
+            "nodeSelector": {rule.key: rule.values[0] for rule in rules.labels} | dict(pin.labels),
+            "tolerations": msgspec.to_builtins(rules.all_tolerations),
             **_placement(place),
         },
+    }
+
+
+def fence_manifest(fence: Fence, image: str) -> Body:
+    metadata, spec = fence_fields(fence)
+    nothing = {"cpu": "0", "memory": "0"}  # stated, or a LimitRange would fill them in
+    return {"metadata": metadata, "spec": _pause(image, nothing, FENCE_PRIORITY) | spec}
+
+
+def _pause(image: str, resources: dict[str, str], priority: int) -> Body:
+    container = {
+        "name": "pause",
+        "image": image,
+        "resources": {"requests": resources, "limits": resources},
+        "securityContext": CONTAINER_SECURITY,
+    }
+    return {
+        "containers": [container],
+        "priorityClassName": priority_class(priority)["metadata"]["name"],
+        "terminationGracePeriodSeconds": 0,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": POD_SECURITY,
     }
 
 
@@ -107,15 +127,39 @@ def _placement(place: Hold) -> Body:
         apart.append({"labelSelector": own, "topologyKey": "kubernetes.io/hostname"})
     if apart:
         affinity["podAntiAffinity"] = {_REQUIRED: apart}
-    if traits.affinity:
-        affinity["podAffinity"] = {_REQUIRED: [_pod_term(place, term) for term in traits.affinity]}
+    if together := [*(_pod_term(place, term) for term in traits.affinity), *_in_one_domain(place)]:
+        affinity["podAffinity"] = {_REQUIRED: together}
     spread = [_spread(place, rule) for rule in traits.spread]
     return {"affinity": affinity, "topologySpreadConstraints": spread}
+
+
+def _in_one_domain(place: Hold) -> list[Body]:
+    """For a required domain that is left to the autoscaler."""
+    wish, pinned = place.shape.traits.wish, dict(place.shape.rules.site.domains)
+    holder, role = _own_kind(place, {place.role})
+    sharers = {
+        wish.slices.required if wish.slices else "": (
+            (holder, role, Requirement(_SLICE_LABEL, "In", (_slice_of(place),)))
+        ),
+        wish.of_role.required: (holder, role),
+        wish.of_group.required: (holder,),
+    }
+    return [
+        {"labelSelector": _selector(requirements), "topologyKey": key}
+        for key, requirements in sharers.items()
+        if key and key not in pinned
+    ]
+
+
+def _slice_of(place: Hold) -> str:
+    slices = place.shape.traits.wish.slices
+    return str(max(place.rank, 0) // slices.size) if slices else ""
 
 
 def _node_terms(place: Hold) -> list[NodeSelectorTerm]:
     """Required affinity, the volumes' topology and the pin, all at once."""
     rules = place.shape.rules
+    rules = rules._replace(affinity=narrowed(rules.affinity, place.pin))
     if place.node:
         pin = (Requirement("metadata.name", "In", (place.node,)),)
         own = rules.affinity.node_selector_terms if rules.affinity else ()

@@ -10,7 +10,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from muster.api import crds, kinds
+from muster.api import kinds
 from muster.controller.conditions import PodConditions, Report
 from muster.controller.events import post_event
 from muster.controller.pacing import TimedSlice
@@ -53,7 +53,7 @@ class Reports:
         self.statuses = Statuses(client)
         self.conditions = PodConditions(engine, client, delay)
         self.events: deque[Notice] = deque(maxlen=_MOST_EVENTS)
-        self.queues: dict[Ref, int] = {}  # each Queue object, and its generation
+        self.queues: dict[Ref, int] = {}  # each Queue and Flavor object, and its generation
         self.census: Census | None = None
         self._outdated: dict[Ref, Callable[[], Status | None]] = {}
         self._to_write: Turns[Ref] = Turns()  # the same, in order
@@ -136,8 +136,10 @@ class Reports:
             self._outdated[ref] = current
             self._to_write.add(ref.namespace, ref)
 
-    def _queue_status(self, ref: Ref, census: Census) -> crds.QueueStatus:
-        status = census.status(ref.name)
+    def _queue_status(self, ref: Ref, census: Census) -> Status | None:
+        status = (census.status if ref.kind == "Queue" else census.flavor_status)(ref.name)
+        if status is None:
+            return None
         generation = self.queues.get(ref, 0)
         conditions = tuple(replace(c, observed_generation=generation) for c in status.conditions)
         return replace(status, conditions=conditions)
@@ -152,7 +154,7 @@ class Reports:
         before = self.statuses.stored.get(ref)
         await self.statuses.write(ref, current)
         after = self.statuses.stored.get(ref)
-        if ref.kind == "Queue" and before and after:
+        if not ref.namespace and before and after:
             known = {(condition.type, condition.status) for condition in before.conditions}
             for condition in after.conditions:
                 if condition.message and (condition.type, condition.status) not in known:

@@ -1,4 +1,4 @@
-"""Queues, PodGroups and Reservations, which reach the engine through kopf."""
+"""Muster's own kinds, which reach the engine through kopf."""
 
 import asyncio
 import logging
@@ -145,7 +145,7 @@ class Resources:
             return ref.uid
         if known and known.ref == ref:
             same = (known.generation, known.preferred_queue) == (metadata.generation, preferred)
-            if same and kind != "Queue" and known.valid:
+            if same and ref.namespace and known.valid:
                 self._trials.review(ref, body)
             if same or known.generation > metadata.generation:
                 return ref.uid
@@ -159,7 +159,7 @@ class Resources:
             self._tell_once_tried(ref, view, body)
         except (msgspec.ValidationError, ValueError) as error:  # it must not stop the rest
             self._skip(ref, error)
-        if kind == "Queue":
+        if not ref.namespace:
             self._reports.queues[ref] = metadata.generation
         return ref.uid
 
@@ -177,7 +177,7 @@ class Resources:
             self._tell(kind, key, None)
 
     def _tell_once_tried(self, ref: Ref, view: Object, body: Mapping[str, Any]) -> None:
-        trial = self._trials.review(ref, body) if ref.kind != "Queue" else None
+        trial = self._trials.review(ref, body) if ref.namespace else None
         if ref in self._held_back:
             self._held_back[ref] = (view, self._held_back[ref][1])
         elif trial:

@@ -1,4 +1,4 @@
-"""Writes the status of Queues, PodGroups and Reservations when it differs from what is stored."""
+"""Writes the status of Muster's own kinds when it differs from what is stored."""
 
 import time
 from collections.abc import Callable
@@ -12,10 +12,11 @@ from muster.api.objects import Condition
 from muster.engine.model.decisions import Ref
 from muster.kube.client import JSON_PATCH, METADATA_ONLY, Body, Client, api_path
 
-Status = crds.QueueStatus | crds.PodGroupStatus | crds.ReservationStatus
+Status = crds.FlavorStatus | crds.QueueStatus | crds.PodGroupStatus | crds.ReservationStatus
 
 # Counts that printer columns and the scale subresource expect even when they are zero.
 _ALWAYS: dict[str, Body] = {
+    "Flavor": {"nodes": 0},
     "Queue": {"waitingPods": 0, "runningPods": 0, "used": {}, "borrowed": {}},
     "PodGroup": {"members": 0, "bound": 0},
     "Reservation": {"reserved": 0, "claimed": 0},

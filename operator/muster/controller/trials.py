@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from muster.api import names, objects
+from muster.api.resource_names import without_classes
 from muster.controller.placeholders import CONTAINER_SECURITY, POD_SECURITY
 from muster.engine.engine import Engine
 from muster.engine.model.decisions import Notice, Ref
@@ -130,7 +131,7 @@ def _claimant(ref: Ref, template: Mapping[str, Any], image: str) -> Body:
 
 def _member(ref: Ref, role: Mapping[str, Any], image: str) -> Body:
     container = {"name": "main", "image": image, "securityContext": CONTAINER_SECURITY}
-    container |= _with_limits({"resources": {"requests": role["resources"]}})
+    container |= _with_limits({"resources": {"requests": without_classes(role["resources"])}})
     spec = {field: role[field] for field in _ROLE_FIELDS if field in role}
     spec |= {"containers": [container], "securityContext": POD_SECURITY}
     marks = {names.POD_GROUP_LABEL: ref.name, names.ROLE_LABEL: role["name"]}

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muster.engine.admission.judge import Judge
 from muster.engine.engine import Engine
 from muster.engine.groups.roster import Roster
@@ -15,6 +17,7 @@ from muster.engine.model.queues import Queue
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.variants import Variants
 
 
 class AuditError(AssertionError):
@@ -84,6 +87,10 @@ def _held_in_part(engine: Engine) -> Iterator[str]:
 
 def _waiting_in_vain(engine: Engine) -> Iterator[str]:
     def fits(ask: Ask, claim: Claim) -> bool:
+        variants = engine.parts[Variants].of(ask)
+        return any(fits_as_it_is(one, replace(claim, work=one.profile)) for one in variants)
+
+    def fits_as_it_is(ask: Ask, claim: Claim) -> bool:
         return not (
             any(engine.parts[Judge].refusals(ask))
             or engine.parts[Available].lacking(ask.queue, ask.demand.total, claim)

@@ -12,6 +12,7 @@ from muster.engine.groups.losses import Losses
 from muster.engine.groups.quota_line import QuotaLine
 from muster.engine.groups.reconciler import Reconciler
 from muster.engine.intake import Intake
+from muster.engine.launch.fences import Fences
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Decision, MarkRunning
@@ -25,6 +26,7 @@ from muster.engine.preemption.preemptor import Preemptor
 from muster.engine.preemption.rollouts import Rollouts
 from muster.engine.queries import Queries
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.device_claims import DeviceClaims
 from muster.engine.state.faults import Faults
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.outbox import Outbox
@@ -89,6 +91,7 @@ class Engine:
 
     def _launch(self) -> bool:
         self.parts[Launcher].advance()
+        self.parts[Fences].tend()
         self.parts[Preemptor].evictor.start()
         if not self.parts[Admission].is_unfinished:
             self.parts[Rollouts].run()
@@ -131,15 +134,17 @@ class Engine:
 
     def recount(self) -> list[str]:
         """Call right after a step. Correct every total that has drifted, and name it."""
-        return self.parts[Ledger].recount(self.pods.values(), self.queues.by_name.values())
+        pods = (*self.pods.values(), *self.parts[Fences].loose.stand_ins.values())
+        return self.parts[Ledger].recount(pods, self.queues.by_name.values())
 
     def prune(self) -> None:
-        """Forget the queues of namespaces and names that are no longer in use."""
+        """Forget the queues, names and selectors that are no longer in use."""
         parts = self.parts
 
         def in_use(queue: Queue) -> bool:
             return bool(parts[Ledger].charged_to(queue) or parts[QueueChoices].naming(queue))
 
+        parts[DeviceClaims].prune()
         self.queues.forget_parents(lambda queue: bool(queue.used))
         for queue in self.queues.prune(in_use):
             parts[Asks].backlog.forget(queue)

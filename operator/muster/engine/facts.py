@@ -5,7 +5,10 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from muster.api import crds, kinds, objects
+from muster.api.names import FENCE_LABEL
+from muster.engine.device_facts import DeviceFacts
 from muster.engine.groups.reconciler import Reconciler
+from muster.engine.launch.fences import Fences
 from muster.engine.model.decisions import Ref
 from muster.engine.model.group import Group
 from muster.engine.model.namespaces import Namespaces, read_namespace
@@ -14,6 +17,7 @@ from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.budgets import Budgets
+from muster.engine.state.flavors import Flavors
 from muster.engine.state.freed import Freed
 from muster.engine.state.groups import Groups
 from muster.engine.state.native_quota import NativeQuotas
@@ -42,28 +46,41 @@ class Facts(Struct):
     namespaces: Namespaces
     queues: QueueTree
     nodes: Nodes
+    flavors: Flavors
     templates: Templates
     budgets: Budgets
     native_quotas: NativeQuotas
     asks: Asks
     reconciler: Reconciler
+    devices: DeviceFacts
+    fences: Fences
     _nodes_seen: int = -1
     _queues_seen: int = 0
+    _flavors_changed: bool = False
     _changed_namespaces: set[str] = set()
 
     def tell(self, kind: kinds.Kind, key: str, view: Any) -> None:
         match kind.name:
+            case kinds.POD.name if (
+                view
+                and FENCE_LABEL in view.metadata.labels
+                and view.metadata.namespace == self.settings.namespace
+            ):
+                self.fences.observe(view)
             case kinds.POD.name:
                 self.pods.observe(key, view)
             case kinds.NODE.name:
                 node = self.nodes.observe(key, view)
                 for pod in self.nodes.pods_on(node.index) if node else ():
-                    self.agenda.touch_all([pod] * isinstance(pod, Placeholder))
+                    moved = node and pod.queue and pod.shape.rules.site.flavor != node.flavor
+                    self.agenda.touch_all([pod] * bool(moved or isinstance(pod, Placeholder)))
                     self.agenda.touch_all(self.groups.of(pod))
             case kinds.NAMESPACE.name:
                 namespace = view and read_namespace(view.metadata, self.settings)
                 if _store(self.namespaces, key, namespace):
                     self._changed_namespaces.add(key)
+            case kinds.FLAVOR.name:
+                self._flavors_changed |= self.flavors.observe(key, view)
             case kinds.QUEUE.name:
                 queue = self.queues.named(key)
                 if _store(self.queues.specs, key, view and view.spec):
@@ -100,6 +117,8 @@ class Facts(Struct):
                     self.workloads.observe(kind.name, key, view)
             case kinds.DISRUPTION_BUDGET.name:
                 self.budgets.observe(key, view)
+            case _:
+                self.devices.tell(kind, key, view)
 
     def set_namespace_queue(self, namespace: str, spec: crds.QueueSpec | str | None) -> None:
         """Give a namespace's implicit queue a spec, or say why none could be read for it."""
@@ -117,6 +136,12 @@ class Facts(Struct):
 
     def spread_changes(self) -> None:
         """For the facts that concern many pods or groups: once for all that were told."""
+        self.devices.spread_changes()
+        if self._flavors_changed:
+            self._flavors_changed = False
+            self.nodes.derive_all()
+            self._take_out_of_line(list(self.queues.by_name.values()))
+            self.agenda.touch_all([*self.pods.by_key.values(), *self.groups])
         while self.queues.to_reread:
             self._reread_queue(self.queues.to_reread.pop())
         changed, self._changed_namespaces = self._changed_namespaces, set()

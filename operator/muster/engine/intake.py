@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from muster.api.names import Reason, Why
+from muster.api.names import UNKNOWN_FLAVOR, Reason, Why
 from muster.engine.admission.succession import Succession
 from muster.engine.groups.losses import Losses
 from muster.engine.groups.progress import Progress
@@ -10,12 +10,15 @@ from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Lift, Release
+from muster.engine.model.locality import ANYWHERE, UNFLAVORED, Flavor
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.device_claims import DeviceClaims
 from muster.engine.state.faults import Faults
+from muster.engine.state.flavors import Flavors
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.outbox import Outbox
@@ -48,6 +51,8 @@ class Intake(Struct):
     available: Available
     workloads: Workloads
     succession: Succession
+    flavors: Flavors
+    claims: DeviceClaims
     _unmanaged_since: dict[Pod, float] = {}
     _unplanned: list[Pod] = []
     _put_off: dict[Pod, None] = {}
@@ -57,7 +62,8 @@ class Intake(Struct):
         stale, self.agenda.pods = self.agenda.pods, {}
         for pod in stale:
             waits = pod.gated and self.choices.namespaces[pod.namespace].managed
-            if waits and not (pod.gang or pod.reservation or self.settings.observe):
+            alone = not (pod.gang or pod.reservation or pod.device_claims)
+            if waits and alone and not self.settings.observe:
                 self.faults.guard(self._sync, pod)
             else:
                 self._put_off[pod] = None
@@ -86,6 +92,8 @@ class Intake(Struct):
         managed = self.choices.namespaces[pod.namespace].managed
         if pod.stage is Stage.GRANTED and not (managed and _grant_stands(pod)):
             self.launcher.revoke(pod)
+        if self.flavors.by_name and self.groups.gangs and managed and not pod.gang:
+            self.groups.recall_own_gang(pod)
         if pod.service:  # as every replica is
             self.workloads.file(pod, managed)
         if pod.finished:
@@ -118,6 +126,7 @@ class Intake(Struct):
 
     def _end(self, pod: Pod) -> None:
         self.losses.note_end(pod)
+        self.claims.forget(pod)
         self._drop_out(pod)
         self._unmanaged_since.pop(pod, None)
         if pod.service:
@@ -139,13 +148,22 @@ class Intake(Struct):
         if managed and place.deadline is not None and not (place.hurried or place.released):
             place.hurried = True  # a tenant can give it a long grace, and an image that uses it
             self.outbox.append(Release(place.ref))
+        if place.uid and self.claims.concern(place):
+            self.claims.resolve(place, managed)
         if not (place.spent or place.heir):
             name = place.admitted_queue or place.namespace
             queue = self.choices.tree.named(name) if managed else None
-            self.ledger.charge(place, queue, self._node(place.node_name or place.pinned_to))
+            node = self._node(place.node_name or place.pinned_to)
+            # A place whose node leaves its flavor is lost, so that the others' stays theirs.
+            self._follow_flavor(place, None if self._flavor_given(place) else node)
+            self.ledger.charge(place, queue, node)
 
     def _sync_unmanaged(self, pod: Pod) -> None:
         self._drop_out(pod)
+        if not pod.shape.is_as_stated:
+            pod.reshape(pod.shape.at(ANYWHERE))
+        if self.claims.concern(pod):
+            self.claims.resolve(pod, managed=False)
         if pod.gated and pod.stage is Stage.WAITING:
             due = self._unmanaged_since.setdefault(pod, self.clock.now) + _NAMESPACE_LAG
             if due > self.clock.now:
@@ -187,10 +205,16 @@ class Intake(Struct):
             pod.why = Why(Reason.OTHER_GATES, f"other scheduling gates must go first: {gates}")
         elif pod.claims:
             pod.why = self.volumes.resolve(pod)
+        if self.claims.concern(pod):
+            if pod.why:  # it must not be the bearer that others wait for
+                self.claims.forget(pod)
+            pod.why = pod.why or self.claims.resolve(pod)
         if self.groups.join(pod):
-            if pod.why or (ask and pod.shape not in ask.demand.shapes):
+            if pod.why or (ask and pod.shape not in ask.stated.shapes):
                 self.asks.withdraw(pod)
             return
+        if pod.flavors and not pod.named_queue and (warning := self.flavors.warning(pod.flavors)):
+            self.outbox.warn(pod, UNKNOWN_FLAVOR, warning)
         queue, refusal = self.choices.choose(pod, pod.queue_marks)
         pod.why = refusal or pod.why
         if pod.why:
@@ -216,11 +240,28 @@ class Intake(Struct):
             self.launcher.expect_binding(pod)
             if node is None:
                 self._unplanned.append(pod)
+        if self.claims.concern(pod):
+            self.claims.resolve(pod)
+        self._follow_flavor(pod, node if pod.node_name else None)
         self.ledger.charge(pod, self._charged_queue(pod), node)
         if pod.node_name:
             self._unplanned += self.launcher.make_way(pod)
         elif pod.unschedulable:
             self.launcher.not_bound(pod)
+
+    def _follow_flavor(self, pod: Pod, node: Node | None) -> None:
+        """It counts in the flavor of its node, and without one in that which it was given."""
+        own = pod.shape.rules.site.flavor
+        if node and node.present:
+            flavor = node.flavor
+        else:
+            flavor = self._flavor_given(pod) or (UNFLAVORED if own and self.flavors else None)
+        if flavor != own:
+            pod.reshape(pod.shape.in_flavor(flavor))
+
+    def _flavor_given(self, pod: Pod) -> Flavor | None:
+        own = pod.shape.rules.site.flavor
+        return self.flavors.by_name.get(own.name if own else pod.admitted_flavor)
 
     def _charged_queue(self, pod: Pod) -> Queue:
         """The queue that admitted it. One that was never gated pays where it would have waited."""

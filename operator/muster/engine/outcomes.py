@@ -53,6 +53,8 @@ class Outcomes(Struct):
             case d.Record(ref) if group := self.groups.find(ref):
                 group.unrecorded = max(group.unrecorded - 1, 0)
                 self.agenda.touch(group)
+            case d.Fence():
+                self.launcher.fences.written(decision)
             case d.Evict(ref):
                 self.evictor.evicted(ref)
             case d.Release(ref) if isinstance(place := self.pods.find(ref), Placeholder):
@@ -82,6 +84,12 @@ class Outcomes(Struct):
                     if gang := self.groups.gang_of(pod):
                         self.reconciler.gangs.timeouts.eviction_refused(gang, pod, message)
                     self.agenda.touch(pod)
+            case d.Fence(ref, node):
+                text = (
+                    f"outside pods may take the devices that change hands on node {node}: {message}"
+                )
+                self.outbox.append(d.Notice(ref, "FenceRefused", text, warning=True))
+                self.confirm(decision)
             case d.DeclareGroup(ref) if isinstance(declared := self.groups.find(ref), Gang):
                 declared.declare_error = message
                 self.agenda.touch(declared)

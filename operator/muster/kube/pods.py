@@ -28,10 +28,15 @@ def is_gone(error: ApiError) -> bool:
     )
 
 
-async def lift_gate(client: Client, pod: Identified, annotations: dict[str, str]) -> None:
+async def lift_gate(
+    client: Client, pod: Identified, annotations: dict[str, str], spec: Body | None = None
+) -> None:
+    """`spec` is what else changes with it."""
     metadata: Body = {"uid": pod.uid} | ({"annotations": annotations} if annotations else {})
     gates = [{"name": names.GATE, "$patch": "delete"}]
-    await _patch(client, pod, "", {"metadata": metadata, "spec": {"schedulingGates": gates}})
+    await _patch(
+        client, pod, "", {"metadata": metadata, "spec": {"schedulingGates": gates, **(spec or {})}}
+    )
 
 
 async def annotate(client: Client, pod: Identified, annotations: dict[str, str]) -> None:

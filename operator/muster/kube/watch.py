@@ -62,7 +62,10 @@ class Watch(Generic[T]):
         on_change: Callable[[T], object],
         on_delete: Callable[[str], object],
         params: Params | None = None,
+        optional: bool = False,
     ) -> None:
+        """An `optional` kind reads as empty for as long as the cluster does not serve it."""
+        self._optional = optional
         self.path = path
         self.listed = asyncio.Event()
         self._client = client
@@ -89,10 +92,10 @@ class Watch(Generic[T]):
                 if self._relist or not self._version:
                     self._relist, self._version = False, ""
                     await self._list()
-                await self._follow()
+                await (self._follow() if self._version else asyncio.sleep(self.lifetime))
                 pause = 0.1
             except ApiError as error:
-                if error.status == 410 or "Too large resource version" in error.message:
+                if error.status in (404, 410) or "Too large resource version" in error.message:
                     self._version = ""
                 log.warning("watch of %s: %s", self.path, error.message)
                 await asyncio.sleep(max(pause * random.uniform(0.5, 1), error.retry_after))
@@ -138,7 +141,7 @@ class Watch(Generic[T]):
             try:
                 body = await self._client.request("GET", self.path, params=params, accept=accept)
             except ApiError as error:  # not raised, since a cancelled list never collects it
-                return error
+                return _Page(_ListMetadata()) if self._optional and error.status == 404 else error
             return msgspec.json.decode(body, type=_Page)
 
         page = await fetch({})

@@ -8,8 +8,9 @@ import pytest
 from model.cluster import Model
 from model.draws import HOST, PLACEMENT, ZONE, Draws
 from model.filters import REQUIRED
-from muster.engine.placement import placer as placing
-from muster.engine.placement.placer import Placer, Request
+from muster.engine.placement import filler as placing
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.request import Request
 
 SEEDS = range(int(os.environ.get("MUSTER_SERIES", "60")))
 

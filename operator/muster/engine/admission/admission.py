@@ -6,9 +6,10 @@ from collections.abc import Hashable
 from msgspec import Struct
 
 from muster.engine.admission.backfill import Backfill
+from muster.engine.admission.flavor_choice import FlavorChoice
 from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.granter import Granter
-from muster.engine.admission.judge import Blocked, Fits, Judge, Refused
+from muster.engine.admission.judge import Fits, InNoFlavor, Judge, Refused
 from muster.engine.admission.prospects import Prospects
 from muster.engine.admission.succession import Succession
 from muster.engine.admission.turns import Turns
@@ -46,6 +47,7 @@ class Admission(Struct):
     backfill: Backfill
     succession: Succession
     turns: Turns
+    choice: FlavorChoice
     _standing_back: dict[Gathering, None] = {}  # those that have been tried in this pass
     _grants: int = 0  # in this pass, while any stood back
     _broken_off: Wakeups | None = None  # the pass that the next step goes on with
@@ -72,6 +74,7 @@ class Admission(Struct):
         prospects, root, to_wake = wakeups.prospects, self.backlog.root, set[Queue]()
         self.granter.last_served, self._broken_off, self._grants = {}, None, 0
         self.succession.review()
+        self.choice.follow_nodes()
         for _ in self.faults.rounds("admission"):
             self.succession.admit_first()
             levels, room_changed = self._take_freed(prospects)
@@ -109,7 +112,7 @@ class Admission(Struct):
                 if self._standing_back and self._hand_back_turns():
                     break
             elif not self.asks.move_if_changed(ask):
-                wakeups.park(profile, cause.level or self.backlog.root.queue)
+                wakeups.park(profile, cause)
         return True
 
     def _attempt(self, ask: Ask, gathering: Gathering | None) -> Cause | None:
@@ -124,7 +127,8 @@ class Admission(Struct):
                 self._change_turns(gathering, in_turn)
                 return None
         match self.judge.verdict(ask, rank, self.granter.seats_served):
-            case Fits(nodes) if in_turn < len(nodes):
+            case Fits(nodes, _, variant) if in_turn < len(nodes):
+                self.asks.settle_on(ask, variant or ask)
                 self.policy.trickle(ask, nodes[:in_turn])
                 return None
             case Fits() if gathering and self._must_await_victims(gathering):
@@ -146,13 +150,16 @@ class Admission(Struct):
                 return None
             case Refused(cause):
                 return cause
-            case Blocked(lack):
+            case verdict:
+                unmet: Cause | None
                 if gathering and self.policy.awaits_victims(gathering):
                     unmet = None
+                elif isinstance(verdict, InNoFlavor):
+                    unmet = self.choice.wait(ask, gathering, verdict, in_turn)
                 elif ask.profile.may_gather:
-                    unmet = self.policy.gather(ask, gathering, lack, in_turn)
+                    unmet = self.policy.gather(ask, gathering, verdict.cause, in_turn)
                 else:
-                    unmet = lack
+                    unmet = verdict.cause
                 if unmet is None and (gathering := self.gatherings.by_ask.get(ask)):
                     gathering.tried_on = self._version_for(gathering)
                 return unmet
@@ -223,7 +230,8 @@ class Admission(Struct):
         for gathering in gatherings.watching.get(root, ()) if root in levels else ():
             ask, rank = gathering.ask, gathering.rank
             if room_changed or ask.profile.inter_pod:
-                hopeful = gathering.lacks or ask.partial or prospects.may_fit(ask.profile, rank)
+                hopeful = gathering.lacks or ask.partial or ask.is_variant
+                hopeful = hopeful or prospects.may_fit(ask.profile, rank)
                 if hopeful or not gatherings.node_rival(ask.profile, rank, ask.subject):
                     due.add(gathering)
             elif not self._renominate(gathering) and gathering.lacks:

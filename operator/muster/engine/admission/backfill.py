@@ -18,6 +18,7 @@ from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gatherings
 from muster.engine.waiting.order import Order
 from muster.engine.waiting.timed_asks import Durations
+from muster.engine.waiting.variants import Variants
 
 # A queue's turn is one grant. Finding whose turn is next costs more than a grant, so in a long run
 # the turns lengthen by one after this many.
@@ -34,6 +35,7 @@ class Backfill(Struct):
     available: Available
     judge: Judge
     granter: Granter
+    variants: Variants
     _tried_on: object = None
     _broken_off: bool = False
     # The rest lives for one run, in which quota and room only shrink.
@@ -134,18 +136,22 @@ class Backfill(Struct):
                 self._failed[profile, level] = duration
                 self.backlog.timed.reconsider((level,))
                 return False
-        found = self._may_fit_nodes(profile, duration) and self.available.place(
-            ask.seats, ask.demand, self._claim(profile, duration)
-        )
-        if not (found and found.plan):
-            self._failed[profile, self.tree.root] = duration
-            self._bounds.clear()
-            return False
-        for pod in ask.pods:
-            pod.backfilled = True
-        slots = self.available.ledger.nodes.slots
-        self.granter.serve(ask, Fits([slots[index] for index in found.plan], found.options))
-        return True
+        failed_at, slots = self.tree.root, self.available.ledger.nodes.slots
+        for one in self.variants.of(ask) if self._may_fit_nodes(profile, duration) else ():
+            if one is not ask and not all(
+                self._passes(one.profile, q, duration) for q in ask.queue.path
+            ):
+                failed_at = ask.queue
+                continue
+            found = self.available.place(one.seats, one.demand, self._claim(one.profile, duration))
+            if found.plan:
+                for pod in ask.pods:
+                    pod.backfilled = True
+                self.granter.serve(ask, Fits([slots[i] for i in found.plan], found.options, one))
+                return True
+        self._failed[profile, failed_at] = duration
+        self._bounds.clear()
+        return False
 
     def _untried(self, profile: Profile, duration: float, queue: Queue) -> bool:
         """Whether nothing of this profile, as short or shorter, has failed on its way."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits
@@ -22,8 +23,9 @@ from muster.engine.model.pod import Pod, room_without
 from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, Tally, less
 from muster.engine.placement.feasibility import EmptyCluster
-from muster.engine.placement.placer import Placer, Request, keep_nominations
+from muster.engine.placement.placer import Placer, keep_nominations
 from muster.engine.placement.projection import Headroom, Projection
+from muster.engine.placement.request import Request
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.timeline import OVERRUN_GRACE
 from muster.engine.waiting.available import Available
@@ -153,9 +155,8 @@ class GatheringPolicy(Struct):
         # Its nomination would keep a pod that was promised this node from being bound there.
         awaited = {i for i in set(plan) if any(not pod.node_name for pod in nodes.pods_on(i))}
         awaited.update(self.available.vacancies.on_nodes.keys() & plan)
-        for pod, index in zip(
-            ask.seats, keep_nominations(ask.seats, plan, nodes.slots), strict=True
-        ):
+        plan = keep_nominations(ask.seats, plan, nodes.slots, ask.seated)
+        for pod, index in zip(ask.seated, plan, strict=True):
             if isinstance(pod, Pod):
                 self.nominations.set(pod, "" if index in awaited else nodes.slots[index].name)
 
@@ -192,6 +193,12 @@ class GatheringPolicy(Struct):
         if not (passing or (self.gatherings.on_nodes and self._is_within_reach(ask))):
             self.out_of_reach()[ask.demand] = None
         return _NO_NODES
+
+    def foreseen_start(self, ask: Ask, rank: Rank) -> float:
+        """By declared durations, were room to gather for it."""
+        if not self.ledger.timeline or self.gatherings.node_rival(ask.profile, rank, ask.subject):
+            return math.inf
+        return forecast.time if (forecast := self._foresee(ask, rank)) else math.inf
 
     def _foresee(self, ask: Ask, rank: Rank) -> _Forecast | None:
         if not self.ledger.timeline or ask.partial or self.patience.outlasting(ask.queue):
@@ -262,7 +269,17 @@ class GatheringPolicy(Struct):
             return
         if self.available.repels_a_preemptor(ask.seats[0].namespace, ask.demand, claim):
             return
-        plan = self.placer.place_some(Request(ask.seats[:most], self.available.room(size, claim)))
+        request = Request(ask.seats[:most], self.available.room(size, claim))
+        if (shape := ask.seats[0].shape).traits.wish.required:  # all the rest must follow these
+            whole = gathering.plan or self.placer.place(replace(request, seats=ask.seats)).plan
+            if not (whole or shape.rules.site.domains):
+                return
+            if whole:
+                nodes_there = self.ledger.nodes.on_site(
+                    self.ledger.nodes.slots[whole[0]].site_for(shape)
+                )
+                request = request.within(nodes_there)
+        plan = self.placer.place_some(request)
         nodes: list[Node | None] = [self.ledger.nodes.slots[index] for index in plan]
         if ask.profile.scale_up and not self.gatherings.node_rival(ask.profile, rank, ask.subject):
             nodes += [None] * (most - len(plan))

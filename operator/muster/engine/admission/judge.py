@@ -8,20 +8,25 @@ from msgspec import Struct
 from muster.engine.admission.limits import LIMITS, Entrant, first_refusal
 from muster.engine.model.ask import Ask, Demand, Profile, Rank
 from muster.engine.model.causes import Cause, ExceedsCluster, ShortOfNodes, ShortOfQuota
+from muster.engine.model.group import Group
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Seat
 from muster.engine.model.queues import Queue
 from muster.engine.placement.feasibility import EmptyCluster
-from muster.engine.placement.placer import Placement
+from muster.engine.placement.flavoring import Flavoring
 from muster.engine.placement.ranked_nodes import RankedNodes
+from muster.engine.placement.request import Placement
 from muster.engine.state.nodes import Nodes
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.variants import Variants
 
 
 class Fits(Struct, frozen=True):
     nodes: Sequence[Node | None]  # for each seat; None leaves it to the autoscaler
     options: int = 0  # for one seat: how many nodes would do
+    variant: Ask | None = None  # if it had a choice of flavors
+    may_scale: int = 0  # in how many variants it could be left to the autoscaler
 
 
 class Blocked(Struct, frozen=True):
@@ -36,7 +41,13 @@ class Refused(Struct, frozen=True):
     cause: Cause
 
 
-Verdict = Fits | Blocked | Refused
+class InNoFlavor(Struct, frozen=True):
+    """It has a choice of flavors, and can start in none of them."""
+
+    tries: Sequence[tuple[Ask, Blocked | Refused]]
+
+
+Verdict = Fits | Blocked | Refused | InNoFlavor
 
 
 class Judge(Struct):
@@ -44,10 +55,38 @@ class Judge(Struct):
     empty_cluster: EmptyCluster
     gatherings: Gatherings
     available: Available
+    flavoring: Flavoring
+    variants: Variants
     _ranked: dict[Demand, RankedNodes | None] = {}
 
     def verdict(self, ask: Ask, rank: Rank, granted: int) -> Verdict:
         """`granted` counts all seats granted so far."""
+        if not ask.has_choice:
+            verdict = self._as_things_are(ask, rank, granted)
+            scales = ask.profile.scale_up and self._may_scale_up(ask, verdict, rank)
+            return Fits([None] * len(ask.seats)) if scales else verdict
+        tries: list[tuple[Ask, Blocked | Refused]] = []
+        for variant in self.variants.of(ask):
+            if isinstance(verdict := self._as_things_are(variant, rank, granted), Fits):
+                return Fits(verdict.nodes, verdict.options, variant)
+            tries.append((variant, verdict))
+        if scalable := [one for one, verdict in tries if self._may_scale_up(one, verdict, rank)]:
+            # Each attempt that no node came for moves it on to the next.
+            attempts = ask.subject.attempts if isinstance(ask.subject, Group) else 0
+            return Fits(
+                [None] * len(ask.seats), 0, scalable[attempts % len(scalable)], len(scalable)
+            )
+        return InNoFlavor(tries)
+
+    def _may_scale_up(self, ask: Ask, verdict: Verdict, rank: Rank) -> bool:
+        lacks_nodes = isinstance(verdict, Blocked) and isinstance(verdict.cause, ShortOfNodes)
+        return (
+            lacks_nodes
+            and ask.profile.scale_up
+            and not (ask.owner and self.gatherings.node_rival(ask.profile, rank, ask.subject))
+        )
+
+    def _as_things_are(self, ask: Ask, rank: Rank, granted: int) -> Fits | Blocked | Refused:
         profile, demand, claim = ask.profile, ask.demand, ask.claim(rank)
         if cause := first_refusal(ask.queue.path, self._entrant(profile, ask)):
             return Refused(cause)
@@ -58,10 +97,6 @@ class Judge(Struct):
         found = self._best_ranked(ask, granted) or self.available.place(ask.seats, demand, claim)
         if found.plan:
             return Fits([self.nodes.slots[index] for index in found.plan], found.options)
-        if profile.scale_up and not (
-            ask.owner and self.gatherings.node_rival(profile, rank, ask.subject)
-        ):
-            return Fits([None] * len(ask.seats))
         return Blocked(ShortOfNodes(None))
 
     def refusal_at(self, level: Queue, profile: Profile) -> Cause | None:
@@ -71,17 +106,32 @@ class Judge(Struct):
         """By every limit on its path."""
         return all_refusals(ask.queue, self._entrant(ask.profile, ask))
 
+    def could_start(self, variant: Ask) -> bool:
+        """On the nodes that there are, were others to make room."""
+        return not any(self.refusals(variant)) and self.empty_cluster.fits(
+            variant.seats, variant.demand
+        )
+
     def impossibility(
         self, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
     ) -> Cause | None:
         """Why they could not start if nothing else ran. The `unknown` count only for limits."""
-        demand = Demand.of(seats)
+        first = None
+        for way in self.flavoring.ways(seats, queue):
+            if (cause := self._impossibility(*way, queue, unknown)) is None:
+                return None
+            first = first or cause
+        return first or self.flavoring.lack_of_flavor(Demand.of(seats), queue)
+
+    def _impossibility(
+        self, seats: Sequence[Seat], demand: Demand, queue: Queue, unknown: Sequence[Seat]
+    ) -> Cause | None:
         entrant = Entrant((Demand.of([*seats, *unknown]) if unknown else demand).total)
         if cause := next((c for c in all_refusals(queue, entrant) if c.reason.is_final), None):
             return cause
         if not seats or queue.policy.scale_up or self.empty_cluster.fits(seats, demand):
             return None
-        return ExceedsCluster(None, self.empty_cluster.misfit(seats, demand))
+        return ExceedsCluster(None, self.empty_cluster.misfit(seats, demand), demand.flavors)
 
     def forget_rankings(self) -> None:
         """Call whenever room may have come free."""
@@ -90,12 +140,13 @@ class Judge(Struct):
     def _entrant(self, profile: Profile, ask: Ask | None) -> Entrant:
         ahead: Sequence[Ask] = ()
         if profile.new_application and (preemptors := self.gatherings.preemptors):
-            ahead = list(takewhile(lambda other: other is not ask, (g.ask for g in preemptors)))
+            own, asks = ask and ask.subject, (gathering.ask for gathering in preemptors)
+            ahead = list(takewhile(lambda other: other.subject is not own, asks))
         return Entrant(profile.demand.total, profile.new_application, ahead)
 
     def _best_ranked(self, ask: Ask, granted: int) -> Placement | None:
         demand, placer = ask.demand, self.available.placer
-        if ask.owner or ask.profile.inter_pod or self.available.keeps_nodes:
+        if ask.owner or ask.profile.inter_pod or demand.topological or self.available.keeps_nodes:
             return None
         if demand not in self._ranked:
             self._ranked[demand] = None  # ranking pays only from the second pod of a shape

@@ -29,7 +29,15 @@ class Prospects(Struct):
         self, profiles: Iterable[Profile], level: Queue, out_of_reach: Container[Demand]
     ) -> list[Profile]:
         if level.parent is None:
-            return [p for p in profiles if self.may_fit(p, LAST) or self._may_keep(p, out_of_reach)]
+            return [
+                profile
+                for profile in profiles
+                if (
+                    self.worth_trying(profile.variants, level, out_of_reach)
+                    if profile.variants
+                    else self.may_fit(profile, LAST) or self._may_keep(profile, out_of_reach)
+                )
+            ]
         quotas = [
             (
                 key.resource,

@@ -12,18 +12,19 @@ from msgspec import Struct
 from muster.engine.admission.forerunners import Forerunners
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
-from muster.engine.model.ask import LAST, PASSING, REPLACEMENT, Ask, Claim
+from muster.engine.model.ask import LAST, PASSING, REPLACEMENT, Ask, Claim, Rank
 from muster.engine.model.causes import Paused
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Pod
 from muster.engine.model.settings import Settings
 from muster.engine.model.shape import Shape
-from muster.engine.placement.placer import Request
+from muster.engine.placement.request import Request
 from muster.engine.state.workloads import Lineage, Workloads
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
 from muster.engine.waiting.vacancies import Vacancies, Vacancy
+from muster.engine.waiting.variants import Variants
 
 MOST_TRIES = 16  # that fail, for the pods of one shape and lineage in one pass
 
@@ -39,6 +40,7 @@ class Succession(Struct):
     available: Available
     judge: Judge
     granter: Granter
+    variants: Variants
     reviewed: set[Lineage] = set()  # Deployments that have changed; `Rollouts` takes these
     _untried: bool = False
     _larger: dict[Lineage, None] = {}  # their next pod needs more than was left
@@ -86,9 +88,18 @@ class Succession(Struct):
 
     def fit(self, ask: Ask, vacancy: Vacancy, leaving: Pod | None = None) -> Fits | None:
         """Where it can start now, or could if the pod that is `leaving` had left this vacancy."""
+        gathering, own = self.gatherings.by_ask.get(ask), (vacancy.shape.rules.site.flavor_name,)
+        rank, scalable = gathering.rank if gathering else LAST, []
+        for one in sorted(self.variants.of(ask), key=lambda one: one.demand.flavors != own):
+            if fits := self._fit(one, rank, vacancy, leaving):
+                if fits.nodes[0] or one.demand.quota_only:
+                    return Fits(fits.nodes, fits.options, one)
+                scalable.append(one)
+        return Fits([None], 0, scalable[0], len(scalable)) if scalable else None
+
+    def _fit(self, ask: Ask, rank: Rank, vacancy: Vacancy, leaving: Pod | None) -> Fits | None:
         available, needs, left = self.available, ask.demand.total, vacancy.shape.requests
-        gathering = self.gatherings.by_ask.get(ask)
-        in_turn = ask.profile.claim(gathering.rank if gathering else LAST)
+        in_turn = ask.profile.claim(rank)
         first = Claim(None if vacancy.firm else REPLACEMENT, ask.profile)
         for key in ask.queue.quotas_of(needs):
             own = left.get(key.resource, 0)
@@ -158,7 +169,7 @@ class Succession(Struct):
 
 def _is_larger(ask: Ask, vacancy: Vacancy) -> bool:
     left = vacancy.shape.requests
-    return any(amount > left.get(name, 0) for name, amount in ask.demand.total.items())
+    return any(amount > left.get(name, 0) for name, amount in ask.stated.total.items())
 
 
 def _with_vacancy(

@@ -14,6 +14,7 @@ from muster.engine.model.queues import Queue
 from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import Order, Share
+from muster.engine.waiting.variants import Variants
 
 _ASKS_PER_QUEUE = 8
 _MOST_ASKS = 64  # each costs a placement
@@ -25,6 +26,7 @@ class Turns(Struct):
     order: Order
     judge: Judge
     policy: GatheringPolicy
+    variants: Variants
 
     def seats_in_turn(self, ask: Ask) -> int:
         """As many as plain pods of its queue would get in a row."""
@@ -53,7 +55,7 @@ class Turns(Struct):
             for share, other in ranked[:_MOST_ASKS]:
                 if (seats := self._seats_before(ask, fork, share, most)) == most:
                     break
-                if self._competes(other, ask):
+                if any(self._competes(one, ask) for one in self.variants.of(other)):
                     most = seats
                     break
         return most

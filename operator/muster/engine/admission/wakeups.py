@@ -5,9 +5,11 @@ import math
 
 from msgspec import Struct
 
+from muster.engine.admission.flavor_choice import InEachFlavor
 from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.prospects import Prospects
 from muster.engine.model.ask import Profile
+from muster.engine.model.causes import Cause
 from muster.engine.model.queues import Queue
 from muster.engine.waiting.backlog import Backlog, Level
 from muster.engine.waiting.parked_index import ParkedIndex
@@ -32,7 +34,9 @@ class Wakeups(Struct):
         self._woken, self._swept = {}, set()
         starts, self.unfinished = dict.fromkeys(freed, 0) | self.unfinished, {}
         for queue, start in starts.items():
-            if (level := self.backlog.levels.get(queue)) and level.parked:
+            if (level := self.backlog.levels.get(queue)) and level.watchers:
+                self._wake_watchers(level)
+            if level and level.parked:
                 many = len(level.parked) > _MANY
                 level.index = level.index if many else None
                 parked = self._batch(level, start) if many else level.parked
@@ -45,10 +49,13 @@ class Wakeups(Struct):
     def note_grant(self) -> None:
         self._swept.clear()
 
-    def park(self, profile: Profile, queue: Queue) -> None:
+    def park(self, profile: Profile, cause: Cause) -> None:
         """What was freed is probably used up, so others that were woken go too, without a try."""
+        queue = cause.level or self.backlog.root.queue
         level = self.backlog.levels[queue]
         level.park(profile)
+        if isinstance(cause, InEachFlavor):
+            self._watch(profile, level, cause)
         if queue in self._swept or not self._woken.get(queue):
             return
         self._swept.add(queue)
@@ -59,6 +66,25 @@ class Wakeups(Struct):
             if not (other in worth or other.inter_pod):
                 level.park(other)
         self._woken[queue] = [other for other in still_open if other in level.open]
+
+    def _watch(self, profile: Profile, parked_at: Level, cause: InEachFlavor) -> None:
+        failed: dict[Level, list[Profile]] = {}
+        for variant, queue in cause.waits:
+            level = self.backlog.levels[queue] if queue else self.backlog.root
+            failed.setdefault(level, []).append(variant)
+        if parked_at is self.backlog.root:
+            profile.variants = tuple(failed[parked_at])
+        for level in failed.keys() - {parked_at}:
+            level.watchers[parked_at, profile] = failed[level]
+
+    def _wake_watchers(self, level: Level) -> None:
+        out_of_reach = self.policy.out_of_reach()
+        for (parked_at, profile), variants in list(level.watchers.items()):
+            parked = profile in parked_at.parked
+            if not parked or self.prospects.worth_trying(variants, level.queue, out_of_reach):
+                del level.watchers[parked_at, profile]
+                if parked:
+                    parked_at.wake(profile)
 
     def _batch(self, level: Level, start: int) -> set[Profile]:
         if level.index is None or (not start and len(level.index) > 4 * len(level.parked)):

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from muster.api import crds
-from muster.api.names import STATE_AWARE_DISABLED_TAG, UNKNOWN_RESOURCE, Why
+from muster.api.names import STATE_AWARE_DISABLED_TAG, UNKNOWN_FLAVOR, UNKNOWN_RESOURCE, Why
 from muster.api.objects import Condition
-from muster.api.quantity import format_amount, format_resources
+from muster.api.quantity import Quantity, Resources, format_amount, format_resources
+from muster.api.resource_names import by_flavor, stated
 from muster.engine.explain.explainer import Explainer
 from muster.engine.model.counts import total_of
 from muster.engine.model.group import Gang
+from muster.engine.model.locality import Site
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue, borrowed
 from muster.engine.model.unknown_resources import unknown_resources
@@ -69,14 +71,24 @@ class Census:
         remarks = (
             [Condition(UNKNOWN_RESOURCE, "True", UNKNOWN_RESOURCE, unknown)] if unknown else []
         )
+        if missing := self._ledger.nodes.flavors.warning(queue.policy.flavors or ()):
+            remarks.append(Condition(UNKNOWN_FLAVOR, "True", UNKNOWN_FLAVOR, missing))
+        above = borrowed(queue.used, queue.policy.guaranteed)
+        used_in, borrowed_in = by_flavor(queue.used), by_flavor(above)
         return crds.QueueStatus(
-            used=dict(format_resources(queue.used)),
-            borrowed=dict(format_resources(borrowed(queue.used, queue.policy.guaranteed))),
+            used=_quantities(queue.used),
+            borrowed=_quantities(above),
+            flavors=tuple(
+                crds.FlavorUse(
+                    n, _quantities(used_in.get(n, {})), _quantities(borrowed_in.get(n, {}))
+                )
+                for n in dict.fromkeys((*(queue.policy.flavors or ()), *sorted(used_in)))
+            ),
             waiting_pods=waiting.total(),
             running_pods=self.running[queue],
             waiting=entries,
             applications=self._applications(queue),
-            message="; ".join(filter(None, (*notes, warning, unknown))),
+            message="; ".join(filter(None, (*notes, warning, unknown, missing))),
             conditions=(
                 Condition("Ready", str(state == "Ready"), state, problem),
                 Condition(
@@ -86,6 +98,29 @@ class Census:
                     warning,
                 ),
                 *remarks,
+            ),
+        )
+
+    def flavor_status(self, name: str) -> crds.FlavorStatus | None:
+        nodes = self._ledger.nodes
+        if (flavor := nodes.flavors.by_name.get(name)) is None:
+            return None
+        count, overlaps = int(nodes.on_site(Site(flavor)).sum()), nodes.overlaps(flavor)
+        problem = "; ".join(
+            f"{len(shared)} nodes, such as {min(shared)}, are also in Flavor {other.name}; "
+            f"they count in {keeper.name}, which is older"
+            for (other, keeper), shared in overlaps.items()
+        )
+        used = total_of(queue.used for queue in self._choices.tree.root.children.values())
+        return crds.FlavorStatus(
+            nodes=count,
+            capacity=_quantities(by_flavor(+Counter(nodes.total)).get(name, {})),
+            used=_quantities(by_flavor(used).get(name, {})),
+            message=problem or (f"{count} nodes" if count else "no node has its labels"),
+            conditions=(
+                Condition(
+                    "Ready", str(not problem), "Overlapping" if problem else "Ready", problem
+                ),
             ),
         )
 
@@ -156,6 +191,10 @@ class Census:
             promised, limit = format_amount(name, below[name]), format_amount(name, key.limit)
             return f"its children's guarantees add up to {promised} {name}, but its max is {limit}"
         return next(filter(None, map(self._overcommitted.get, +_promised(queue, below))), "")
+
+
+def _quantities(amounts: Resources) -> dict[str, Quantity]:
+    return dict(format_resources(stated(amounts)))
 
 
 def _promised_below(root: Queue) -> dict[Queue, Counter[str]]:

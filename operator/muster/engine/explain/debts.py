@@ -16,6 +16,7 @@ from muster.engine.model.rights import fence_of, guarantor, guards
 from muster.engine.state.budgets import LONGEST_GRACE, Budgets
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.asks import Asks
+from muster.engine.waiting.variants import Variants
 
 _MOST_HOLDERS = 3
 _PODS_SAMPLED = 200  # of each holder
@@ -27,6 +28,7 @@ class Debts(Struct):
     budgets: Budgets
     asks: Asks
     judge: Judge
+    variants: Variants
     _holders: dict[tuple[Queue, Demand], tuple[Holder, ...]] = {}
 
     def forget(self) -> None:
@@ -34,6 +36,9 @@ class Debts(Struct):
 
     def owed_to(self, ask: Ask) -> Owed | None:
         """None unless a guarantee covers it, and others borrow what it needs."""
+        return next(filter(None, map(self._owed_to, self.variants.possible(ask))), None)
+
+    def _owed_to(self, ask: Ask) -> Owed | None:
         if (level := guarantor(ask.queue, ask.demand.total)) is None:
             return None
         if (key := (ask.queue, ask.demand)) not in self._holders:
@@ -45,8 +50,8 @@ class Debts(Struct):
 
     def is_owed(self, ask: Ask) -> bool:
         """As `owed_to`, at this moment rather than at the last report."""
-        level = guarantor(ask.queue, ask.demand.total)
-        return level is not None and any(self._find_holders(ask, level))
+        covered = ((one, guarantor(ask.queue, one.demand.total)) for one in self.variants.of(ask))
+        return any(level and any(self._find_holders(one, level)) for one, level in covered)
 
     def waiting_since(self) -> dict[Queue, float]:
         """For each queue, the oldest work that a guarantee covers and that could ever start."""
@@ -54,11 +59,9 @@ class Debts(Struct):
         guaranteed = (q for q in backlog.levels if any(v.policy.guaranteed for v in q.path))
         heads = [line.head() for queue in guaranteed for line in backlog.lines(queue)]
         for ask in (*heads, *self.asks.gatherings.by_ask):
-            if (
-                self.asks.waits_since(ask) < oldest.get(ask.queue, self.clock.now)
-                and guarantor(ask.queue, ask.demand.total)
-                and not any(self.judge.refusals(ask))
-                and self.judge.empty_cluster.fits(ask.seats, ask.demand)
+            if self.asks.waits_since(ask) < oldest.get(ask.queue, self.clock.now) and any(
+                guarantor(ask.queue, one.demand.total) and self.judge.could_start(one)
+                for one in self.variants.of(ask)
             ):
                 oldest[ask.queue] = self.asks.waits_since(ask)
         return oldest

@@ -1,7 +1,6 @@
 """Where the first asks of a queue stand, and when they should start."""
 
 import heapq
-import itertools
 import math
 from collections.abc import Iterator
 
@@ -19,6 +18,7 @@ from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.order import Order, shares_by_application
+from muster.engine.waiting.variants import Variants
 
 _FIRST = 10  # lone pods beyond these get no position, since each change of one costs a write
 _FRESH_FOR = 2.0
@@ -36,6 +36,7 @@ class Estimates(Struct):
     order: Order
     available: Available
     judge: Judge
+    variants: Variants
     _known: dict[Queue, tuple[int, float, dict[Ask, Standing]]] = {}
 
     def of(self, ask: Ask) -> Standing:
@@ -62,7 +63,7 @@ class Estimates(Struct):
         yield from self.order.in_turn(
             ask
             for line in lines
-            if not self.judge.impossibility(heads[line].seats, queue)
+            if not self.judge.impossibility(heads[line].members, queue)
             for ask in (line.asks if whole else line.first(_FIRST))
         )
 
@@ -77,16 +78,15 @@ class Estimates(Struct):
         rank = gatherings.by_ask[asks[0]].rank if asks[0] in gatherings.by_ask else LAST
         ahead = sorted(gatherings.on_nodes, key=lambda gathering: gathering.rank)
         others = [g.ask for g in ahead if g.ask.queue is not queue and g.rank < rank]
-        names = {
-            name for ask in itertools.chain(others, asks[:PROJECTED]) for name in ask.demand.total
-        }
+        variants = {ask: self.variants.possible(ask) for ask in (*others, *asks[:PROJECTED])}
+        names = {name for each in variants.values() for one in each for name in one.demand.total}
         room, headroom = ledger.nodes.room(names), {key: key.free for key in queue.quotas}
         projection = Projection(self.available.placer, ledger, self.clock.now, room, headroom)
 
         def starts(ask: Ask) -> bool:
-            if (plan := projection.first_fit(ask)) is not None:
-                projection.start(ask, plan)
-            return plan is not None
+            if found := projection.earliest(variants[ask]):
+                projection.start(*found)
+            return found is not None
 
         paused = any(isinstance(cause, causes.Paused) for cause in self.judge.refusals(asks[0]))
         unknown = Unknown.QUEUE_PAUSED if paused else None

@@ -1,7 +1,7 @@
 """The causes of a wait, worked out when someone asks for them."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -16,10 +16,13 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, Group, Reservation, Subject
 from muster.engine.model.pod import Seat
 from muster.engine.model.queues import Queue
+from muster.engine.model.room import Room
+from muster.engine.placement.projection import Projection
 from muster.engine.placement.survey import find_misfit
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
-from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.gatherings import Gathering, Gatherings
+from muster.engine.waiting.variants import Variants
 
 _FOR_ROOM = (Reason.WAITING_FOR_QUOTA, Reason.WAITING_FOR_NODES)
 _NOT_YET_ASKING = (Reason.OTHER_GATES, Reason.WAITING_FOR_VOLUME, Reason.WAITING_FOR_MEMBERS)
@@ -32,6 +35,7 @@ class Explainer(Struct):
     available: Available
     judge: Judge
     debts: Debts
+    variants: Variants
     hindrances: dict[tuple[Queue, Demand], causes.Hindrance] = {}  # preemption writes these
     _misfits: dict[Profile, causes.Misfit | None] = {}
     _known: dict[object, Why] = {}
@@ -62,7 +66,7 @@ class Explainer(Struct):
         gathering = self.gatherings.by_ask.get(ask)
         if gathering and gathering.victims:
             message += f". {len(gathering.victims)} pods are leaving to make room for it"
-        elif hindrance := self.hindrances.get((ask.queue, ask.demand)):
+        elif hindrance := self.hindrances.get((ask.queue, ask.stated)):
             message += f". {hindrance_in_words(hindrance)}"
         if cause.reason in _FOR_ROOM and (owed := self.debts.owed_to(ask)):
             message += owed_in_words(owed)
@@ -77,7 +81,7 @@ class Explainer(Struct):
         why, queue = subject.why, subject.named_queue
         if why is None:
             ask = self.asks.of.get(subject)
-            return [self._in_full(c, ask) for c in self._of_ask(ask)] if ask else []
+            return list(self._of_ask(ask, in_full=True)) if ask else []
         if queue and why.reason.is_final:
             return list(self._lasting(queue, *seats_of(subject)))
         past_asking = isinstance(subject, Gang) and (subject.failed or subject.admitted_at)
@@ -97,21 +101,28 @@ class Explainer(Struct):
             why = why if backs_off else first  # its own message says until when
         return Why(why.reason, why.message + also_in_words(found, noun, queue))
 
-    def _of_ask(self, ask: Ask) -> Iterator[causes.Cause]:
-        if self.judge.impossibility(ask.seats, ask.queue):
-            yield from self._lasting(ask.queue, ask.seats, ())
-            return
+    def _of_ask(self, ask: Ask, in_full: bool = False) -> Iterator[causes.Cause]:
+        if self.judge.impossibility(ask.members, ask.queue):
+            return self._lasting(ask.queue, ask.members, ())
+        gathering = self.gatherings.by_ask.get(ask)
+        variants = self.variants.possible(ask)
+        return _distinct(c for one in variants for c in self._of_variant(one, gathering, in_full))
+
+    def _of_variant(
+        self, ask: Ask, gathering: Gathering | None, in_full: bool
+    ) -> Iterator[causes.Cause]:
         refusals, needs = list(self.judge.refusals(ask)), ask.demand.total
         yield from refusals
         lacking = self.available.lacking(ask.queue, needs)
         for key in sorted(lacking, key=lambda key: (-len(key.scope.path), key.resource)):
             yield causes.ShortOfQuota(key.scope, [key], needs)
-        gathering = self.gatherings.by_ask.get(ask)
         if refusals or lacking:
-            if self._lacks_nodes(ask):
-                yield causes.ShortOfNodes(None)  # numbers would change with others' every move
+            if self._lacks_nodes(ask):  # numbers would change with others' every move
+                misfit = self._misfit(ask) if in_full else None
+                yield causes.ShortOfNodes(None, misfit, False, ask.demand.flavors)
         elif misfit := self._misfit(ask):
-            yield causes.ShortOfNodes(None, misfit, bool(gathering and gathering.plan))
+            kept = bool(gathering and gathering.plan and gathering.ask.demand is ask.demand)
+            yield causes.ShortOfNodes(None, misfit, kept, ask.demand.flavors)
         else:
             yield self._behind_others(ask, gathering.rank if gathering else LAST)
 
@@ -119,7 +130,15 @@ class Explainer(Struct):
         self, queue: Queue, seats: Sequence[Seat], unplaced: Sequence[Seat]
     ) -> Iterator[causes.Cause]:
         """What would hold them back if nothing else ran. The `unplaced` count only for limits."""
-        needs, demand = Demand.of([*seats, *unplaced]).total, Demand.of(seats)
+        flavoring = self.variants.flavoring
+        if not (ways := list(flavoring.ways(seats, queue))):
+            return iter([flavoring.lack_of_flavor(Demand.of(seats), queue)])
+        return _distinct(c for way in ways for c in self._lasting_in(*way, queue, unplaced))
+
+    def _lasting_in(
+        self, seats: Sequence[Seat], demand: Demand, queue: Queue, unplaced: Sequence[Seat]
+    ) -> Iterator[causes.Cause]:
+        needs = Demand.of([*seats, *unplaced]).total
         for key in queue.quotas:
             if needs.get(key.resource, 0) > key.limit:
                 yield causes.ExceedsQuota(key.scope, key, needs[key.resource])
@@ -128,25 +147,32 @@ class Explainer(Struct):
         yield from (cause for cause in others if cause.reason.is_final)
         empty_cluster = self.judge.empty_cluster
         if seats and not (queue.policy.scale_up or empty_cluster.fits(seats, demand)):
-            yield causes.ExceedsCluster(None, empty_cluster.misfit(seats, demand))
+            yield causes.ExceedsCluster(None, empty_cluster.misfit(seats, demand), demand.flavors)
         yield from (cause for cause in others if not cause.reason.is_final)
 
-    def _in_full(self, cause: causes.Cause, ask: Ask) -> causes.Cause:
-        brief = isinstance(cause, causes.ShortOfNodes) and cause.misfit is None
-        return causes.ShortOfNodes(None, self._misfit(ask)) if brief else cause
-
     def _lacks_nodes(self, ask: Ask) -> bool:
-        if ask.demand.quota_only or ask.queue.policy.scale_up:
+        if ask.demand.quota_only or ask.profile.scale_up:
             return False  # it would have asked the autoscaler, but for an earlier ask
         return not self.available.place(ask.seats, ask.demand).plan
 
     def _misfit(self, ask: Ask) -> causes.Misfit | None:
         if ask.profile not in self._misfits:
             request = self.available.requests(ask.seats, ask.demand, ALL_THAT_IS_FREE)[-1]
-            self._misfits[ask.profile] = (
-                find_misfit(self.available.placer, request) if self._lacks_nodes(ask) else None
-            )
+            misfit = find_misfit(self.available.placer, request) if self._lacks_nodes(ask) else None
+            if misfit and (domain := misfit.domain):
+                next_free = self._next_free(ask, request.room, domain.key)
+                misfit = misfit._replace(domain=domain._replace(next_free=next_free))
+            self._misfits[ask.profile] = misfit
         return self._misfits[ask.profile]
+
+    def _next_free(self, ask: Ask, room: Room, key: str) -> tuple[str, float] | None:
+        ledger = self.available.ledger
+        projection = Projection(self.available.placer, ledger, self.clock.now, room, {})
+        placed = zip(ask.seats, projection.first_fit(ask) or (), strict=False)
+        bound_by = (index for seat, index in placed if key in seat.shape.traits.wish.required)
+        if (index := next(bound_by, None)) is None:
+            return None
+        return ledger.nodes.slots[index].labels[key], math.ceil(projection.time)
 
     def _behind_others(self, ask: Ask, rank: Rank) -> causes.Cause:
         available, gatherings = self.available, self.gatherings
@@ -174,6 +200,15 @@ class Explainer(Struct):
         return causes.Next(None)
 
 
+def _distinct(found: Iterable[causes.Cause]) -> Iterator[causes.Cause]:
+    """A limit over all flavors holds it back in each, and is told once."""
+    told: list[object] = []
+    for cause in found:
+        if (same := cause.keys if isinstance(cause, causes.ShortOfQuota) else cause) not in told:
+            told.append(same)
+            yield cause
+
+
 def noun_of(subject: Subject) -> str:
     return subject.noun if isinstance(subject, Group) else "pod"
 
@@ -181,7 +216,10 @@ def noun_of(subject: Subject) -> str:
 def seats_of(subject: Subject) -> tuple[Sequence[Seat], Sequence[Seat]]:
     """Of one that does not ask: those that are known, and those that only count."""
     if isinstance(subject, Reservation):
-        return [subject.seat] * subject.spec.replicas if subject.seat else [], ()
+        seat, count = subject.seat, subject.spec.replicas
+        if seat and seat.shape.is_sliced:
+            return [Seat(seat.shape, seat.namespace, seat.labels, "", n) for n in range(count)], ()
+        return [seat] * count if seat else [], ()
     if isinstance(subject, Group):
         return subject.unfit if subject.infeasible else ((), ())
     return [subject], ()

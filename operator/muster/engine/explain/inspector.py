@@ -7,21 +7,23 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from muster.api.names import Why
+from muster.api.resource_names import stated
 from muster.engine.explain.estimates import Estimates
 from muster.engine.explain.explainer import Explainer, noun_of, seats_of
 from muster.engine.explain.words import in_words
 from muster.engine.model import causes
-from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Ask, Demand
+from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Ask, Rank
 from muster.engine.model.decisions import Ref
 from muster.engine.model.group import Gang, Subject
 from muster.engine.model.inspection import Inspection, Obstacle, Shortage
 from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.placement.feasibility import EmptyCluster
 from muster.engine.placement.loosening import find_remedies
-from muster.engine.placement.placer import Request
+from muster.engine.placement.request import Request
 from muster.engine.placement.survey import samples, survey
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
+from muster.engine.waiting.variants import Variants
 
 
 class Inspector(Struct):
@@ -30,6 +32,7 @@ class Inspector(Struct):
     available: Available
     explainer: Explainer
     estimates: Estimates
+    variants: Variants
 
     def inspect(self, subject: Subject, why: Why | None) -> Inspection:
         """`why` is what the person is told: the subject's own, or that of one of its members."""
@@ -46,21 +49,24 @@ class Inspector(Struct):
             obstacles.insert(0, Obstacle(own))
         inspection = Inspection(why, queue.name, obstacles, list(self._shortages(found)))
         if any(isinstance(cause, causes.ExceedsCluster) for cause in found):
-            seats = seats_of(subject)[0] if subject.why or not ask else ask.seats
-            request = self.empty_cluster.request(seats, Demand.of(seats))
-            remedies = find_remedies(self.available.placer, request)
+            seats = seats_of(subject)[0] if subject.why or not ask else ask.members
+            ways = self.variants.flavoring.ways(seats, queue)
+            requests = [self.empty_cluster.request(*way) for way in ways]
             return inspection._replace(
-                fits=self._fits(request), on_empty_cluster=True, remedies=remedies
+                fits=self._fits(requests), on_empty_cluster=True, remedies=self._remedies(requests)
             )
         if ask:
-            request = self.available.requests(ask.seats, ask.demand, ALL_THAT_IS_FREE)[-1]
-            inspection = inspection._replace(fits=self._fits(request))
+            variants = self.variants.possible(ask)
+            inspection = inspection._replace(fits=self._fits(self._requests(variants, None)))
             if any(isinstance(cause, causes.ShortOfNodes) for cause in found):
-                inspection = inspection._replace(remedies=self._remedies(ask))
+                # Room that is kept for earlier work would be of no use to it.
+                gathering = self.asks.gatherings.by_ask.get(ask)
+                requests = self._requests(variants, gathering.rank if gathering else LAST)
+                inspection = inspection._replace(remedies=self._remedies(requests))
         if not ask or why.reason.is_final:
             return inspection
         in_line = itertools.takewhile(lambda a: a is not ask, self.estimates.in_order(queue, True))
-        ahead = [(other.subject.ref, other.demand.total) for other in in_line]
+        ahead = [(other.subject.ref, stated(other.demand.total)) for other in in_line]
         return inspection._replace(ahead=ahead, standing=self.estimates.of(ask))
 
     def _shortages(self, found: Sequence[causes.Cause]) -> Iterator[Shortage]:
@@ -75,20 +81,31 @@ class Inspector(Struct):
                         used[_user(pod)] += requests.get(key.resource, 0)
                     yield Shortage(key, cause.needs[key.resource], +used)
 
-    def _fits(self, request: Request) -> list[causes.ShapeFit]:
+    def _requests(self, variants: Sequence[Ask], rank: Rank | None) -> list[Request]:
+        claims = (one.profile.claim(rank) if rank else ALL_THAT_IS_FREE for one in variants)
+        pairs = zip(variants, claims, strict=True)
+        return [self.available.requests(one.seats, one.demand, claim)[-1] for one, claim in pairs]
+
+    def _fits(self, requests: Sequence[Request]) -> list[causes.ShapeFit]:
         placer = self.available.placer
-        return [
+        fits = (
             survey(placer, request, seat, count)
+            for request in requests
             for seat, count in samples(placer, request)
             if not seat.shape.traits.quota_only
-        ]
+        )
+        return list(dict.fromkeys(fits))
 
-    def _remedies(self, ask: Ask) -> causes.Remedies:
-        """Room that is kept for earlier work would be of no use to it."""
-        gathering = self.asks.gatherings.by_ask.get(ask)
-        claim = ask.profile.claim(gathering.rank if gathering else LAST)
-        request = self.available.requests(ask.seats, ask.demand, claim)[-1]
-        return find_remedies(self.available.placer, request)
+    def _remedies(self, requests: Sequence[Request]) -> causes.Remedies:
+        """Whatever would do in any of its flavors."""
+        found = [find_remedies(self.available.placer, request) for request in requests]
+        return causes.Remedies(
+            list(dict.fromkeys(constraint for one in found for constraint in one.loosen)),
+            next((one.tolerate for one in found if one.tolerate), ()),
+            any(one.reopen_nodes for one in found),
+            any(one.request_less for one in found),
+            any(one.wait for one in found),
+        )
 
 
 def _user(pod: Pod) -> Ref:

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from muster.api.duration import format_time
 from muster.api.names import Why
 from muster.api.quantity import format_amount
+from muster.api.resource_names import stated
 from muster.engine.model import causes
 from muster.engine.model.node import Constraint
 from muster.engine.model.queues import Queue
 
 _RULED_OUT = {
     Constraint.SELECTOR: "not matching its nodeSelector or node affinity",
+    Constraint.SITE: "outside its group's topology domain",
+    Constraint.CLAIMS: "without the devices that are allocated to it",
     Constraint.VOLUMES: "unable to reach its volumes",
     Constraint.TAINTS: "tainted or cordoned",
 }
@@ -38,9 +41,16 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
         case causes.ExceedsQuota(_, key, needed):
             need, limit = (format_amount(key.resource, n) for n in (needed, key.limit))
             return f"this {noun} needs {need} {key.resource}, but the max of {on_path} is {limit}"
-        case causes.ExceedsCluster(_, misfit):
+        case causes.ExceedsCluster(_, misfit, flavors):
             report = _misfit(misfit, "") + _hint(misfit, queue)
-            return f"this {noun} would not fit even on an empty cluster: {report}"
+            return f"this {noun} would not fit{_in(flavors)} even on an empty cluster: {report}"
+        case causes.NoFlavor(_, named, unknown, barred):
+            faults = [f"no Flavor is named {', '.join(unknown)}"] * bool(unknown)
+            faults += [f"{level} may not use {', '.join(barred)}"] * bool(barred)
+            if rest := [name for name in named if name not in (*unknown, *barred)]:
+                faults.append(f"its nodeSelector rules out {', '.join(rest)}")
+            fault = "; ".join(faults) or f"its nodeSelector rules out all those of {level}"
+            return f"this {noun} has no flavor to run in: {fault}"
         case causes.Paused():
             return f"{on_path} is paused"
         case causes.TooManyApplications(_, running, most):
@@ -53,13 +63,12 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
             amounts = (max(key.free, 0), key.limit, needs[key.resource])
             free, limit, need = (format_amount(key.resource, amount) for amount in amounts)
             return f"{on_path} has {free} of {limit} {key.resource} free; this {noun} needs {need}"
-        case causes.ShortOfNodes(_, causes.Misfit() as misfit, gathering):
+        case causes.ShortOfNodes(_, causes.Misfit() as misfit, gathering, flavors):
             kept = ". Room that comes free is kept for it" if gathering else ""
-            return (
-                f"no room for this {noun}: {_misfit(misfit, ' free')}{kept}{_hint(misfit, queue)}"
-            )
-        case causes.ShortOfNodes():
-            return f"the nodes have no room for this {noun} now"
+            report = _misfit(misfit, " free") + kept + _hint(misfit, queue)
+            return f"no room for this {noun}{_in(flavors)}: {report}"
+        case causes.ShortOfNodes(flavors=flavors):
+            return f"the nodes{_in(flavors)} have no room for this {noun} now"
         case causes.Booked(_, due):
             in_way = f"this {noun} would neither have ended nor could it be evicted by then"
             return f"the room is booked from {format_time(due)}, and {in_way}"
@@ -113,7 +122,35 @@ def hindrance_in_words(hindrance: causes.Hindrance) -> str:
     return "Nothing is evicted: what it may take would not be enough"
 
 
+def _in(flavors: Sequence[str]) -> str:
+    if named := [name for name in flavors if name]:
+        return f" in flavor{'s' * (len(named) > 1)} {' and '.join(named)}"
+    return " outside the flavors" if flavors else ""
+
+
+def _domain(fit: causes.DomainFit) -> str:
+    kind = fit.key.rpartition("/")[2]
+    if not fit.labelled:
+        return f"no node has the label {fit.key}, which its topology requires"
+    if fit.slice_size:
+        slices = f"{fit.most} of its {_count(fit.needed, 'slice')} of {fit.slice_size} pods"
+        report = f"there is room for {slices}, each in one {kind}"
+    elif fit.most >= fit.needed:
+        report = f"its {fit.needed} pods would fit but for its topology, by {kind}"
+    elif fit.whole_nodes:
+        report = f"no {kind} has more than {fit.most} of the {fit.needed} nodes needed"
+    else:
+        report = f"no {kind} has room for more than {fit.most} of its {fit.needed} pods"
+    if fit.next_free is None:
+        return report
+    short = fit.most < fit.needed and not fit.slice_size
+    who = f"{kind} {fit.next_free[0]} will" if short else "there will be room"
+    return f"{report}; {who} at {format_time(fit.next_free[1])}"
+
+
 def _hint(misfit: causes.Misfit, queue: Queue) -> str:
+    if misfit.domain:
+        return ""
     fit = misfit.shape
     has_room = fit and not any(supply.nodes_short for supply in fit.supplies)
     rules = [out.constraint for out in fit.ruled_out] if fit and has_room else misfit.own_rules
@@ -124,6 +161,8 @@ def _hint(misfit: causes.Misfit, queue: Queue) -> str:
 
 def _misfit(misfit: causes.Misfit, free: str) -> str:
     """`free` is " free" if it is about what is free now, and empty if about capacity."""
+    if misfit.domain:
+        return _domain(misfit.domain)
     if misfit.own_rules:
         rules = " and ".join(_OWN_RULES.get(rule, rule.value) for rule in misfit.own_rules)
         as_it_is = f"; as it is, there is room for {misfit.fitting}" if misfit.fitting else ""
@@ -137,13 +176,16 @@ def _misfit(misfit: causes.Misfit, free: str) -> str:
         apart = f"do not fit together on {_count(misfit.nodes, 'suitable node')}"
         return f"its {misfit.seats} pods {apart}; they need {totals or 'a slot each'}"
     if not fit.nodes:
-        return "the cluster has no nodes"
+        return (
+            "there are no such nodes" if fit.shape.rules.site.flavor else "the cluster has no nodes"
+        )
     nodes, reasons = _count(fit.nodes, "node"), "; ".join(_shape_fit(fit, free))
     if not reasons and fit.left and fit.shape.inter_pod:
         reasons = "its host ports, pod affinity or topology spread leave no node for the rest"
     if misfit.seats == 1:
         return f"of {nodes}, {reasons}"
-    size = ", ".join(_amount(name, n) for name, n in fit.shape.requests.items() if name != "pods")
+    sizes = stated(fit.shape.requests).items()
+    size = ", ".join(_amount(name, amount) for name, amount in sizes if name != "pods")
     head = f"there is room for {misfit.fitting} of its {_count(fit.pods, 'pod')}"
     return f"{head}{size and f' of {size}'} on {nodes}: {reasons}"
 

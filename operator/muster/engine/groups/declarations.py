@@ -1,9 +1,11 @@
 """The life of a PodGroup that the operator makes from its pods' annotations."""
 
 import msgspec
+from msgspec.structs import replace
 
 from muster.api import names
 from muster.api.crds import PodGroupSpec
+from muster.api.objects import OwnerReference
 from muster.engine.groups.roster import Roster
 from muster.engine.groups.sizing import Sizing
 from muster.engine.model.clock import Clock
@@ -41,7 +43,9 @@ class Declarations(msgspec.Struct):
         if self.agenda.is_due(gang, gang.declared_at + _DECLARE_AGAIN):
             gang.declared_at = self.clock.now
             self.agenda.look_again(gang, _DECLARE_AGAIN)
-            self.outbox.append(DeclareGroup(gang.ref, spec, pod.owner))
+            spec = replace(spec, topology=spec.topology or pod.topology)
+            itself = OwnerReference("v1", "Pod", pod.name, pod.uid)
+            self.outbox.append(DeclareGroup(gang.ref, spec, itself if pod.own_gang else pod.owner))
         refusal = gang.declare_error
         return f"could not be created: {refusal}" if refusal else "is being created"
 

@@ -46,7 +46,7 @@ class GangLife(Life[Gang]):
             gang.ready_timeout = math.inf if limit is None else parse_duration(limit)
             gang.min_resources = parse_resources(view.spec.min_resources)
             for role in view.spec.roles:
-                self.templates.role_seat(role, gang.ref.namespace, {}, 0)
+                parse_resources(role.resources or {})
         except ValueError as error:
             gang.invalid = str(error)
 
@@ -59,6 +59,7 @@ class GangLife(Life[Gang]):
         if gang.members:
             gang.last_queue = queue.name
         if resumed:
+            self.homes.settle(gang, queue, roster)
             self._resume(gang, queue, roster)
         if not gang.reservation and self.supply.tend_heirs(gang, queue):
             roster = Roster(gang)
@@ -68,6 +69,8 @@ class GangLife(Life[Gang]):
             if not self.native_quotas.shortfall(gang.ref.namespace, both):
                 self.supply.keep_places(gang, queue, vacated)
         roster = Roster(gang) if resumed or vacated else roster
+        if self.homes.settle(gang, queue, roster):
+            roster = Roster(gang)
         if self.declarations.is_outlived(gang, roster):
             gang.why = Why(Reason.WAITING_FOR_MEMBERS, "its PodGroup is being renewed for this run")
             self.declarations.retire(gang)
@@ -136,10 +139,9 @@ class GangLife(Life[Gang]):
 
     def _queue_of(self, gang: Gang) -> Queue | None:
         first = min(gang.members, key=AGE, default=None)
-        if (not gang.ref.uid or gang.invalid) and not self.settings.observe:
-            problem = (
-                f"is invalid: {gang.invalid}" if gang.invalid else self.declarations.declare(gang)
-            )
+        invalid = gang.invalid or self.templates.unknown_class(gang.spec.roles)
+        if (not gang.ref.uid or invalid) and not self.settings.observe:
+            problem = f"is invalid: {invalid}" if invalid else self.declarations.declare(gang)
             gang.why = Why(Reason.WAITING_FOR_MEMBERS, f"PodGroup {gang.ref.name} {problem}")
             return None
         if reservation := gang.reservation:
@@ -191,14 +193,21 @@ class GangLife(Life[Gang]):
             place.application = gang.application
             self.agenda.touch(place)
 
-    def _seats(self, gang: Gang, roster: Roster) -> tuple[list[Seat], Counter[str]]:
+    def _seats(self, gang: Gang, queue: Queue, roster: Roster) -> tuple[list[Seat], Counter[str]]:
         priority, templates = roster.live[0].shape.priority if roster.live else 0, {}
         for role in (role for role in gang.spec.roles if role.resources is not None):
             labels = {names.POD_GROUP_LABEL: gang.ref.name, names.ROLE_LABEL: role.name}
             templates[role.name] = self.templates.role_seat(
                 role, gang.ref.namespace, labels, priority
             )
-        return roster.seats(templates)
+        seats, unknown = roster.seats(templates)
+        if gang.is_local:
+            self.templates.claims.let_bear([seat for seat in seats if isinstance(seat, Pod)])
+        if gang.is_local and templates:
+            seats = [s if isinstance(s, Pod) else s.shaped(s.shape) for s in seats]
+            for seat, shape in zip(seats, self.homes.shapes(gang, queue, seats), strict=True):
+                seat.shape = seat.shape if isinstance(seat, Pod) else shape
+        return seats, unknown
 
     def _request(
         self, gang: Gang, seats: list[Seat], queue: Queue, since: float, first: bool
@@ -211,7 +220,7 @@ class GangLife(Life[Gang]):
         if places := gang.places:
             self.holdings.release(places)
             roster = Roster(gang)
-        seats, unknown = self._seats(gang, roster)
+        seats, unknown = self._seats(gang, queue, roster)
         if not unknown and not gang.reservation:
             seats += spare_seats(gang.min_resources, [*roster.staged(Stage.LIFTED), *seats])
         gang.why = self._impossibility(gang, queue, seats, unknown.total())
@@ -256,7 +265,8 @@ class GangLife(Life[Gang]):
         seats: Sequence[Seat],
         roster: Roster,
     ) -> None:
-        places, pods, name = offered(reservation, gang), roster.entrants, reservation.ref.name
+        places = self.homes.narrow(gang, offered(reservation, gang), len(seats))
+        pods, name = roster.entrants, reservation.ref.name
         paired = {pod for pod, _ in self.handover.pair_up(pods, places)}
         refusal = self.offers.refusal(reservation, roster.live[0])
         if len(places) >= len(seats) and len(paired) == len(pods) and not refusal:
@@ -266,6 +276,7 @@ class GangLife(Life[Gang]):
             overdue = self.agenda.is_due(gang, roster.live[0].created + queue.policy.overtake_for)
             gang.wanted = len(seats) if overdue and not refusal else 0
             has = f"Reservation {name} has {len(places)} of {reservation.spec.replicas} free"
+            has += f" in one {key}" if (key := gang.topology and gang.topology.required) else ""
             gang.why = Why(
                 Reason.WAITING_FOR_RESERVATION, f"this gang needs {len(seats)} places, and {has}"
             )
@@ -294,7 +305,7 @@ class GangLife(Life[Gang]):
         if gang.placeholders or gang.reservation or roster.places or gang.admitted_at is None:
             roster = Roster(gang)
         gang.owed = sum(map(roster.shortage, roster.minimum)) if gang.reservation else 0
-        seats, _ = self._seats(gang, roster)
+        seats, _ = self._seats(gang, queue, roster)
         if (
             gang.opened
             and seats
@@ -332,7 +343,7 @@ class GangLife(Life[Gang]):
         secure = roster.covered and not in_flight(roster.live) and not gang.reservation
         entrants = set(roster.entrants)
         for pod in roster.all_ready:
-            if secure and pod not in entrants:
+            if secure and pod not in entrants and pod not in gang.followers:
                 self.asks.submit_alone(pod, queue)
             else:
                 self.asks.withdraw(pod)

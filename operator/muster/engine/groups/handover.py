@@ -2,17 +2,20 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
 from muster.api import names
+from muster.api.locality import NO_RANK
 from muster.engine.admission.granter import Granter
 from muster.engine.groups.holdings import Holdings
 from muster.engine.launch.launcher import Launcher
-from muster.engine.model.ask import Demand
+from muster.engine.model.locality import Site, natural
 from muster.engine.model.pod import Placeholder, Pod, Seat, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.model.shape import Shape
+from muster.engine.placement.flavoring import Flavoring
 from muster.engine.placement.layout import Layout
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.available import Available
@@ -29,6 +32,7 @@ class Handover(Struct):
     available: Available
     granter: Granter
     holdings: Holdings
+    flavoring: Flavoring
 
     def goes_stepwise(self, pod: Pod) -> bool:
         """Whether kube-scheduler would misjudge this pod beside its nominated, unbound peers."""
@@ -41,6 +45,8 @@ class Handover(Struct):
         """Give as many pods as possible the smallest place that suits them."""
         if not pods or not places:
             return []
+        if pods[0].shape.topological or places[0].shape.topological:
+            pods, places = sorted(pods, key=attrgetter("rank")), sorted(places, key=_address)
         by_shape: dict[Shape, list[Pod]] = {}
         for pod in pods:
             by_shape.setdefault(pod.shape, []).append(pod)
@@ -148,7 +154,12 @@ class Handover(Struct):
         """Move each place's charge to its pod, and launch them all together."""
         spent = []
         for pod, place in pairs:
-            pod.place_size = place.requests
+            pod.place_size, pod.rank = (
+                place.requests,
+                place.rank if pod.rank == NO_RANK else pod.rank,
+            )
+            if domains := place.shape.rules.site.domains:
+                pod.reshape(pod.shape.at(Site(None, (*pod.shape.rules.site.domains, *domains))))
             self.granter.grant(pod, queue, place.node, instead_of=[place])
             spent += self._spend([place])
         if pairs or with_them:
@@ -160,11 +171,15 @@ class Handover(Struct):
         Room that gathers for others is not spared: they may be waiting for this very gang to end.
         """
         nodes = [place.node for place in places]
-        if None in nodes or not self.granter.affords(pod, queue, places):
+        ways = self.flavoring.ways([pod], queue)
+        affordable = [way for way in ways if self.granter.affords(way[1].total, queue, places)]
+        if None in nodes or not affordable:
             return False
         for place in places:
             self.ledger.charge(place, queue, None)
-        if plan := self.available.place([pod], Demand.of([pod])).plan:
+        if plan := next(
+            filter(None, (self.available.place(*way).plan for way in affordable)), None
+        ):
             self.granter.grant(pod, queue, self.ledger.nodes.slots[plan[0]], instead_of=places)
             self.launcher.start([pod], self._spend(places))
             return True
@@ -183,11 +198,7 @@ class Handover(Struct):
             own = [at for at in positions if places[at].pinned_to == pod.nominated]
             for position in itertools.chain(own, reversed(range(len(places)))):
                 node = places[position].node
-                if (
-                    node
-                    and node.accepts(pod.shape.rules)
-                    and (allowed is None or allowed[node.index])
-                ):
+                if node and node.suits(pod.shape) and (allowed is None or allowed[node.index]):
                     layout.place(pod, node.index)
                     return places.pop(position)
         return None
@@ -208,6 +219,11 @@ def in_flight(pods: Sequence[Pod]) -> bool:
     """Whether any of them is admitted and yet to be bound."""
     admitted = (pod for pod in pods if pod.stage in (Stage.GRANTED, Stage.LIFTED))
     return any(not pod.node_name and not pod.stranded for pod in admitted)
+
+
+def _address(place: Placeholder) -> tuple[object, ...]:
+    """Neighbouring ranks get neighbouring places."""
+    return place.rank, natural(place.node_name or place.pinned_to)
 
 
 def _covers(place: Placeholder, pod: Pod) -> bool:

@@ -60,7 +60,7 @@ class Holdings(Struct):
         ref, seed = group.ref, f"{group.ref.uid}/{self.clock.now}/{next(arrivals)}"
         suffix = hashlib.blake2s(seed.encode(), digest_size=5).hexdigest()
         name = f"{ref.name[:40].rstrip('.-')}-place-{suffix}"
-        stands_for = (seat.shape.as_placeholder(), ref.namespace, seat.labels, seat.role)
+        stands_for = (seat.shape.as_placeholder(), ref.namespace, seat.labels, seat.role, seat.rank)
         place = Placeholder(*stands_for, name=name, key=f"{ref.namespace}/{name}", group=ref)
         place.requests, place.pinned_to = seat.shape.requests, node.name if node else ""
         place.application = group.application if isinstance(group, Gang) else ""
@@ -121,7 +121,7 @@ class Holdings(Struct):
 def _terms(ask: Ask) -> object:
     # Unlike the rest of a trickle, a place that it has lost does not wait for its queue's turn.
     repairs = ask.partial and ask.rank is not None and ask.rank[0] == REPAIR
-    return (ask.queue, ask.partial, repairs, ask.pods, ask.demand)
+    return (ask.queue, ask.partial, repairs, ask.pods, ask.stated)
 
 
 def describe_pause(group: Group) -> str:

@@ -13,6 +13,7 @@ from muster.engine.admission.judge import Judge
 from muster.engine.explain.words import in_words
 from muster.engine.groups.heirs import Heirs
 from muster.engine.groups.holdings import FIRST_BACK_OFF, Holdings
+from muster.engine.groups.homes import Homes
 from muster.engine.groups.progress import Progress
 from muster.engine.launch.launcher import Launcher
 from muster.engine.launch.rounds import BINDINGS_PER_SECOND
@@ -50,6 +51,7 @@ class Life(Struct, Generic[G], eq=False):
     holdings: Holdings
     heirs: Heirs
     progress: Progress
+    homes: Homes
 
     def step(self, group: G) -> None:
         group.wake_at, group.why = math.inf, None

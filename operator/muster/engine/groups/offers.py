@@ -5,6 +5,7 @@ from msgspec import Struct
 from muster.api.duration import format_time
 from muster.api.names import Reason, Why
 from muster.api.quantity import format_amount
+from muster.api.resource_names import with_flavor
 from muster.engine.admission.limits import Entrant, first_refusal
 from muster.engine.explain.explainer import Explainer
 from muster.engine.explain.words import in_words
@@ -30,7 +31,7 @@ def excess(reservation: Reservation, pod: Pod) -> str:
     """Say in what the pod is too large for a place, if it is."""
     place, seat = next(iter(reservation.placeholders), None), reservation.seat
     size = place.requests if place else seat.shape.requests if seat else {}
-    for resource, amount in pod.requests.items():
+    for resource, amount in with_flavor(pod.requests, "").items():
         if amount > size.get(resource, 0):
             need, have = (format_amount(resource, n) for n in (amount, size.get(resource, 0)))
             name = reservation.ref.name
@@ -60,7 +61,7 @@ class Offers(Struct):
         if places := offered(reservation):
             return self.refusal(reservation, pod) or (
                 f"none of the {len(places)} free places of {name} is on a node that "
-                "suits this pod's selectors, tolerations, volumes and affinity"
+                "suits this pod's flavors, selectors, tolerations, volumes and affinity"
             )
         held, replicas = reservation.held_nodes().total(), reservation.spec.replicas
         if reservation.places and any(gang.owed or gang.wanted for gang in reservation.gangs):

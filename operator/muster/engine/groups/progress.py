@@ -17,6 +17,7 @@ from muster.engine.groups.supply import Supply
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, Group, Reservation, State
 from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.shape import Shape
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.groups import Groups
 from muster.engine.waiting.asks import Asks
@@ -35,6 +36,7 @@ class _Seen(Struct, frozen=True, gc=False):
     asking: bool
     released: bool
     rest: tuple[object, ...]
+    shape: Shape | None  # while it waits; a lift changes it, and nothing reads it then
 
 
 class _Role(Struct):
@@ -134,6 +136,8 @@ class Progress(Struct, eq=False):
         known = pod.owner_uid in awaited.owners and pod.reservation == reservation
         if not (known and pod.stage is Stage.WAITING and pod in gang.members):
             return False
+        if awaited.running is not None and gang.is_local:
+            return False  # it needs its home first
         if awaited.running is not None and gang.named_queue and pod.gated and not pod.why:
             self.asks.submit_alone(pod, gang.named_queue)
             awaited.seen[pod] = self._see(pod)
@@ -159,10 +163,18 @@ class Progress(Struct, eq=False):
             rest = (pod.node, pod.requests, pod.requested_at, awaits_uid)
         else:
             released = False
-            rest = (pod.shape, pod.labels, pod.owner, pod.why, pod.stranded, pod.preempted)
+            rest = (
+                pod.shape.traits.requests,
+                pod.labels,
+                pod.owner,
+                pod.why,
+                pod.stranded,
+                pod.preempted,
+            )
         rest += (pod.evicted, pod.deadline, pod.unschedulable)
         started, asking = pod.phase == "Running", pod in self.asks.of
-        return _Seen(pod.stage, bool(pod.node_name), started, asking, released, rest)
+        shape = pod.shape if pod.stage is Stage.WAITING else None
+        return _Seen(pod.stage, bool(pod.node_name), started, asking, released, rest, shape)
 
 
 def _count_members(gang: Gang, awaited: _Awaited) -> None:

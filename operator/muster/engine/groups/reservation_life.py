@@ -4,7 +4,9 @@ from collections import Counter
 
 from muster.api import crds
 from muster.api.duration import format_time, parse_duration, parse_time, read_time
+from muster.api.locality import flavors_in
 from muster.api.names import Reason, Why
+from muster.engine.explain.explainer import seats_of
 from muster.engine.explain.words import in_words
 from muster.engine.groups.gang_life import GangLife
 from muster.engine.groups.handover import Handover, in_flight
@@ -16,6 +18,7 @@ from muster.engine.model.ask import PARTIAL, REPAIR, Ask, Demand, Rank, Seated, 
 from muster.engine.model.group import Reservation
 from muster.engine.model.pod import Seat, Stage
 from muster.engine.model.queues import Queue, QueueMarks
+from muster.engine.state.device_claims import UNSIZED, doubts_in_words
 from muster.engine.state.groups import Groups
 from muster.engine.waiting.bookings import Booking, Bookings
 from muster.engine.waiting.calendar import Rights
@@ -130,25 +133,30 @@ class ReservationLife(Life[Reservation]):
         try:
             if reservation.invalid:
                 raise ValueError(reservation.invalid)
-            reservation.seat = self.templates.seat(
-                reservation.ref.namespace, reservation.spec.template, reservation.ref.name
-            )
+            template = reservation.spec.template
+            seat = self.templates.seat(reservation.ref.namespace, template, reservation.ref.name)
         except ValueError as error:
             return f"is invalid: {error}"
+        if doubts := self.templates.doubts:
+            self.outbox.warn_once(reservation, UNSIZED, doubts_in_words(doubts))
+        named = flavors_in(template.metadata.annotations)
+        reservation.seat = self.homes.wishing(reservation, seat, named)
         reservation.never_preempts = self.templates.never_preempts(reservation.spec.template)
         return ""
 
     def _is_booked_ahead(self, reservation: Reservation, queue: Queue, seat: Seat) -> bool:
-        now, due, seats = self.clock.now, _due(reservation), [seat] * reservation.spec.replicas
+        now, due, replicas = self.clock.now, _due(reservation), reservation.spec.replicas
         begun = (
             reservation.available_at is not None or reservation.placeholders or reservation.called
         )
-        if begun or now >= due or not seats:
+        if begun or now >= due or not replicas:
             return False
+        seats = self.homes.seats(reservation, queue, seat, replicas)
         term, booked = _term(reservation, queue), f"booked for {format_time(reservation.start)}"
         may_evict = queue.policy.preemption != "Never" and not reservation.never_preempts
         rights = Rights(queue, None, seat.shape.priority, may_evict)
-        booking = Booking(seats, Demand.of(seats), term, reservation.arrival, rights)
+        ways = self.homes.flavoring.ways(seats, queue)
+        variants = [Booking(*way, term, reservation.arrival, rights) for way in ways]
         cause = self.judge.impossibility(seats, queue)
         opens = reservation.start - queue.policy.booking_horizon
         if cause is None and not self.agenda.is_due(reservation, min(opens, due)):
@@ -157,7 +165,7 @@ class ReservationLife(Life[Reservation]):
             reservation.why = Why(Reason.WAITING_FOR_TURN, f"{booked}; {not_yet}")
             reservation.booked, reservation.overbooked, reservation.was_booked = True, False, False
             return True
-        cause = cause or self.bookings.book(reservation.ref, booking)
+        cause = cause or self.bookings.book(reservation.ref, variants)
         reservation.why = Why(Reason.WAITING_FOR_TURN, booked)
         if cause:
             self.bookings.cancel(reservation.ref)
@@ -166,9 +174,8 @@ class ReservationLife(Life[Reservation]):
                 self.outbox.warn(reservation, "CannotBeHonoured", reservation.why.message)
         reservation.booked = reservation.was_booked = cause is None
         reservation.overbooked = not reservation.booked
-        reservation.called = (
-            self.agenda.is_due(reservation, due - booking.grace) and reservation.booked
-        )
+        grace = max((booking.grace for booking in variants), default=0)
+        reservation.called = self.agenda.is_due(reservation, due - grace) and reservation.booked
         # Work that is admitted meanwhile may need a longer grace, and nodes come and go.
         self.agenda.look_again(reservation, min(max((due - now) / 20, 1), 60))
         return not reservation.called
@@ -234,7 +241,9 @@ class ReservationLife(Life[Reservation]):
         reservation.promised = min(max(reservation.promised, count if trickle else 0), replicas)
 
         def request(size: int, rank: Rank | None, partial: bool) -> Ask:
-            seats = [seat] * (size - count)
+            seats = self.homes.seats(reservation, queue, seat, size - count)
+            traits = seat.shape.traits  # places that share a slice or a claim choose together
+            partial &= not (traits.wish.slices or traits.claimed.shared)
             ask = Ask(
                 reservation, seats, Demand.of(seats), queue, reservation.since, rank, self, partial
             )
@@ -246,7 +255,7 @@ class ReservationLife(Life[Reservation]):
                 sorted(places, key=lambda p: bool(p.node_name))[: count - replicas]
             )
             return
-        reservation.why = self.impossibility(reservation, [seat] * replicas, queue)
+        reservation.why = self.impossibility(reservation, seats_of(reservation)[0], queue)
         to_create = [seat] * (replicas - count + max(replicas - len(reservation.members), 0))
         if count < reservation.promised:
             if not self.holdings.is_backing_off(reservation):

@@ -35,6 +35,8 @@ class Roster:
                 self.held_up.append(pod)
             else:
                 self.ready[role].append(pod)
+        for ready in self.ready.values() if gang.is_local and gang.is_ranked else ():
+            ready.sort(key=attrgetter("rank"))
         for place in gang.places:
             if place.role != SPARE_ROLE:
                 self.places[gang.role_of(place)].append(place)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from muster.api.quantity import Resources
+from muster.api.resource_names import is_device
 from muster.engine.model.pod import Placeholder, Pod, Seat
 from muster.engine.model.shape import Shape, Traits
 
@@ -14,8 +15,10 @@ _MOST_PIECES = 1000
 
 def spare_seat(like: Seat, requests: Resources) -> Seat:
     sizes = tuple(sorted(({n: a for n, a in requests.items() if a > 0} | {"pods": 1}).items()))
-    rules = like.shape.rules._replace(volumes=())
-    traits = Traits(sizes, like.shape.priority, may_preempt=False, rules=rules)
+    rules = like.shape.rules._replace(volumes=(), claims=())
+    traits = Traits(
+        sizes, like.shape.priority, may_preempt=False, rules=rules, wish=like.shape.traits.wish
+    )
     return Seat(Shape.of(traits), like.namespace, {}, SPARE_ROLE)
 
 
@@ -28,7 +31,7 @@ def spare_seats(total: Resources, known: Sequence[Seat]) -> list[Seat]:
     if not rest or not known:
         return []
     size = known[0].shape.requests
-    devices = [amount for name, amount in rest.items() if "/" in name]
+    devices = [amount for name, amount in rest.items() if is_device(name)]
     pieces = max((math.ceil(rest[name] / size[name]) for name in rest if name in size), default=1)
     # Devices come in whole numbers, and the pods that want them may want just one.
     pieces = min(math.gcd(*devices) if devices else pieces, _MOST_PIECES)

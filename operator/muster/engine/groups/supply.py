@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from muster.api.names import Reason, Why
+from muster.api.resource_names import stated
 from muster.engine.groups.handover import Handover, in_flight
 from muster.engine.groups.heirs import Heirs, stopping_members
 from muster.engine.groups.holdings import Holdings
+from muster.engine.groups.homes import Homes
 from muster.engine.groups.offers import Offers, offered
 from muster.engine.groups.roster import Roster
 from muster.engine.groups.spare import SPARE_ROLE, spare_seat, spares_for
@@ -34,6 +36,7 @@ class Supply(Struct):
     heirs: Heirs
     handover: Handover
     offers: Offers
+    homes: Homes
 
     def fill_places(
         self, gang: Gang, queue: Queue, roster: Roster, granted: Sequence[Pod] = ()
@@ -44,7 +47,7 @@ class Supply(Struct):
         """
         reservation, pods = gang.reservation, roster.entrants
         if reservation:
-            places = offered(reservation, gang)
+            places = self.homes.narrow(gang, offered(reservation, gang), max(gang.owed, len(pods)))
             if gang.one_by_one:
                 pods = [
                     pod for pod in roster.all_ready if not self.offers.refusal(reservation, pod)
@@ -105,7 +108,10 @@ class Supply(Struct):
             for position, pod in enumerate(ready):
                 first = position < urgent and gang.was_granted(pod)
                 rank = (REPAIR, pod.created, pod.arrival) if first else None
-                self.asks.submit_alone(pod, queue, rank)
+                if pod in gang.followers:
+                    self.asks.withdraw(pod)
+                else:
+                    self.asks.submit_alone(pod, queue, rank)
                 node = leaving[position] if position < min(vacancies, len(leaving)) else ""
                 if node != pod.replaces_on:
                     pod.replaces_on = node
@@ -126,7 +132,7 @@ class Supply(Struct):
         for pod in stopping if keeps and roster.live else ():
             if needs[role := gang.role_of(pod)] > 0:
                 needs[role] -= 1
-                wanted.append((pod, Seat(pod.shape, pod.namespace, pod.labels, role)))
+                wanted.append((pod, Seat(pod.shape, pod.namespace, pod.labels, role, pod.rank)))
         deadlines = {pod.uid: pod.deadline or 0.0 for pod in stopping}
         for heir in self.heirs.appoint(gang, queue, wanted):
             heir.kept_until = deadlines[heir.follows] + timeout  # for a restarted operator
@@ -139,7 +145,7 @@ class Supply(Struct):
             role, node = gang.role_of(pod), self.ledger.nodes.by_name.get(node_name)
             if not (node and node.accepts(pod.shape.rules) and roster.shortage(role)):
                 continue
-            seat = Seat(pod.shape, pod.namespace, pod.labels, role)
+            seat = Seat(pod.shape, pod.namespace, pod.labels, role, pod.rank)
             if place := self.holdings.draft(gang, seat, queue, node):
                 place.kept_until = place.admitted_at + self.settings.replacement_timeout
                 if taken := self.ledger.overfull(place):
@@ -175,7 +181,7 @@ class Supply(Struct):
                 return
             node, rest = (
                 chosen[-1].node,
-                total_of(p.requests for p in chosen) - Counter(pod.requests),
+                total_of(stated(p.requests) for p in chosen) - Counter(pod.requests),
             )
             if not self.handover.exchange(queue, pod, chosen):
                 self.agenda.look_again(gang)

@@ -6,13 +6,16 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from muster.engine.launch.fences import Fences
 from muster.engine.launch.nominations import Nominations
+from muster.engine.launch.pins import Pins
 from muster.engine.launch.roaming import Roaming
 from muster.engine.launch.rounds import BINDINGS_PER_SECOND, Launch, Rounds
 from muster.engine.launch.unbound import Unbound
 from muster.engine.model.clock import Clock, wake
 from muster.engine.model.counts import add_counts
 from muster.engine.model.decisions import Hold, Lift, Notice, Release
+from muster.engine.model.locality import ANYWHERE
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
@@ -37,6 +40,8 @@ class Launcher(Struct, eq=False):
     rounds: Rounds
     roaming: Roaming
     unbound: Unbound
+    pins: Pins
+    fences: Fences
     launches: dict[Launch, None] = {}  # by rising number
     # Unbound pods that must get the very node that was planned for them.
     need_their_node: set[Pod] = set()
@@ -70,6 +75,7 @@ class Launcher(Struct, eq=False):
             return
         tight = shape.inter_pod or self.roaming.is_tight_for(shape, options)
         contested = contested or shape.priority > min(self._steered_priorities, default=math.inf)
+        contested = contested or self.pins.is_steered(pod)
         if tight or contested or self.need_their_node or self.ledger.undersized or pod.nominated:
             self.start((pod,), exact=tight)
             return
@@ -145,6 +151,7 @@ class Launcher(Struct, eq=False):
             if member.stage is Stage.GRANTED:
                 member.stage, member.admitted_queue, member.backfilled = Stage.WAITING, "", False
                 self.ledger.release(member)
+                member.reshape(member.shape.at(ANYWHERE))
                 self.agenda.touch(member)
                 self.nominations.clear_later((member,))
         if launch and exact and not launch.deleting:
@@ -243,6 +250,8 @@ class Launcher(Struct, eq=False):
 
     def _create(self, place: Placeholder) -> None:
         del self._drafts[place]
+        if not place.released and self.fences.loose.hold_up(place):
+            self.fences.stand_around([place])
         if place.to_lift and place.requested_at is not None and not place.released:
             place.to_lift, place.requested_at = False, self.clock.now
             self.outbox.append(
@@ -255,7 +264,8 @@ class Launcher(Struct, eq=False):
             where = (place.ref, place.group, place.admitted_queue, place.pinned_to)
             peers = tuple((seat.role, seat.labels) for seat in (place, *place.peers))
             terms = (place.admitted_at, place.kept_until, place.class_name, peers)
-            self.outbox.append(Hold(*where, place.shape, place.role, *terms, follows=follows))
+            rest = (follows, self.pins.of(place), place.rank)
+            self.outbox.append(Hold(*where, place.shape, place.role, *terms, *rest))
             self.agenda.touch(place)
 
     def _is_clear(self, launch: Launch) -> bool:
@@ -263,13 +273,16 @@ class Launcher(Struct, eq=False):
             if launch.pods[launch.unnominated - 1].unconfirmed:
                 return False
             launch.unnominated -= 1
+        if launch.spent and not (launch.deleting or self.fences.stand_around(launch.pods)):
+            return False
         if launch.spent:
             if not launch.deleting:
                 wait = self.settings.bind_timeout + len(launch.spent) / BINDINGS_PER_SECOND
                 self.clock.alarm(launch, self.clock.now + wait, self._abandon)
             self._delete_spent(launch)
             launch.spent = [place for place in launch.spent if not (place.gone or place.deleted)]
-        if launch.spent:
+        loose = self.fences.loose
+        if launch.spent or (loose.lingering and any(map(loose.hold_up, launch.pods))):
             return False
         return not [pod for pod in launch.pods if not self.rounds.clear_way(pod, launch.begun_at)]
 
@@ -326,7 +339,9 @@ class Launcher(Struct, eq=False):
         marks = (pod.admitted_at, pod.created, bool(pod.gang), pod.backfilled, pod.left_starting)
         node, queue = pod.node.name if pod.node else "", pod.queue
         under = tuple([level.name for level in queue.path[1:]]) if queue and queue.defined else ()
-        self.outbox.append(Lift(pod.ref, pod.admitted_queue, node, *marks, under))
+        self.outbox.append(
+            Lift(pod.ref, pod.admitted_queue, node, *marks, under, self.pins.of(pod))
+        )
         self.expect_binding(pod, beside)
 
     def _give_back_room(self, pod: Pod) -> None:

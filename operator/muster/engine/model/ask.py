@@ -72,10 +72,40 @@ class Demand:
         self.preempts_below = self.priority if may_preempt else None
         self.inter_pod = any(shape.inter_pod for shape in shapes)
         self.quota_only = all(shape.traits.quota_only for shape in shapes)
+        self.topological = any(shape.topological for shape in shapes)
+        # Unpinned placeholders keep together by pod affinity, which can do so at one level only.
+        self.can_scale_up = all(
+            not shape.traits.wish.shared_claim
+            and len(set(shape.traits.wish.required) - dict(shape.rules.site.domains).keys()) < 2
+            for shape in shapes
+            if shape.topological
+        )
+        unsettled = [shape for shape in shapes if shape.rules.site.flavor is None]
+        self.has_flavors = not unsettled
+        self.names_flavors = any(shape.traits.wish.flavors for shape in unsettled)
+
+    @property
+    def flavors(self) -> tuple[str, ...]:
+        """Those that it has been given; the empty name stands for the nodes in none."""
+        given = (shape.rules.site.flavor for shape in self.shapes)
+        return tuple(dict.fromkeys(flavor.name for flavor in given if flavor))
+
+    def may_use(self, flavor: str) -> bool:
+        """As far as its own wishes go."""
+        return any(
+            flavor == own.name
+            if (own := shape.rules.site.flavor)
+            else flavor in (shape.traits.wish.flavors or (flavor,))
+            for shape in self.shapes
+        )
 
     @classmethod
     def of(cls, seats: Sequence[Seat]) -> "Demand":
         shapes = {seats[0].shape: 1} if len(seats) == 1 else Counter(s.shape for s in seats)
+        return cls.counted(shapes)
+
+    @classmethod
+    def counted(cls, shapes: dict[Shape, int]) -> "Demand":
         key = frozenset(shapes.items())
         return cls._known.get(key) or cls._known.setdefault(key, cls(shapes))
 
@@ -93,11 +123,19 @@ class Profile(Struct, eq=False, weakref=True):
     grace: float  # how long evicting it would take
     resists: bool  # a disruption budget or a long grace period would keep it past its duration
     queue: Queue | None  # None while that makes no difference
+    flavors: tuple[str, ...] | None = None  # that its queue may use, while it has a choice to make
+    # Its profiles in each of those, as they were when it was last parked.
+    variants: tuple["Profile", ...] = ()
     number: int = field(default_factory=itertools.count().__next__)
 
     @classmethod
     def of(cls, *fields: Any) -> "Profile":
         return _profiles.get(fields) or _profiles.setdefault(fields, cls(*fields))
+
+    def of_variant(self, demand: Demand) -> "Profile":
+        urgency = (self.overdue, self.partial, self.scale_up, self.new_application, self.passes)
+        rest = (self.repelled_by, self.grace, self.resists, self.queue, None)
+        return Profile.of(demand, *urgency, *rest)
 
     @property
     def may_gather(self) -> bool:
@@ -149,11 +187,20 @@ class Ask(Struct, eq=False):
     # Set when it is submitted.
     profile: Profile = field(default_factory=lambda: _UNFILED)
     steady_since: float = 0.0  # on the clock's steady scale, and never in the future
+    # A variant, and an ask for which room gathers in one, has stand-ins for its seats.
+    members: Sequence[Seat] = ()
+    stated: Demand = field(default_factory=lambda: _UNFILED.demand)  # of the members
+    pods: Sequence[Pod] = ()  # those of them that exist
 
     def __post_init__(self) -> None:
+        if self.members:  # a copy
+            return
+        self.members, self.stated = self.seats, self.demand
         if isinstance(self.subject, Pod):
+            self.pods = (self.subject,)
             self.application, self.duration = self.subject.application, self.subject.duration
-        elif pods := self.pods:
+        elif pods := [seat for seat in self.seats if isinstance(seat, Pod)]:
+            self.pods = pods
             self.application = pods[0].application
             if len(pods) == len(self.seats):
                 self.duration = max(pod.duration for pod in pods)
@@ -173,8 +220,17 @@ class Ask(Struct, eq=False):
         return (PARTIAL, self.since, self.subject.arrival)
 
     @property
-    def pods(self) -> list[Pod]:
-        return [seat for seat in self.seats if isinstance(seat, Pod)]
+    def is_variant(self) -> bool:
+        return self.demand is not self.stated
+
+    @property
+    def has_choice(self) -> bool:
+        return self.profile.flavors is not None or self.demand is not self.stated
+
+    @property
+    def seated(self) -> Sequence[Seat]:
+        """Who or what is given each seat's node."""
+        return self.pods if isinstance(self.subject, Pod) else self.members
 
     @property
     def may_evict(self) -> bool:

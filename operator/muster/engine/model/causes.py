@@ -45,6 +45,18 @@ class ShapeFit(NamedTuple):
     left: int
 
 
+class DomainFit(NamedTuple):
+    """No domain of a required topology takes all that must be in one."""
+
+    key: str
+    needed: int  # pods
+    most: int  # that one has room for
+    whole_nodes: bool = False  # a node takes only one of them
+    slice_size: int = 0  # if set, the other numbers count slices, in all domains together
+    labelled: bool = True  # whether any node has the label
+    next_free: tuple[str, float] | None = None  # by declared durations: which will, and when
+
+
 class Misfit(NamedTuple):
     """Why some seats find no nodes."""
 
@@ -54,6 +66,7 @@ class Misfit(NamedTuple):
     fitting: int = 0  # so many of that shape do
     totals: tuple[tuple[str, int, int], ...] = ()  # else each resource, its need and its room
     own_rules: tuple[Constraint, ...] = ()  # instead of a shape or totals: it fits but for these
+    domain: DomainFit | None = None  # instead of any of those
 
 
 class Remedies(NamedTuple):
@@ -80,6 +93,19 @@ class ExceedsQuota(Cause, frozen=True):
 class ExceedsCluster(Cause, frozen=True):
     reason = Reason.EXCEEDS_CLUSTER
     misfit: Misfit
+    flavors: tuple[str, ...] = ()  # that it was tried in
+
+
+class NoFlavor(Cause, frozen=True):
+    """Of those that it names or selects, each is unknown, barred, or at odds with its selector."""
+
+    named: tuple[str, ...]
+    unknown: tuple[str, ...]
+    barred: tuple[str, ...]  # by its queue
+
+    @property
+    def reason(self) -> Reason:  # type: ignore[override]
+        return Reason.EXCEEDS_QUOTA if self.barred else Reason.EXCEEDS_CLUSTER
 
 
 class Paused(Cause, frozen=True):
@@ -105,6 +131,7 @@ class ShortOfNodes(Cause, frozen=True):
     reason = Reason.WAITING_FOR_NODES
     misfit: Misfit | None = None  # worked out only for a person
     gathering: bool = False
+    flavors: tuple[str, ...] = ()
 
 
 class Booked(Cause, frozen=True):

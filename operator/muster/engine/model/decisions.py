@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from muster.api.crds import PodGroupSpec
-from muster.api.objects import OwnerReference
+from muster.api.objects import OwnerReference, Requirement, Toleration
 from muster.engine.model.shape import Shape
 
 
@@ -33,6 +33,16 @@ class Nominate(_Value, frozen=True):
     node: str
 
 
+class Pin(_Value, frozen=True):
+    """What a pod's spec gains, to keep it to its flavor and its domains. Never to a node."""
+
+    flavor: str = ""
+    labels: tuple[tuple[str, str], ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    required: tuple[Requirement, ...] = ()
+    preferred: tuple[Requirement, ...] = ()
+
+
 class Lift(_Value, frozen=True):
     """Remove our gate. The queue is empty for a pod that is no longer managed."""
 
@@ -45,6 +55,7 @@ class Lift(_Value, frozen=True):
     backfilled: bool = False
     left_starting: bool = False
     under: tuple[str, ...] = ()  # the queue's ancestors
+    pin: Pin | None = None
 
 
 class Hold(_Value, frozen=True):
@@ -61,12 +72,21 @@ class Hold(_Value, frozen=True):
     class_name: str
     peers: tuple[tuple[str, Mapping[str, str]], ...]  # the role and labels of each kind of member
     follows: str = ""  # the uid of the stopping pod whose place it waits for, gated
+    pin: Pin | None = None
+    rank: int = -1
 
 
 class Release(_Value, frozen=True):
     """Delete a placeholder."""
 
     pod: Ref
+
+
+class Fence(_Value, frozen=True):
+    """Create a pod that keeps unmanaged pods off a node. A `Release` takes it away."""
+
+    fence: Ref
+    node: str
 
 
 class Evict(_Value, frozen=True):
@@ -120,4 +140,4 @@ class Notice(_Value, frozen=True):
 
 
 PodDecision = Nominate | Lift | Hold | Release | Evict | Fail | MarkRunning
-Decision = PodDecision | Record | DeclareGroup | RetireGroup | Notice
+Decision = PodDecision | Fence | Record | DeclareGroup | RetireGroup | Notice

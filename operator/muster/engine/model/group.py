@@ -12,6 +12,7 @@ from muster.api import crds
 from muster.api.names import Reason, Why
 from muster.api.objects import Metadata
 from muster.api.quantity import Resources
+from muster.api.resource_names import stated
 from muster.engine.model.decisions import Ref
 from muster.engine.model.pod import Placeholder, Pod, Seat, arrivals
 from muster.engine.model.queues import Queue
@@ -43,6 +44,7 @@ class Group(Struct, eq=False):
     lost_plans: list[float] = []
     wake_at: float = math.inf
     announced: Reason | None = None
+    warned: set[str] = set()  # of wishes that cannot be met
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.ref.key}>"
@@ -109,6 +111,10 @@ class Gang(Group):
     done: Counter[str] = field(default_factory=Counter)  # members that have succeeded, by role
     vacated: list[tuple[Pod, str]] = []  # members lost since its last step, and their nodes
 
+    # Where it runs; `Homes` writes these.
+    is_local: bool = False  # flavors or a topology concern it
+    topology: crds.Topology | None = None
+    followers: set[Pod] = set()  # they wait for one that chooses their flavor or domain
     # After a restart.
     restored: bool = False
     found_done: Counter[str] = field(default_factory=Counter)
@@ -142,6 +148,10 @@ class Gang(Group):
         return self.state is State.RELEASED
 
     @property
+    def is_ranked(self) -> bool:
+        return bool(self.topology or any(role.topology for role in self.spec.roles))
+
+    @property
     def application(self) -> str:
         return next((pod.application for pod in self.members), "")
 
@@ -150,13 +160,13 @@ class Gang(Group):
 
     def note_granted(self, seats: Iterable[Seat]) -> None:
         for role, shape in {(self.role_of(seat), seat.shape) for seat in seats}:
-            largest = self.granted_sizes.get(role, Counter()) | Counter(shape.requests)
+            largest = self.granted_sizes.get(role, Counter()) | Counter(stated(shape.requests))
             self.granted_sizes[role] = largest
 
     def was_granted(self, seat: Seat) -> bool:
         """Whether it is no larger than the members of its role have been, as far as is known."""
         largest = self.granted_sizes.get(self.role_of(seat))
-        return largest is None or Counter(seat.shape.requests) <= largest
+        return largest is None or Counter(stated(seat.shape.requests)) <= largest
 
 
 class Reservation(Group):

@@ -8,7 +8,8 @@ from msgspec import Struct
 from muster.api import objects
 from muster.api.quantity import Resources, parse_resources
 from muster.api.selectors import matches, selects_node, tolerates
-from muster.engine.model.shape import LARGEST_AMOUNT, NodeRules
+from muster.engine.model.locality import ANYWHERE, UNFLAVORED, Flavor, Site
+from muster.engine.model.shape import LARGEST_AMOUNT, NodeRules, Shape
 
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
@@ -16,9 +17,12 @@ _CORDON = objects.Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 class Constraint(StrEnum):
     """What can rule a node out. The values are in the JSON of `muster why`."""
 
+    SITE = "its flavor or topology domain"
     SELECTOR = "nodeSelector or node affinity"
     VOLUMES = "its volumes"
+    CLAIMS = "its allocated devices"
     TAINTS = "a taint or a cordon"
+    TOPOLOGY = "its required topology"
     HOST_PORT = "host port"
     ANTI_AFFINITY = "its pod anti-affinity"
     OTHERS_ANTI_AFFINITY = "other pods' anti-affinity"
@@ -34,7 +38,9 @@ class Node(Struct, eq=False):
     present: bool = False
     labels: Mapping[str, str] = {}
     taints: tuple[objects.Taint, ...] = ()
-    allocatable: Resources = {}
+    allocatable: Resources = {}  # as it reports it
+    flavor: Flavor | None = None  # None while the cluster has no Flavors
+    offered: Resources = {}  # with its DRA devices, and counted in its flavor too
 
     @classmethod
     def of(cls, view: objects.Node) -> "Node":
@@ -56,9 +62,33 @@ class Node(Struct, eq=False):
                 return False
         return self.present
 
+    def site_for(self, shape: Shape) -> Site:
+        """What a seat is pinned to when it is granted this node."""
+        if not (shape.topological or shape.rules.site.domains):
+            return Site(self.flavor) if self.flavor else ANYWHERE
+        keys = dict.fromkeys((*shape.traits.wish.required, *dict(shape.rules.site.domains)))
+        return Site(self.flavor, tuple((k, self.labels[k]) for k in keys if k in self.labels))
+
+    def suits(self, shape: Shape) -> bool:
+        """As `accepts`, for a seat that may yet be given this node's flavor."""
+        rules, wish = shape.rules, shape.traits.wish
+        if rules.site.flavor is None and (self.flavor or wish.flavors):
+            if wish.flavors and (self.flavor or UNFLAVORED).name not in wish.flavors:
+                return False
+            rules = rules._replace(site=rules.site._replace(flavor=self.flavor))
+        labelled = not shape.topological or all(key in self.labels for key in wish.required)
+        return labelled and self.accepts(rules)
+
 
 def is_about_health(taint: objects.Taint) -> bool:
     return taint.key.startswith("node.kubernetes.io/")
+
+
+def _is_on_site(node: Node, rules: NodeRules) -> bool:
+    flavor, domains = rules.site
+    return (flavor is None or flavor.name == (node.flavor or UNFLAVORED).name) and (
+        not domains or all(node.labels.get(key) == value for key, value in domains)
+    )
 
 
 def _is_selected(node: Node, rules: NodeRules) -> bool:
@@ -71,15 +101,21 @@ def _reaches_volumes(node: Node, rules: NodeRules) -> bool:
     return not rules.volumes or all(selects_node(v, node.name, node.labels) for v in rules.volumes)
 
 
+def _reaches_claims(node: Node, rules: NodeRules) -> bool:
+    return not rules.claims or all(selects_node(c, node.name, node.labels) for c in rules.claims)
+
+
 def _is_tolerated(node: Node, rules: NodeRules) -> bool:
     return not node.taints or all(
-        tolerates(rules.tolerations, taint) or (rules.any_health and is_about_health(taint))
+        tolerates(rules.all_tolerations, taint) or (rules.any_health and is_about_health(taint))
         for taint in node.taints
     )
 
 
 NODE_FILTERS: dict[Constraint, Callable[[Node, NodeRules], bool]] = {
+    Constraint.SITE: _is_on_site,
     Constraint.SELECTOR: _is_selected,
     Constraint.VOLUMES: _reaches_volumes,
+    Constraint.CLAIMS: _reaches_claims,
     Constraint.TAINTS: _is_tolerated,
 }

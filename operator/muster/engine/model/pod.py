@@ -4,10 +4,13 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from muster.api.crds import Topology
 from muster.api.footprint import Footprint
+from muster.api.locality import NO_RANK
 from muster.api.names import QUEUE_LABEL, Why
 from muster.api.objects import OwnerReference
 from muster.api.quantity import Resources
@@ -40,6 +43,14 @@ class Charge(Struct, frozen=True, gc=False):
     tallies: tuple[Tally, ...]
 
 
+class DeviceClaim(NamedTuple):
+    """A ResourceClaim that a pod uses."""
+
+    name: str  # empty until Kubernetes has made it from its template
+    template: str = ""
+    implied: bool = False  # kube-scheduler has made it for an extended resource
+
+
 class Seat(Struct, eq=False, gc=False):
     """A pod, or the description of one that does not exist yet."""
 
@@ -47,6 +58,10 @@ class Seat(Struct, eq=False, gc=False):
     namespace: str
     labels: Mapping[str, str]
     role: str = ""
+    rank: int = NO_RANK  # within its role
+
+    def shaped(self, shape: Shape) -> "Seat":
+        return Seat(shape, self.namespace, self.labels, self.role, self.rank)
 
 
 class Pod(Seat, kw_only=True):
@@ -67,7 +82,10 @@ class Pod(Seat, kw_only=True):
     sized_by_owner: bool = False  # its gang is as large as its controller says
     preferred_queue: str = ""
     state_aware: bool = True
-    claims: tuple[str, ...] = ()
+    topology: Topology | None = None  # of its gang, as its annotations state it
+    flavors: tuple[str, ...] = ()
+    claims: tuple[str, ...] = ()  # of volumes
+    device_claims: tuple[DeviceClaim, ...] = ()
     duration: float = math.inf
     preemptible: bool = True
     grace: float = 0.0
@@ -87,9 +105,11 @@ class Pod(Seat, kw_only=True):
     named_queue: Queue | None = None
     why: Why | None = None  # why it is not even asking
     charge: Charge | None = None
+    own_gang: str = ""  # that it has been given, though its marks name none
     place_size: Resources | None = None  # of the place that it took over
     admitted_queue: str = ""
     admitted_under: tuple[str, ...] = ()  # as a restart found it
+    admitted_flavor: str = ""  # likewise
     admitted_at: float = 0.0
     backfilled: bool = False
     left_starting: bool = False  # its application has had a second pod
@@ -153,6 +173,10 @@ class Pod(Seat, kw_only=True):
         named = named_nodes(affinity) if affinity else None
         return named.pop() if named and len(named) == 1 else ""
 
+    def reshape(self, shape: Shape) -> None:
+        """For a change in what is added to the requests that it states."""
+        self.shape, self.requests = shape, shape.requests
+
     def is_stuck(self, now: float) -> bool:
         return self.deadline is not None and now >= self.deadline + STUCK_AFTER
 
@@ -173,6 +197,11 @@ class Placeholder(Pod, kw_only=True):
     heir: bool = False  # gated and uncharged, while a stopping pod still fills the place
     follows: str = ""  # that pod's uid
     to_lift: bool = False  # it has inherited the place, and its gate is still to be removed
+    stated: Resources | None = None  # by its pod, to which a LimitRange may have added
+
+    def reshape(self, shape: Shape) -> None:
+        self.shape = shape
+        self.requests = shape.traits.completed(self.stated) if self.stated else shape.requests
 
     def stand_for(self, seat: Seat) -> None:
         """It keeps its tolerations, which may have come from a webhook that the seat lacks."""
@@ -180,6 +209,7 @@ class Placeholder(Pod, kw_only=True):
         if more := tuple(one for one in own if one not in shape.rules.tolerations):
             rules = shape.rules._replace(tolerations=shape.rules.tolerations + more)
             shape = Shape.of(shape.traits._replace(rules=rules))
+        shape = shape.at(self.shape.rules.site).claiming(self.shape.traits.claimed)
         self.shape, self.labels, self.role = shape, seat.labels, seat.role
 
 

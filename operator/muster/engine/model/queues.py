@@ -11,8 +11,9 @@ import msgspec
 from muster.api.crds import QueueSpec
 from muster.api.names import Reason, Why
 from muster.api.quantity import Resources
+from muster.api.resource_names import Flavored, by_flavor, unflavored
 from muster.api.selectors import matches
-from muster.engine.model.counts import add_counts
+from muster.engine.model.counts import add_counts, total_of
 from muster.engine.model.namespaces import Namespace
 from muster.engine.model.settings import QueuePolicy, Settings
 
@@ -57,6 +58,7 @@ class Queue(msgspec.Struct, eq=False):
     path: tuple["Queue", ...] = ()  # itself, then its ancestors; without the root
     own_quotas: tuple[QuotaKey, ...] = ()
     quotas: tuple[QuotaKey, ...] = ()  # of all on its path, the nearest first
+    flavors: tuple[str, ...] | None = None  # that all on its path may use; None stands for any
     used: Resources = {}  # by its own pods and all below it
     applications: dict[str, int] = {}  # charges of each running application
     starting: int = 0  # its own applications that are Starting
@@ -101,6 +103,7 @@ class QueueTree:
         # Of deleted Queues, for as long as work is charged to them.
         self.former_parents: dict[str, str] = {}
         self.to_reread: set[str] = set()
+        self.twins: dict[str, str] = {}  # a DeviceClass's resource and its extended one, both ways
         self._guaranteed: dict[Queue, None] = {}
         self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
         self._too_deep: dict[Queue, Queue] = {}  # cut off at MAX_DEPTH, from these parents
@@ -108,7 +111,7 @@ class QueueTree:
     def named(self, name: str) -> Queue:
         queue = self.by_name.get(name)
         if queue is None:
-            queue = self.by_name[name] = Queue(name, self._implicit)
+            queue = self.by_name[name] = Queue(name, self._implicit.with_twins(self.twins))
             self._note_guarantee(queue)
             self._link(queue)
         return queue
@@ -131,17 +134,22 @@ class QueueTree:
         queue = self.by_name.get(name) or Queue(name, self._implicit)
         return namespace.queue if self.refusal(queue, namespace) else name
 
+    def set_twins(self, twins: dict[str, str]) -> None:
+        if twins != self.twins:
+            self.twins = twins
+            self.to_reread.update(self.by_name)
+
     def read(self, name: str) -> tuple[QueuePolicy, bool, str]:
         """Return a queue's policy, whether a Queue defines it, and what is wrong with it."""
         defined = name in self.specs
         spec = self.specs[name] if defined else self.namespace_specs.get(name)
         if not isinstance(spec, QueueSpec):
             parent = self.former_parents.get(name, self._implicit.parent)
-            return replace(self._implicit, parent=parent), False, spec or ""
+            return replace(self._implicit, parent=parent).with_twins(self.twins), False, spec or ""
         if not defined and (spec.parent not in self.specs or spec.parent == name):
             spec = msgspec.structs.replace(spec, parent=None)  # a foreign name strands nobody
         try:
-            return QueuePolicy.of(spec, self._defaults), defined, ""
+            return QueuePolicy.of(spec, self._defaults).with_twins(self.twins), defined, ""
         except ValueError as error:
             return replace(self._implicit, parent=spec.parent or ""), defined, str(error)
 
@@ -255,9 +263,16 @@ class QueueTree:
             below.path = (below,) if above is self.root else (below, *above.path)
             below.own_quotas = tuple(QuotaKey(below, *limit) for limit in below.policy.max.items())
             below.quotas = below.own_quotas + above.quotas
+            below.flavors = _narrowed(below.policy.flavors, above.flavors)
         _count_above(queue, 1)
         for below in [below for below in queue.subtree() if len(below.path) == MAX_DEPTH + 1]:
             self._link(below)
+
+
+def _narrowed(own: tuple[str, ...] | None, above: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    if own is None or above is None:
+        return above if own is None else own
+    return tuple(name for name in own if name in above)
 
 
 def _count_above(queue: Queue, sign: int) -> None:
@@ -269,6 +284,16 @@ def _count_above(queue: Queue, sign: int) -> None:
 def borrowed(used: Resources, guaranteed: Resources) -> Resources:
     """The number of pods is borrowed only where a number is guaranteed."""
     above = {name: amount - guaranteed.get(name, 0) for name, amount in used.items()}
+    in_flavors = total_of(
+        by_flavor({n: min(used.get(n, 0), g) for n, g in guaranteed.items()}).values()
+    )
+    for name, covered in in_flavors.items():
+        above[name] = min(above.get(name, 0), used.get(name, 0) - covered)
+    for name in used:
+        if isinstance(name, Flavored) and name not in guaranteed:
+            above[name] = min(above[name], above.get(name.resource, 0))
     return {
-        name: n for name, n in above.items() if n > 0 and (name != "pods" or name in guaranteed)
+        name: amount
+        for name, amount in above.items()
+        if amount > 0 and (unflavored(name) != "pods" or name in guaranteed)
     }

@@ -1,14 +1,26 @@
 """What the chart and each Queue configure, in the engine's own units."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self, TypeVar
 
-from muster.api.crds import Ordering, Preemption, PreemptionPolicy, QueueSpec
+from muster.api.crds import Ordering, Placement, Preemption, PreemptionPolicy, QueueSpec
 from muster.api.duration import parse_duration
 from muster.api.quantity import Resources, parse_resources
+from muster.api.resource_names import (
+    DeviceSet,
+    Flavored,
+    by_flavor,
+    class_resource,
+    flavored,
+    is_class_resource,
+    is_device,
+    unflavored,
+)
 from muster.api.selectors import Selector, flatten
+from muster.engine.model.counts import total_of
 
 T = TypeVar("T")
 
@@ -22,10 +34,11 @@ class Settings:
     nominate: bool = True
     bind_timeout: float = 120.0
     replacement_timeout: float = 60.0
+    namespace: str = "muster-system"  # the operator's own
     isolate_faults: bool = False  # tests want the exception
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class QueuePolicy:
     parent: str = ""
     guaranteed: Resources = field(default_factory=dict)
@@ -44,14 +57,50 @@ class QueuePolicy:
     fence: bool = False
     booking_horizon: float = 168 * 3600.0
     paused: bool = False
+    flavors: tuple[str, ...] | None = None  # `guaranteed` and `max` have their amounts too
+    placement: Placement = "PackDevices"
 
-    def covering(self, resources: Iterable[str]) -> Resources:
+    def covering(self, resources: Mapping[str, int]) -> Resources:
         """The guarantees that work of these resources must fit within to be covered.
 
         A guarantee of GPUs covers the CPU that comes with them, but none covers devices that it
-        does not list.
+        does not list. A guarantee in a flavor stands in for that over all flavors.
         """
-        return {n: self.guaranteed.get(n, 0) for n in resources if n in self.guaranteed or "/" in n}
+        guaranteed = self.guaranteed
+        listed = {n: guaranteed.get(n, 0) for n in resources if n in guaranteed or is_device(n)}
+        if self.flavors:
+            in_flavors = total_of(by_flavor({n: resources[n] for n in listed}).values())
+            for name in [name for name, n in in_flavors.items() if n == resources.get(name)]:
+                listed.pop(name, None)
+        return listed
+
+    def guarding(self, name: str, resources: Collection[str]) -> str:
+        """The name under which work of these resources is judged for its use of this one."""
+        if isinstance(name, DeviceSet) and class_resource(name.device_class) in resources:
+            name = class_resource(name.device_class)
+        name = unflavored(name)
+        own = (flavored(name, flavor) for flavor in self.flavors or ())
+        return next((n for n in own if n in self.guaranteed and n in resources), name)
+
+    @cached_property
+    def guarantees(self) -> dict[str | None, Resources]:
+        """Each is a promise of its own: that of each flavor, and under None that over all."""
+        parts: dict[str | None, Resources] = {}
+        for name, amount in self.guaranteed.items():
+            if amount:
+                flavor = name.flavor if isinstance(name, Flavored) else None
+                parts.setdefault(flavor, {})[name] = amount
+        return parts
+
+    def with_twins(self, twins: Mapping[str, str]) -> Self:
+        """Devices that go by two names are guaranteed and limited under both."""
+        if not twins:
+            return self
+        # Not the other way: device plugins may offer more under the extended name.
+        classes = {name: twin for name, twin in twins.items() if is_class_resource(twin)}
+        return replace(
+            self, guaranteed=_twinned(self.guaranteed, twins), max=_twinned(self.max, classes)
+        )
 
     @classmethod
     def of(cls, spec: QueueSpec, defaults: QueueSpec) -> Self:
@@ -59,10 +108,19 @@ class QueuePolicy:
         selector = _first(spec.namespace_selector, defaults.namespace_selector)
         own, usual = spec.preemption or Preemption(), defaults.preemption or Preemption()
         deadline = own.deadline or usual.deadline
+        flavors = _first(spec.flavors, defaults.flavors)
+        guaranteed = parse_resources(_first(spec.guaranteed, defaults.guaranteed) or {})
+        most = parse_resources(_first(spec.max, defaults.max) or {})
+        for entry in flavors or ():
+            for amounts, quantities in ((guaranteed, entry.guaranteed), (most, entry.max)):
+                for name, amount in parse_resources(quantities).items():
+                    amounts[flavored(name, entry.name)] = amount
         return cls(
             parent=_first(spec.parent, defaults.parent) or "",
-            guaranteed=parse_resources(_first(spec.guaranteed, defaults.guaranteed) or {}),
-            max=parse_resources(_first(spec.max, defaults.max) or {}),
+            guaranteed=guaranteed,
+            max=most,
+            flavors=None if flavors is None else tuple(entry.name for entry in flavors),
+            placement=spec.placement or defaults.placement or "PackDevices",
             weight=spec.weight or defaults.weight or 1.0,
             namespace_selector=flatten(selector) if selector else (),
             ordering=spec.ordering or defaults.ordering or "Fifo",
@@ -86,6 +144,15 @@ class QueuePolicy:
             fence=bool(_first(own.fence, usual.fence)),
             paused=bool(_first(spec.paused, defaults.paused)),
         )
+
+
+def _twinned(amounts: Resources, twins: Mapping[str, str]) -> Resources:
+    more = {
+        flavored(twin, name.flavor) if isinstance(name, Flavored) else twin: amount
+        for name, amount in amounts.items()
+        if (twin := twins.get(unflavored(name)))
+    }
+    return more | amounts
 
 
 def _first(value: T | None, default: T | None) -> T | None:

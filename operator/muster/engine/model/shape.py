@@ -12,7 +12,9 @@ from muster.api import objects
 from muster.api.objects import NodeSelector, PodSpec, PodStatus, Requirement
 from muster.api.quantity import Resources
 from muster.api.requests import effective_requests
+from muster.api.resource_names import is_device, with_flavor
 from muster.api.selectors import Selector, equalities, flatten
+from muster.engine.model.locality import ANYWHERE, NO_WISH, Flavor, Site, Wish
 
 # Keeps every sum on a node inside numpy's int64.
 LARGEST_AMOUNT = 2**53
@@ -27,6 +29,14 @@ class NodeRules(NamedTuple):
     volumes: tuple[NodeSelector, ...] = ()
     tolerations: tuple[objects.Toleration, ...] = ()
     any_health: bool = False  # leaves aside cordons and the taints of a node's health
+    site: Site = ANYWHERE
+    claims: tuple[NodeSelector, ...] = ()
+
+    @property
+    def all_tolerations(self) -> tuple[objects.Toleration, ...]:
+        """Its own, then those that its flavor gives it."""
+        own, given = self.tolerations, self.site.flavor.tolerations if self.site.flavor else ()
+        return own + tuple(one for one in given if one not in own) if given else own
 
 
 class PodTerm(NamedTuple):
@@ -50,8 +60,22 @@ class HostPort(NamedTuple):
     address: str
 
 
+class Claimed(NamedTuple):
+    """What a seat takes through DRA."""
+
+    amounts: tuple[tuple[str, int], ...] = ()
+    # What a placeholder claims for it: the same templates and shared claims, or else devices.
+    templates: tuple[str, ...] = ()
+    shared: tuple[str, ...] = ()
+    counts: tuple[tuple[str, int], ...] = ()  # by class
+    nodes: tuple[NodeSelector, ...] = ()  # where its claims are allocated, or about to be
+
+
+NO_CLAIMS = Claimed()
+
+
 class Traits(NamedTuple):
-    requests: tuple[tuple[str, int], ...]
+    requests: tuple[tuple[str, int], ...]  # as its containers state them
     priority: int = 0
     may_preempt: bool = True
     rules: NodeRules = NodeRules()
@@ -63,6 +87,16 @@ class Traits(NamedTuple):
     # The pod's own values for the labels that its terms test.
     tested_labels: tuple[tuple[str, str], ...] = ()
     quota_only: bool = False
+    wish: Wish = NO_WISH
+    claimed: Claimed = NO_CLAIMS
+
+    def completed(self, requests: Resources) -> Resources:
+        """These, with its claimed devices, and counted in its flavor too."""
+        flavor = self.rules.site.flavor_name
+        if not (flavor or self.claimed.amounts):
+            return requests
+        claimed = {name: requests.get(name, 0) + n for name, n in self.claimed.amounts}
+        return with_flavor(requests | claimed, flavor)
 
 
 class Shape(msgspec.Struct, eq=False, weakref=True):
@@ -71,13 +105,19 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
     priority: int
     rules: NodeRules
     inter_pod: bool  # whether a node suits it depends on which other pods are there
+    topological: bool
+    wants_devices: bool
+    is_as_stated: bool  # nothing has been added to what its pod's spec says
 
     @classmethod
     def of(cls, traits: Traits) -> "Shape":
         shape = _shapes.get(traits)
         if shape is None:
             inter_pod = any((traits.ports, traits.affinity, traits.anti_affinity, traits.spread))
-            shape = cls(traits, dict(traits.requests), traits.priority, traits.rules, inter_pod)
+            requests, rules = traits.completed(dict(traits.requests)), traits.rules
+            added = (rules.volumes, rules.site, traits.wish, traits.claimed)
+            kinds = (inter_pod, traits.wish.is_topological, any(map(is_device, requests)))
+            shape = cls(traits, requests, traits.priority, rules, *kinds, added == _NOTHING_ADDED)
             _shapes[traits] = shape
         return shape
 
@@ -85,6 +125,38 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
         if volumes == self.rules.volumes:
             return self
         return Shape.of(self.traits._replace(rules=self.rules._replace(volumes=volumes)))
+
+    @property
+    def is_sliced(self) -> bool:
+        """Whether the domain of its slice is yet to be chosen."""
+        slices = self.traits.wish.slices
+        return slices is not None and slices.required not in dict(self.rules.site.domains)
+
+    def at(self, site: Site) -> "Shape":
+        if site == self.rules.site:
+            return self
+        return Shape.of(self.traits._replace(rules=self.rules._replace(site=site)))
+
+    def in_flavor(self, flavor: Flavor | None) -> "Shape":
+        return self.at(Site(flavor, self.rules.site.domains))
+
+    def wishing(self, wish: Wish) -> "Shape":
+        return self if wish == self.traits.wish else Shape.of(self.traits._replace(wish=wish))
+
+    def claiming(self, claimed: Claimed) -> "Shape":
+        if claimed == self.traits.claimed:
+            return self
+        rules = self.rules._replace(claims=claimed.nodes)
+        return Shape.of(self.traits._replace(claimed=claimed, rules=rules))
+
+    def with_additions_of(self, old: "Shape") -> "Shape":
+        """For a shape that has been read again from its pod."""
+        if old.is_as_stated:
+            return self
+        _, _, volumes, _, _, site, claims = old.rules
+        rules = self.rules._replace(volumes=volumes, site=site, claims=claims)
+        added = old.traits
+        return Shape.of(self.traits._replace(rules=rules, wish=added.wish, claimed=added.claimed))
 
     def needing_room(self) -> "Shape":
         return Shape.of(self.traits._replace(quota_only=False))
@@ -94,6 +166,7 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
 
 
 _shapes: WeakValueDictionary[Traits, Shape] = WeakValueDictionary()
+_NOTHING_ADDED = ((), ANYWHERE, NO_WISH, NO_CLAIMS)
 
 
 def read_shape(
@@ -136,8 +209,10 @@ def pod_shape(pod: objects.Pod, quota_only: bool) -> Shape:
     if terms or any(condition.type == "PodResizePending" for condition in status.conditions):
         requests = effective_requests(spec, status)
         return read_shape(spec, requests, metadata.namespace, metadata.labels, quota_only)
-    spec = replace(spec, node_name="", scheduling_gates=(), volumes=())
+    spec = replace(spec, node_name="", scheduling_gates=(), volumes=(), resource_claims=())
     status = replace(status, message="", nominated_node_name="", start_time=None, conditions=())
+    if status.resource_claim_statuses or status.extended_resource_claim_status:
+        status = replace(status, resource_claim_statuses=(), extended_resource_claim_status=None)
     return _plain_shape(msgspec.msgpack.encode((spec, status)), quota_only)
 
 

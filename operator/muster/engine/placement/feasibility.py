@@ -13,7 +13,8 @@ from muster.engine.model.room import less
 from muster.engine.model.shape import NodeRules
 from muster.engine.placement.layout import nobody
 from muster.engine.placement.loosening import without
-from muster.engine.placement.placer import Placer, Request
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.request import Request
 from muster.engine.placement.survey import find_misfit
 
 
@@ -31,7 +32,7 @@ class EmptyCluster(Struct):
 
     def _fits_anew(self, seats: Sequence[Seat], demand: Demand) -> bool:
         """A backlog of unlike pods would otherwise cost a pass over the nodes for each."""
-        if len(seats) != 1 or demand.inter_pod:
+        if len(seats) != 1 or demand.inter_pod or demand.topological:
             return bool(self.placer.place(self.request(seats, demand)).plan)
         nodes, shape = self.placer.nodes, seats[0].shape
         last = self._last_fit.at(nodes.version)

@@ -162,7 +162,7 @@ class Layout(Struct):
             axis=0,
         )
         if spread.honours_affinity:
-            eligible &= nodes.passing(Constraint.SELECTOR, rules)
+            eligible &= nodes.passing(Constraint.SELECTOR, rules) & nodes.on_site(rules.site)
         if spread.honours_taints:
             eligible &= nodes.passing(Constraint.TAINTS, rules)
         return Skew(spread, domains, eligible, counts, self._neighbours.selects(term, seat))

@@ -10,10 +10,11 @@ from muster.api.objects import Taint, Toleration
 from muster.api.selectors import tolerates
 from muster.engine.model.causes import Remedies
 from muster.engine.model.node import Constraint, is_about_health
-from muster.engine.model.pod import BLANK, Seat
-from muster.engine.model.shape import Shape, Traits
+from muster.engine.model.pod import BLANK
+from muster.engine.model.shape import NO_CLAIMS, Shape, Traits
 from muster.engine.placement.layout import nobody
-from muster.engine.placement.placer import Placer, Request
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.request import Request
 
 Change = Callable[[Traits], Traits]
 
@@ -26,6 +27,7 @@ _INTER_POD: dict[Constraint, Change] = {
 _WITHOUT: dict[Constraint, Change] = {
     Constraint.SELECTOR: lambda t: t._replace(rules=t.rules._replace(labels=(), affinity=None)),
     Constraint.VOLUMES: lambda t: t._replace(rules=t.rules._replace(volumes=())),
+    Constraint.TOPOLOGY: lambda traits: traits._replace(wish=traits.wish.without_required()),
     **_INTER_POD,
 }
 _MOST_TAINT_TRIALS = 32
@@ -68,10 +70,14 @@ def find_remedies(placer: Placer, request: Request) -> Remedies:
             (),
         ),
         reopen_nodes=not request.any_health and fits(replace(request, any_health=True)),
-        request_less=fits(_changed(request, lambda t: t._replace(requests=BLANK.traits.requests))),
+        request_less=fits(_changed(request, _requesting_nothing)),
         # The pods that it wants to be near may be among those that stay.
         wait=not request.any_health and (fits(emptied) or fits(replace(emptied, stays=nobody))),
     )
+
+
+def _requesting_nothing(traits: Traits) -> Traits:
+    return traits._replace(requests=BLANK.traits.requests, claimed=NO_CLAIMS)
 
 
 def _stated(request: Request, constraints: Iterable[Constraint]) -> list[Constraint]:
@@ -81,8 +87,7 @@ def _stated(request: Request, constraints: Iterable[Constraint]) -> list[Constra
 
 def _changed(request: Request, change: Change) -> Request:
     shapes = {shape: Shape.of(change(shape.traits)) for shape in {s.shape for s in request.seats}}
-    seats = [Seat(shapes[s.shape], s.namespace, s.labels, s.role) for s in request.seats]
-    return replace(request, seats=seats)
+    return replace(request, seats=[seat.shaped(shapes[seat.shape]) for seat in request.seats])
 
 
 def _taint_sets(placer: Placer, request: Request) -> Iterator[Sequence[Taint]]:
@@ -92,7 +97,7 @@ def _taint_sets(placer: Placer, request: Request) -> Iterator[Sequence[Taint]]:
         tolerant = Shape.of(_tolerating([Taint("", "")], shape.traits))
         for index in placer.fitting(tolerant, request.room).nonzero()[0]:
             taints = placer.nodes.slots[index].taints
-            lacking = [t for t in taints if not tolerates(shape.rules.tolerations, t)]
+            lacking = [t for t in taints if not tolerates(shape.rules.all_tolerations, t)]
             if lacking := [taint for taint in lacking if not is_about_health(taint)]:
                 found[tuple(lacking)] = None
     yield from islice(sorted(found, key=len), _MOST_TAINT_TRIALS)

@@ -1,259 +1,81 @@
 """Finds a node for every seat of a request."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import numpy as np
-from msgspec import Struct
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Pod, Seat
-from muster.engine.model.room import Amounts, Indexes, Mask, Plan, Room, copy_of
+from muster.engine.model.room import Plan
 from muster.engine.model.shape import Shape
-from muster.engine.placement.layout import Layout, Stays, everyone
-from muster.engine.placement.packing import search_packing
-from muster.engine.placement.scores import scores
-from muster.engine.placement.series import Series
-from muster.engine.state.neighbours import Neighbours
-from muster.engine.state.nodes import Nodes
-
-_FIRST_DOMAINS = 16  # how many domains to try for seats that attract each other
-_SERIES_FROM = 16  # for fewer like seats, a pass over the nodes for each costs less
+from muster.engine.placement.domains import Domains
+from muster.engine.placement.filler import Filler
+from muster.engine.placement.request import Placement, Request, by_shape
+from muster.engine.placement.topology import Arrangement
 
 
-class Request(Struct, frozen=True):
-    """The seats bring their own filters, preferences and topology domains."""
-
-    seats: Sequence[Seat]
-    room: Room
-    stays: Stays = everyone  # which placed pods are taken to be still there
-    first: Room | None = None  # the part of the room to use before the rest
-    any_health: bool = False  # leaves aside cordons and the taints of a node's health
-
-
-class Placement(Struct, frozen=True):
-    plan: Plan  # empty if the seats do not fit
-    options: int = 0  # for one seat: how many nodes would do
-
-
-class Placer(Struct):
-    nodes: Nodes
-    neighbours: Neighbours
-
+class Placer(Filler):
     def place(self, request: Request) -> Placement:
-        seats = request.seats
-        if len(seats) != 1:
-            return Placement(self._place_many(request))
-        mask = self.fitting(seats[0].shape, request.room, request.any_health)
-        if self.neighbours.matter_to(seats):
-            mask &= self.layout(request.stays).allowed(seats[0])
-        if not len(indexes := np.flatnonzero(mask)):
-            return Placement([])
-        best = self._best(seats[0].shape, indexes, request.room, request.first)
-        return Placement([best], len(indexes))
+        if not is_topological(request.seats):
+            return self.fill(request)
+        return Placement(Arrangement(self).plan(request), options=1)
 
     def place_some(self, request: Request) -> Plan:
         """Place as many of the seats, which are all alike, as fit."""
-        seats = request.seats
-        if self.neighbours.matter_to(seats[:1]):
-            return list(self._one_by_one(request, [list(range(len(seats)))], None).values())
-        return self._fill(request, seats[0].shape, len(seats), copy_of(request.room), None)
+        if not is_topological(request.seats[:1]):
+            return self.fill_some(request)
+        wish = request.seats[0].shape.traits.wish
+        for key in filter(None, (wish.of_group.required, wish.of_role.required)):
+            request = request.within(Domains(self, request, key).roomiest())
+        plan = self.fill_some(request)
+        return (
+            plan and self.place(replace(request, seats=request.seats[: len(plan)])).plan
+        ) or plan
 
-    def may_fit(self, request: Request) -> bool:
-        """A few passes over the nodes for each shape. It never says no wrongly."""
-        layout, seats = self.layout(request.stays), request.seats
-        for shape, positions in _by_shape(seats).items():
-            slots = _slots(shape, slice(None), request.room)
-            slots *= self.accepting(shape, request.any_health)
-            alike = [seats[position] for position in positions]
-            if layout.most(alike, slots, len(seats) - len(alike)) < len(alike):
-                return False
-        return True
+    def by_domain(self, request: Request) -> Iterator[list[Seat]]:
+        """The seats, pinned as a plan would pin them, for each widest domain that has one."""
+        seats, nodes = request.seats, self.nodes.slots
+        wishes = [seat.shape.traits.wish for seat in seats]
+        key, positions = wishes[0].of_group.required, list(range(len(seats)))
+        if not key and (own := next((wish for wish in wishes if wish.of_role.required), None)):
+            key, positions = (
+                own.of_role.required,
+                [p for p in positions if wishes[p].role == own.role],
+            )
+        masks = Domains(self, request.of(positions), key).fitting() if key else ()
+        for value in (nodes[int(mask.argmax())].labels[key] for mask in masks) if key else ("",):
+            trial = list(seats)
+            for shape, own_positions in by_shape(seats).items() if key else ():
+                site = shape.rules.site
+                pinned = shape.at(site._replace(domains=(*site.domains, (key, value))))
+                for position in set(own_positions).intersection(positions):
+                    trial[position] = seats[position].shaped(pinned)
+            plan = self.place(replace(request, seats=trial)).plan
+            placed = zip(seats, plan, strict=False)
+            yield [s.shaped(s.shape.at(nodes[index].site_for(s.shape))) for s, index in placed]
 
-    def layout(self, stays: Stays) -> Layout:
-        return Layout(self.nodes, self.neighbours, stays)
 
-    def accepting(self, shape: Shape, any_health: bool = False) -> Mask:
-        rules = shape.rules._replace(any_health=True) if any_health else shape.rules
-        return self.nodes.accepting(rules)
+def is_topological(seats: Sequence[Seat]) -> bool:
+    if len(seats) == 1:
+        return seats[0].shape.topological
+    return any(shape.topological for shape in {seat.shape for seat in seats})
 
-    def fitting(self, shape: Shape, room: Room, any_health: bool = False) -> Mask:
-        mask = self.accepting(shape, any_health)
-        for name, amount in shape.requests.items():
-            mask = mask & (room[name] >= amount)
-        return mask
 
-    def reach(self, shapes: Iterable[Shape]) -> Mask:
-        """The nodes that could take any of these if they were empty."""
-        reach: Mask = np.any([self.fitting(s, self.nodes.capacity) for s in shapes], axis=0)
-        return reach
-
-    def size_of(self, shape: Shape) -> float:
-        """Its largest share of any of the cluster's resources."""
-        total = self.nodes.total
-        return max(amount / (total.get(name) or 1) for name, amount in shape.requests.items())
-
-    def ranked(self, shape: Shape, indexes: Indexes, room: Room, first: Room | None) -> Indexes:
-        ranked: Indexes = indexes[np.lexsort(list(scores(self.nodes, shape, indexes, room, first)))]
-        return ranked
-
-    def _best(self, shape: Shape, indexes: Indexes, room: Room, first: Room | None) -> int:
-        """Cheaper than ranking them all."""
-        keys = list(scores(self.nodes, shape, indexes, room, first))
-        while len(keys) > 1:
-            strongest = keys.pop()
-            tied = strongest == strongest.min()
-            indexes, keys = indexes[tied], [key[tied] for key in keys]
-        return int(indexes[keys[0].argmin()])
-
-    def _place_many(self, request: Request) -> Plan:
-        seats, room, groups = request.seats, request.room, _by_shape(request.seats)
-        options = {s: np.flatnonzero(self.fitting(s, room, request.any_health)) for s in groups}
-        slots = {shape: int(_slots(shape, options[shape], room).sum()) for shape in groups}
-        if any(slots[shape] < len(positions) for shape, positions in groups.items()):
-            return []
-
-        hardest = sorted(groups, key=lambda shape: slots[shape] / len(groups[shape]))
-        largest = sorted(hardest, key=self.size_of, reverse=True)
-        orders = [largest] if largest == hardest else [largest, hardest]
-        if self.neighbours.matter_to(seats):
-            if len(seats) >= _SERIES_FROM and not self.may_fit(request):
-                return []
-            for order, domain in ((o, d) for o in orders for d in self._domains(request)):
-                placed = self._one_by_one(request, [groups[shape] for shape in order], domain)
-                if len(placed) == len(seats):
-                    return [placed[position] for position in range(len(seats))]
-            return []
-        firsts = (request.first, None) if request.first else (None,)
-        for first, order in itertools.product(firsts, orders):
-            if plan := self._pack(request, {shape: groups[shape] for shape in order}, first):
-                return plan
-        return search_packing([seat.shape for seat in seats], largest, options, room) or []
-
-    def _pack(self, request: Request, groups: dict[Shape, list[int]], first: Room | None) -> Plan:
-        room, first = copy_of(request.room), first and copy_of(first)
-        plan = [0] * len(request.seats)
-        for shape, positions in groups.items():
-            chosen = self._fill(request, shape, len(positions), room, first)
-            if len(chosen) < len(positions):
-                return []
-            for position, index in zip(positions, chosen, strict=True):
-                plan[position] = index
+def keep_nominations(
+    seats: Sequence[Seat], plan: Plan, nodes: Sequence[Node], pods: Sequence[Seat]
+) -> Plan:
+    """Swap nodes between seats of one shape, so that as few of their pods' nominations move."""
+    if len(plan) < 2 or not any(isinstance(pod, Pod) and pod.nominated for pod in pods):
         return plan
-
-    def _fill(
-        self, request: Request, shape: Shape, count: int, room: Room, first: Room | None
-    ) -> Plan:
-        chosen: Plan = []
-        preferred = [{n: np.minimum(room[n], first[n]) for n in shape.requests}] if first else []
-        for source in (*preferred, room):
-            indexes = np.flatnonzero(self.fitting(shape, source, request.any_health))
-            wanted = count - len(chosen)
-            if not (wanted and len(indexes)):
-                continue
-            indexes = self.ranked(shape, indexes, source, first)[:wanted]
-            ends = np.minimum(np.cumsum(_slots(shape, indexes, source)), wanted)
-            taken = np.diff(ends, prepend=0)
-            for name, amount in shape.requests.items():
-                for account in (room, first) if first else (room,):
-                    account[name][indexes] -= taken * amount
-            chosen += np.repeat(indexes, taken).tolist()
-        return chosen
-
-    def _domains(self, request: Request) -> Iterator[Mask | None]:
-        """The first seat decides where those attracted to it must go, so try several domains."""
-        yield None
-        shape = next((seat.shape for seat in request.seats if seat.shape.traits.affinity), None)
-        if shape is None:
-            return
-        indexes = np.flatnonzero(self.fitting(shape, request.room, request.any_health))
-        domains = self.nodes.domains(shape.traits.affinity[0].topology_key)
-        apart = shape.traits.anti_affinity or shape.traits.ports
-        slots = np.bincount(
-            domains[indexes], None if apart else _slots(shape, indexes, request.room)
-        )
-        for domain in np.argsort(-slots, kind="stable")[:_FIRST_DOMAINS]:
-            if domain and slots[domain]:
-                yield domains == domain
-
-    def _one_by_one(
-        self, request: Request, groups: list[list[int]], domain: Mask | None
-    ) -> dict[int, int]:
-        layout, placed, seats = self.layout(request.stays), dict[int, int](), request.seats
-        room, first = copy_of(request.room), request.first and copy_of(request.first)
-        left = replace(request, room=room, first=first)
-        pending = [list(reversed(positions)) for positions in groups]
-        # A group that is stuck may be waiting for the pods of a later one.
-        while True:
-            before = len(placed)
-            for positions in pending:
-                rest = [seats[position] for position in reversed(positions)]
-                chosen = self._nodes_for(rest, left, layout, domain)
-                for seat, index in zip(rest, chosen, strict=False):
-                    placed[positions.pop()] = index
-                    layout.place(seat, index)
-                    for name, amount in seat.shape.requests.items():
-                        for account in (room, first) if first else (room,):
-                            account[name][index] -= amount
-            if len(placed) in (before, len(seats)):
-                return placed
-
-    def _nodes_for(
-        self, seats: Sequence[Seat], left: Request, layout: Layout, domain: Mask | None
-    ) -> Iterator[int]:
-        """Until one of the seats, of one shape, has none. The caller places each in turn."""
-
-        def in_domain_first(indexes: Indexes) -> list[NDArray[Any]]:
-            keys = list(scores(self.nodes, seat.shape, indexes, left.room, left.first))
-            return keys if domain is None else [*keys, ~domain[indexes]]
-
-        done = 0
-        while done < len(seats):
-            seat = seats[done]
-            mask = self.fitting(seat.shape, left.room, left.any_health) & layout.allowed(seat)
-            if domain is not None and (mask & domain).any():
-                mask &= domain
-            if not mask.any():
-                return
-            yield self._best(seat.shape, np.flatnonzero(mask), left.room, left.first)
-            done = end = done + 1
-            likeness = layout.likeness(seat) if len(seats) - done >= _SERIES_FROM else None
-            while likeness and end < len(seats) and layout.likeness(seats[end]) == likeness:
-                end += 1
-            if end - done >= _SERIES_FROM:
-                mask = self.fitting(seat.shape, left.room, left.any_health)
-                series = Series(layout, seat, mask, left.room, in_domain_first)
-                for index in itertools.islice(series, end - done):
-                    yield index
-                    done += 1
-
-
-def _by_shape(seats: Sequence[Seat]) -> dict[Shape, list[int]]:
-    groups: dict[Shape, list[int]] = {}
-    for position, seat in enumerate(seats):
-        groups.setdefault(seat.shape, []).append(position)
-    return groups
-
-
-def _slots(shape: Shape, indexes: Indexes | slice, room: Room) -> Amounts:
-    each = [room[name][indexes] // amount for name, amount in shape.requests.items()]
-    slots: Amounts = np.maximum(np.minimum.reduce(each), 0)
-    return slots
-
-
-def keep_nominations(seats: Sequence[Seat], plan: Plan, nodes: Sequence[Node]) -> Plan:
-    """Swap nodes between seats of one shape, so that as few nominations as possible move."""
-    if len(plan) < 2 or not any(isinstance(seat, Pod) and seat.nominated for seat in seats):
+    if is_topological(seats):  # each rank has its own place
         return plan
     spare: dict[Shape, dict[str, list[int]]] = {}
     for seat, index in zip(seats, plan, strict=True):
         spare.setdefault(seat.shape, {}).setdefault(nodes[index].name, []).append(index)
     kept: dict[int, int] = {}
-    for position, seat in enumerate(seats):
-        if isinstance(seat, Pod) and (indexes := spare[seat.shape].get(seat.nominated)):
+    for position, (seat, pod) in enumerate(zip(seats, pods, strict=True)):
+        if isinstance(pod, Pod) and (indexes := spare[seat.shape].get(pod.nominated)):
             kept[position] = indexes.pop()
     rest = {shape: itertools.chain(*by_node.values()) for shape, by_node in spare.items()}
     return [kept[p] if p in kept else next(rest[seat.shape]) for p, seat in enumerate(seats)]

@@ -1,10 +1,11 @@
 """The one picture of when quota and room will come free. It only moves forward in time."""
 
 import bisect
+import copy
 import heapq
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from muster.engine.model.ask import Ask
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Amounts, Plan, Room, copy_of, less
-from muster.engine.placement.placer import Placer, Request
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.request import Request
 from muster.engine.state.exits import NO_NODE, Exit, Exits, exits_of
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.timeline import OVERRUN_GRACE
@@ -67,6 +69,15 @@ class Projection:
             moment = found
         self._move_to(moment)
         return plans.get(moment.exits, [])
+
+    def earliest(self, variants: Sequence[Ask]) -> tuple[Ask, Plan] | None:
+        """As `first_fit`, in whichever variant is the first to fit."""
+        if len(variants) > 1:
+            trials = {ask: copy.copy(self) for ask in variants}
+            times = {a: t.time for a, t in trials.items() if t.first_fit(a) is not None}
+            variants = sorted(times, key=times.__getitem__)
+        plan = self.first_fit(variants[0]) if variants else None
+        return None if plan is None else (variants[0], plan)
 
     def start(self, ask: Ask, plan: Plan) -> None:
         """Take the ask to start now, and to end when it says it will."""
@@ -143,8 +154,8 @@ class Projection:
 
     def _move_to(self, moment: _Moment) -> None:
         past, self._coming = self._coming.split(moment.exits)
-        for key in self.headroom if len(past) else ():
-            self.headroom[key] += sum(past.freeing(key).tolist())
+        if len(past):
+            self.headroom = {k: n + sum(past.freeing(k).tolist()) for k, n in self.headroom.items()}
         self.time, self.room = moment.time, moment.room
 
     def _request(self, ask: Ask, moment: _Moment) -> Request:

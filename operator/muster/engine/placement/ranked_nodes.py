@@ -5,7 +5,8 @@ from array import array
 import numpy as np
 
 from muster.engine.model.shape import Shape
-from muster.engine.placement.placer import Placement, Placer
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.request import Placement
 
 
 class RankedNodes:

@@ -5,16 +5,24 @@ from collections import Counter
 import numpy as np
 from msgspec.structs import replace
 
+from muster.api.resource_names import takes_room
 from muster.engine.model.ask import Demand
 from muster.engine.model.causes import Misfit, RuledOut, ShapeFit, Supply
+from muster.engine.model.locality import Site
 from muster.engine.model.node import NODE_FILTERS, Constraint
 from muster.engine.model.pod import Seat
 from muster.engine.model.room import Mask
+from muster.engine.placement.domain_survey import domain_in_the_way
 from muster.engine.placement.loosening import rules_in_the_way, without
-from muster.engine.placement.placer import Placer, Request
+from muster.engine.placement.placer import Placer, is_topological
+from muster.engine.placement.request import Request
 
 
 def find_misfit(placer: Placer, request: Request) -> Misfit:
+    if is_topological(request.seats):
+        if domain := domain_in_the_way(placer, request):
+            return Misfit(len(request.seats), 0, domain=domain)
+        request = without(request, Constraint.TOPOLOGY)
     seats = request.seats
     if len(seats) > 1 and (rules := rules_in_the_way(placer, request)):
         # With affinity, how many fit depends on where the first one goes.
@@ -31,6 +39,7 @@ def find_misfit(placer: Placer, request: Request) -> Misfit:
     totals = tuple(
         (name, needed, int(np.maximum(request.room[name][suitable], 0).sum(dtype=object)))
         for name, needed in sorted(demand.total.items())
+        if takes_room(name)
     )
     return Misfit(len(seats), int(suitable.sum()), totals=totals)
 
@@ -52,7 +61,7 @@ def samples(placer: Placer, request: Request) -> list[tuple[Seat, int]]:
 
 def survey(placer: Placer, request: Request, seat: Seat, count: int) -> ShapeFit:
     nodes, rules = placer.nodes, seat.shape.rules._replace(any_health=request.any_health)
-    left = present = nodes.column("present", lambda node: node.present)
+    left = present = nodes.on_site(Site(rules.site.flavor))
 
     def rule_out(passed: Mask) -> int:
         nonlocal left
@@ -63,7 +72,7 @@ def survey(placer: Placer, request: Request, seat: Seat, count: int) -> ShapeFit
     filters += placer.layout(request.stays).filters(seat)
     ruled_out = [RuledOut(name, n, port) for name, port, mask in filters if (n := rule_out(mask))]
     suitable, supplies = left, []
-    for name, amount in seat.shape.requests.items():
+    for name, amount in (entry for entry in seat.shape.requests.items() if takes_room(entry[0])):
         room = np.maximum(request.room[name][suitable], 0)
         short, best = rule_out(request.room[name] >= amount), room[room < amount].max(initial=0)
         total, slots = room.sum(dtype=object), (room // amount).sum()

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from muster.engine.model.ask import Ask
+from muster.engine.model.node import Node
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.room import Mask, Room
@@ -28,6 +29,7 @@ class Progress(Struct):
     served: int = 0  # how many asks of its queue have just had victims chosen
     batches: int = 0
     nodes: set[int] = set()  # that have been tried
+    variants: int = 0  # that have failed
 
 
 class Batches(Struct):
@@ -89,11 +91,22 @@ class Batches(Struct):
         indexes: dict[int, None] = {}
         for pod in self._cheapest(self.candidates & self.occupants.on(suitable)):
             if (node := pod.node) and suitable[node.index]:
-                indexes[node.index] = None
+                indexes |= dict.fromkeys(self._with_its_domain(node, indexes))
                 if len(indexes) >= most:
                     break
         progress.nodes.update(indexes)
         return [pod for index in indexes for pod in self.placer.nodes.pods_on(index)]
+
+    def _with_its_domain(self, node: Node, known: Container[int]) -> list[int]:
+        """Victims are of use only together, in the widest domain that the ask requires."""
+        required = (key for shape in self.ask.demand.shapes for key in shape.traits.wish.required)
+        key = next(required, "") if node.index not in known else ""
+        if key not in node.labels:
+            return [node.index]
+        indexes: list[int] = np.flatnonzero(
+            self.placer.nodes.labelled(key, node.labels[key])
+        ).tolist()
+        return indexes
 
     def _hopeful_nodes(self, budgeted: bool) -> Mask | None:
         """Those that would have room for a seat if all candidates went; None if that is no help."""

@@ -1,6 +1,7 @@
 """Finds victims whose going lets an ask fit both quota and nodes. It changes nothing."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from muster.engine.model.pod import Pod, Seat, room_without
 from muster.engine.model.queues import QuotaKey
 from muster.engine.model.room import Plan, Room, copy_of
 from muster.engine.model.shape import Shape
-from muster.engine.placement.placer import Request
+from muster.engine.placement.request import Request
 from muster.engine.preemption.company import Company
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.search import Contest, search, trim, trim_by_sums
@@ -20,7 +21,8 @@ from muster.engine.preemption.victims import Cost, Unit
 from muster.engine.waiting.available import Available
 
 _NODES_COMPARED = 48  # per shape, beyond one for each seat
-_WORK_PER_LAYOUT = 10
+_DOMAINS_TRIED, _DOMAINS_COMPARED = 64, 16
+_WORK_PER_LAYOUT, _WORK_PER_DOMAIN = 10, 50
 _MOST_UNITS = 1000  # for the steps that take every candidate
 _TRIED_WITHOUT = 64  # up to this many victims, the set is built again without each
 _REPLANNED_VICTIMS = 16  # up to this many, each is put back if any other plan does without it
@@ -58,7 +60,11 @@ class EvictionPlanner:
             if any(key.counts(unit.queue) for key in self.short_quota):
                 self._for_quota.append(unit)
         self._quota_steps = _MOST_UNITS**2 + len(units)
-        found = self._seat_by_seat() or self._ever_more()
+        bound = any(
+            s.traits.wish.required or s.traits.wish.shared_claim for s in self._ask.demand.shapes
+        )
+        found = self._in_cheapest_domain() if bound else self._seat_by_seat(self._ask.seats)
+        found = found or self._ever_more()
         return found and self._put_back(*found)
 
     def gains(self, selection: Selection) -> set[str]:
@@ -120,8 +126,20 @@ class EvictionPlanner:
         self._quota_steps -= 0 if found else len(units)  # or every node would try every unit
         return found
 
-    def _seat_by_seat(self) -> tuple[Selection, Plan] | None:
-        seats, selection = self._ask.seats, self.nothing
+    def _in_cheapest_domain(self) -> tuple[Selection, Plan] | None:
+        """Of those that are nearest to having room."""
+        room, stays = room_without(self.room, self._takeable), self._stays(self._takeable)
+        request, found = Request(self._ask.seats, room, stays, self.room), []
+        for seats in islice(self._placer.by_domain(request), _DOMAINS_TRIED):
+            self.work += _WORK_PER_DOMAIN
+            if seats and (one := self._seat_by_seat(seats)) and self.fits(one[0]):
+                found.append(one)
+            if len(found) == _DOMAINS_COMPARED:
+                break
+        return min(found, key=lambda one: one[0].cost_since(self.nothing), default=None)
+
+    def _seat_by_seat(self, seats: Sequence[Seat]) -> tuple[Selection, Plan] | None:
+        selection = self.nothing
         plan: dict[int, int] = {}
         room = copy_of(self.room)
         company = Company(self._placer, self._departures) if self._inter_pod else None

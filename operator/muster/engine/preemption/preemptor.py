@@ -15,7 +15,7 @@ from muster.engine.admission.turns import Turns
 from muster.engine.explain.explainer import Explainer
 from muster.engine.model.ask import BY_GUARANTEE, BY_PRIORITY, REPAIR, Ask
 from muster.engine.model.clock import Clock, wake
-from muster.engine.model.pod import STUCK_AFTER, Placeholder, Pod
+from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue
 from muster.engine.model.rights import guarantor
 from muster.engine.model.room import Plan
@@ -26,9 +26,8 @@ from muster.engine.preemption.eviction_plan import EvictionPlanner
 from muster.engine.preemption.evictor import Evictor
 from muster.engine.preemption.rounds import ROUND_EVERY, WORK_PER_READING, Pass, Rounds
 from muster.engine.preemption.selection import Selection
+from muster.engine.preemption.timing import Timing
 from muster.engine.preemption.victims import (
-    GRACE_AT_DEADLINE,
-    GRACE_ON_OVERRUN,
     Readings,
     Unit,
     Victims,
@@ -41,6 +40,7 @@ from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import Order, seniority
+from muster.engine.waiting.variants import Variants
 
 _WORK_PER_ASK = 10
 _MOST_VIEWS = 8  # that are kept up to date
@@ -67,14 +67,15 @@ class Preemptor(Struct, eq=False):
     evictor: Evictor
     clearing: Clearing
     explainer: Explainer
+    variants: Variants
+    timing: Timing
     _numbers: Iterator[int] = field(default_factory=itertools.count)
     _rounds: Rounds = field(default_factory=Rounds)
     _readings: Readings = field(default_factory=Readings)
     _tried_on: int = -1
-    # These three are on the clock's steady scale.
+    # These two are on the clock's steady scale.
     _next_round: float = 0.0
     _rest_until: float = 0.0
-    _due_at: float = math.inf  # when time alone may change the outcome
     # For the asks of one slice: as all see them, by a due time, or as a queue that uses force does.
     _going: dict[float | Queue | None, Departures] = {}
 
@@ -83,7 +84,7 @@ class Preemptor(Struct, eq=False):
         clock, rounds = self.clock, self._rounds
         version = sum(part.version for part in (self.ledger, self.budgets, self.asks, self.evictor))
         version += self.available.vacancies.version
-        news = version != self._tried_on or clock.now >= clock.wall(self._due_at)
+        news = version != self._tried_on or clock.now >= clock.wall(self.timing.due_at)
         if not (news or rounds.passes):
             return False
         if clock.now < clock.wall(self._rest_until):
@@ -91,7 +92,7 @@ class Preemptor(Struct, eq=False):
             return False
         if news and (not rounds.passes or clock.now >= clock.wall(self._next_round)):
             # A pass that is under way has tried some asks before the news, so one more is due.
-            self._tried_on, self._due_at = version, 0.0 if rounds.passes else math.inf
+            self._tried_on, self.timing.due_at = version, 0.0 if rounds.passes else math.inf
             self._next_round = clock.steady(clock.now + ROUND_EVERY)
             self._begin_round()
         planned = self._work_slice(restarted)
@@ -103,21 +104,21 @@ class Preemptor(Struct, eq=False):
         self._rest_until = clock.steady(clock.now + rounds.take_rest())
         if not rounds.passes or rounds.work >= WORK_PER_READING:
             self._readings, rounds.work = Readings(), 0
-        due = 0.0 if rounds.passes or version != self._tried_on else self._due_at
+        due = 0.0 if rounds.passes or version != self._tried_on else self.timing.due_at
         clock.alarm(self, clock.wall(max(due, self._rest_until)), wake)
         return planned
 
     def _begin_round(self) -> None:
         rounds, evictor, hindrances = self._rounds, self.evictor, self.explainer.hindrances
         spared, wall = evictor.spared.items(), self.clock.wall
-        evictor.spared = {pod: end for pod, end in spared if self._before(wall(end))}
+        evictor.spared = {pod: end for pod, end in spared if self.timing.before(wall(end))}
         unfinished = {one.queue for one in rounds.passes}
         lenders = self._lenders()
         if None not in unfinished:
             rounds.passes.appendleft(Pass(None, lenders))
         rounds.passes += (fresh := list(self._passes(unfinished)))
         # The others stand until their asks are tried again, or the messages would flicker.
-        wanted = {(one.queue, ask.demand) for one in fresh for ask in one.pending}
+        wanted = {(one.queue, ask.stated) for one in fresh for ask in one.pending}
         for key in [key for key in hindrances if key[0] not in unfinished and key not in wanted]:
             del hindrances[key]
 
@@ -146,11 +147,6 @@ class Preemptor(Struct, eq=False):
         self._going = {}
         self._readings.sources.clear()
         return planned
-
-    def _before(self, moment: float) -> bool:
-        if moment > self.clock.now:
-            self._due_at = min(self._due_at, self.clock.steady(moment))
-        return moment > self.clock.now
 
     def _departures(
         self, view: float | Queue | None = None, lingers: Callable[[Pod], bool] = lambda _: False
@@ -188,35 +184,50 @@ class Preemptor(Struct, eq=False):
         return _Outcome.FAILED
 
     def _reclaim(self, ask: Ask, one: Pass, restarted: bool) -> _Outcome:
-        if not (one.progress.batches or ask.demand in one.failed):
-            self.explainer.hindrances.pop((ask.queue, ask.demand), None)
+        if not (one.progress.batches or one.progress.variants or ask.stated in one.failed):
+            self.explainer.hindrances.pop((ask.queue, ask.stated), None)
         entry = self.gatherings.by_ask.get(ask)
-        if (entry and entry.victims) or not self._is_ready(ask) or ask.demand in one.failed:
+        if (entry and entry.victims) or not self._is_ready(ask) or ask.stated in one.failed:
             return _Outcome.FAILED
         earlier = itertools.takewhile(lambda o: seniority(o) < seniority(ask), one.gathering)
         # Once nobody borrows, the order holds again, so the earlier work is not starved.
         if any(self._overtakes(ask, other) for other in earlier) and not (
-            self._is_past_deadline(ask) and self.explainer.debts.is_owed(ask)
+            self.timing.is_past_deadline(ask) and self.explainer.debts.is_owed(ask)
         ):
             return _Outcome.FAILED
-        if (outcome := self._plan_for(ask, one, restarted)) is _Outcome.FAILED:
-            one.failed.add(ask.demand)
+        if ask.profile.queue is None and self.available.bookings.honoured:
+            self.asks.move_if_changed(ask)  # its rights against a booking go by its queue
+        outcome = self._in_any_flavor(ask, one, partial(self._plan_for, ask, one, restarted))
+        if outcome is _Outcome.FAILED:
+            one.failed.add(ask.stated)
         return outcome
 
-    def _lingers_on_lent_room(self, pod: Pod) -> bool:
-        return pod.backfilled and self._outstays(pod, GRACE_ON_OVERRUN)
+    def _in_any_flavor(
+        self, ask: Ask, one: Pass, plan: Callable[[Ask, bool], _Outcome]
+    ) -> _Outcome:
+        """`plan` takes a variant, and whether it may evict. Room that is coming goes first."""
+        variants = list(filter(self.judge.could_start, self.variants.of(ask)))
+        fresh = len(variants) > 1 and not (one.progress.batches or one.progress.variants)
+        if fresh and any(plan(variant, False) is _Outcome.SERVED for variant in variants):
+            return _Outcome.SERVED
+        for variant in variants[one.progress.variants :]:
+            failed = one.progress.variants
+            if (outcome := plan(variant, True)) is not _Outcome.FAILED:
+                return outcome
+            one.progress = Progress(one.progress.served, variants=failed + 1)
+        return _Outcome.FAILED
 
     def _lenders(self) -> deque[Ask]:
         """The asks whose room may be lent to work that should have gone by now."""
         now, lenders = self.clock.now, deque[Ask]()
         overrunning = set(self.ledger.timeline.overrunning(now))
         overrun = any(pod.backfilled for pod in overrunning)
-        overrun |= any(map(self._lingers_on_lent_room, self.ledger.leaving))
+        overrun |= any(map(self.timing.lingers_on_lent_room, self.ledger.leaving))
         for ask, gathering in sorted(self.gatherings.by_ask.items(), key=lambda g: g[1].rank):
             if gathering.until > -math.inf:
-                self._before(max(gathering.until, now - OVERRUN_GRACE + 1) + OVERRUN_GRACE)
+                self.timing.before(max(gathering.until, now - OVERRUN_GRACE + 1) + OVERRUN_GRACE)
             if ask.booking and any(not pod.leaving for pod in gathering.victims):
-                self._before(now + 1)
+                self.timing.before(now + 1)
                 if any(not pod.leaving for pod in gathering.victims & overrunning):
                     self.gatherings.await_victims(gathering, set())
             if not gathering.victims and (ask.booking or (overrun and ask.overdue)):
@@ -226,10 +237,17 @@ class Preemptor(Struct, eq=False):
     def _take_back_lent_room(self, ask: Ask, one: Pass) -> _Outcome:
         if (gathering := self.gatherings.by_ask.get(ask)) is None or gathering.victims:
             return _Outcome.FAILED
+        return self._in_any_flavor(ask, one, partial(self._plan_on_lent_room, gathering, one))
+
+    def _plan_on_lent_room(
+        self, gathering: Gathering, one: Pass, ask: Ask, evicts: bool
+    ) -> _Outcome:
         due = ask.booking.due if ask.booking else self.clock.now
-        departures = self._departures(due, self._lingers_on_lent_room)
+        departures = self._departures(due, self.timing.lingers_on_lent_room)
         planner = EvictionPlanner(self.available, departures, ask, gathering.rank)
         selection, plan = planner.nothing, planner.fits(planner.nothing)
+        if plan is None and not evicts:
+            return _Outcome.FAILED
         if plan is None:
             victims = self._victims(departures, ask, planner, one)
             batches = victims.on_lent_room(self._entitled_at(ask, departures))
@@ -240,8 +258,9 @@ class Preemptor(Struct, eq=False):
             return _Outcome.FAILED
         overran = "backfilled work overran its declared duration"
         grounds = "its booked time has come" if ask.booking else overran
+        self.asks.settle_on(gathering.ask, ask)
         self._make_room(gathering, selection, plan, departures, grounds)
-        if not self._is_on_course(gathering):  # its queue's pass will use force
+        if not self.timing.is_on_course(gathering):  # its queue's pass will use force
             self.gatherings.await_victims(gathering, set())
         self.gatherings.retry(gathering)
         return _Outcome.SERVED
@@ -249,8 +268,8 @@ class Preemptor(Struct, eq=False):
     def _passes(self, unfinished: set[Queue | None]) -> Iterator[Pass]:
         backlog, gathering = self.asks.backlog, dict[Queue, list[Ask]]()
         for ask, entry in self.gatherings.by_ask.items():
-            if self._is_on_course(entry):
-                self._watch_victims(entry)
+            if self.timing.is_on_course(entry):
+                self.timing.watch_victims(entry)
                 continue
             gathering.setdefault(ask.queue, []).append(ask)
             if entry.victims:
@@ -268,59 +287,25 @@ class Preemptor(Struct, eq=False):
             )
             yield Pass(queue, deque(pending), dict.fromkeys(earlier))
 
-    def _is_on_course(self, gathering: Gathering) -> bool:
-        planned, slots = (
-            zip(gathering.ask.seats, gathering.plan, strict=False),
-            self.ledger.nodes.slots,
-        )
-        return (
-            bool(gathering.victims)
-            and all(slots[index].accepts(seat.shape.rules) for seat, index in planned)
-            and not any(pod.is_stuck(self.clock.now) for pod in gathering.victims)
-            and not (
-                self._is_past_deadline(gathering.ask)
-                and any(self._lingers_for(gathering.ask, pod) for pod in gathering.victims)
-            )
-        )
-
-    def _is_past_deadline(self, ask: Ask) -> bool:
-        return self._has_waited(ask, ask.queue.deadline)
-
-    def _has_waited(self, ask: Ask, seconds: float) -> bool:
-        return not self._before(self.asks.waits_since(ask) + seconds)
-
-    def _lingers_for(self, ask: Ask, pod: Pod) -> bool:
-        return pod.queue is not ask.queue and self._outstays(pod, GRACE_AT_DEADLINE + 1)
-
-    def _outstays(self, pod: Pod, grace: float) -> bool:
-        late = pod.deadline is not None and pod.deadline > self.clock.now + grace
-        return late and not (pod.hurried or isinstance(pod, Placeholder))
-
     def _overtakes(self, ask: Ask, other: Ask) -> bool:
         """Evicting is no way past earlier work of its own queue for which room gathers."""
         entry = self.gatherings.by_ask.get(other)
         if not entry or not other.overdue or entry.victims:
             return False
-        self._before(entry.watched_until + ROUND_EVERY)  # it may be given up then
+        self.timing.before(entry.watched_until + ROUND_EVERY)  # it may be given up then
         return not entry.lacks.union(key.resource for key in entry.quota).isdisjoint(
             ask.demand.total
         )
-
-    def _watch_victims(self, gathering: Gathering) -> None:
-        for pod in gathering.victims:
-            if pod.deadline is not None:
-                self._before(pod.deadline + STUCK_AFTER)
 
     def _is_ready(self, ask: Ask) -> bool:
         return (
             ask.may_evict
             and _may_preempt(ask.queue)
             and (
-                self._is_past_deadline(ask)
-                or self._has_waited(ask, ask.queue.policy.preemption_delay)
+                self.timing.is_past_deadline(ask)
+                or self.timing.has_waited(ask, ask.queue.policy.preemption_delay)
             )
-            and not any(self.judge.refusals(ask))
-            and self.judge.empty_cluster.fits(ask.seats, ask.demand)
+            and any(map(self.judge.could_start, self.variants.of(ask)))
         )
 
     def _entitled_at(self, ask: Ask, departures: Departures) -> Queue | None:
@@ -333,23 +318,24 @@ class Preemptor(Struct, eq=False):
 
         return guarantor(ask.queue, ask.demand.total, usage)
 
-    def _plan_for(self, ask: Ask, one: Pass, restarted: bool) -> _Outcome:
+    def _plan_for(self, filed: Ask, one: Pass, restarted: bool, ask: Ask, evicts: bool) -> _Outcome:
+        """`ask` is a variant of that which is `filed`."""
         departures = self._departures()
         entitled_at = self._entitled_at(ask, departures)
         if entitled_at is None and ask.queue.policy.preemption != "ReclaimAndPriority":
             return _Outcome.FAILED
-        if ask.profile.queue is None and self.available.bookings.honoured:
-            self.asks.move_if_changed(ask)  # its rights against a booking go by its queue
-        if by_force := entitled_at is not None and self._is_past_deadline(ask):
-            departures = self._departures(ask.queue, partial(self._lingers_for, ask))
+        if by_force := entitled_at is not None and self.timing.is_past_deadline(ask):
+            departures = self._departures(ask.queue, partial(self.timing.lingers_for, ask))
         # A guarantee comes before priority, or a queue could keep room by evicting its own pods.
         rank = (*(BY_GUARANTEE if entitled_at else BY_PRIORITY), next(self._numbers))
-        own = self.gatherings.by_ask.get(ask)
+        own = self.gatherings.by_ask.get(filed)
         rank = min(rank, own.rank) if own else rank
         planner = EvictionPlanner(self.available, departures, ask, rank)
         selection, plan = planner.nothing, planner.fits(planner.nothing)
+        if plan is None and not evicts:
+            return _Outcome.FAILED
         if plan is None:
-            victims, key = self._victims(departures, ask, planner, one), (ask.queue, ask.demand)
+            victims, key = self._victims(departures, ask, planner, one), (ask.queue, ask.stated)
             found = self._choose(planner, victims, victims.to_reclaim(entitled_at, by_force))
             if entitled_at is None and (gains := self._gains_out_of_turn(ask, planner, found)):
                 planner.forgo(gains)
@@ -367,7 +353,8 @@ class Preemptor(Struct, eq=False):
             return _Outcome.FAILED  # priority alone is no claim on room that others wait for
         grounds = grounds_for(ask, selection, entitled_at)
         grounds += ", and its preemption.deadline has passed" if by_force else ""
-        self._make_room(self.asks.give_turn(ask, rank), selection, plan, departures, grounds)
+        self.asks.settle_on(filed, ask)
+        self._make_room(self.asks.give_turn(filed, rank), selection, plan, departures, grounds)
         return _Outcome.SERVED
 
     def _gains_out_of_turn(
@@ -386,7 +373,7 @@ class Preemptor(Struct, eq=False):
         grounds: str,
     ) -> None:
         self.clearing.keep_room(gathering, selection, plan, going)
-        self._watch_victims(gathering)
+        self.timing.watch_victims(gathering)
         # Only a preemptor's rank leaves the vacancies of the replicas that it awaits as they were.
         moves_vacancies = gathering.rank[0] > REPAIR and going.has_vacancies
         views = () if moves_vacancies or len(self._going) > _MOST_VIEWS else self._going.items()

@@ -97,7 +97,9 @@ class Rollouts(Struct, eq=False):
     def _make_way(self, lineage: Lineage, stall: _Stall, watch: _Watch) -> None:
         ask, gathering = stall.ask, self.asks.gatherings.by_ask.get(stall.ask)
         claim = ask.profile.claim(gathering.rank if gathering else LAST)
-        lacking = self.available.lacking(ask.queue, ask.demand.total, claim)
+        variants = self.succession.variants.possible(ask)
+        lacks = (self.available.lacking(ask.queue, one.demand.total, claim) for one in variants)
+        lacking = next(filter(None, lacks), None)
         if not lacking or (gathering and gathering.victims):
             return
         stuck = f"Deployment {stall.deployment} has no quota to surge with in queue"

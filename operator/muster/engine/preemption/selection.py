@@ -1,6 +1,6 @@
 """A lawful set of victims. Adding to one gives a new one, so a search can step back freely."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct, field
@@ -117,7 +117,7 @@ class Selection(Struct, frozen=True, eq=False):
         self,
         level: Queue,
         losses: dict[tuple[Queue, str], Loss],
-        requests: Collection[str],
+        requests: Mapping[str, int],
         lacked: Collection[str],
     ) -> bool:
         """Whether the level is above its guarantee, in a lacked resource, before each eviction."""
@@ -136,7 +136,8 @@ class Selection(Struct, frozen=True, eq=False):
         listed = level.policy.covering(requests)
         if listed and not any(map(above, listed)):
             return False
-        name = next((name for name in sorted(lacked) if name in requests and above(name)), None)
+        judged = (level.policy.guarding(r, requests) for r in sorted(lacked) if r in requests)
+        name = next(filter(above, judged), None)
         if name is not None:
             losses[level, name] = losses[level, name]._replace(claimed=True)
         return name is not None

@@ -73,6 +73,16 @@ class Groups(Struct):
         self.agenda.report(pod, self.of(pod))
         return True
 
+    def give_own_gang(self, pod: Pod) -> None:
+        """A pin cannot be taken back, so placeholders must find out which flavor gets nodes."""
+        pod.gang = pod.own_gang = _own_gang_name(pod)
+        pod.declared_gang = '{"minMember": 1}'
+        self.agenda.touch(pod)
+
+    def recall_own_gang(self, pod: Pod) -> None:
+        if f"{pod.namespace}/{_own_gang_name(pod)}" in self.gangs:
+            self.give_own_gang(pod)
+
     def count_in(self, pod: Pod, reservation: Reservation) -> None:
         """For a pod that uses a place only because others of its gang name the Reservation."""
         self._of_pod[pod] = (self._of_pod[pod][0], reservation.ref.key)
@@ -96,6 +106,10 @@ class Groups(Struct):
                 del group.placeholders[pod]
         self.agenda.report(pod, self.of(pod))
         self._of_pod.pop(pod, None)
+
+
+def _own_gang_name(pod: Pod) -> str:
+    return f"pod-{pod.uid}"
 
 
 def _note_end(gang: Gang, pod: Pod) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from msgspec import Struct
 
+from muster.api.resource_names import with_flavor
 from muster.engine.model.counts import add_counts
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Charge, Placeholder, Pod
@@ -55,6 +56,7 @@ class Ledger(Struct):
         self.note_change(pod)
         if place := pod.place_size:
             requests = {n: max(requests.get(n, 0), place.get(n, 0)) for n in requests | place}
+            requests = with_flavor(requests, pod.shape.rules.site.flavor_name)
         tallies = self._tallies(pod, queue) if node else ()
         application = old.application if old and queue else ""
         if not application and queue and pod.application:

@@ -9,19 +9,23 @@ from numpy.typing import NDArray
 
 from muster.api import objects
 from muster.api.quantity import Resources
+from muster.api.resource_names import DeviceSet, is_device, takes_room, with_flavor
+from muster.engine.model.locality import ANYWHERE, UNFLAVORED, Flavor, Site
 from muster.engine.model.memo import Memo
 from muster.engine.model.node import NODE_FILTERS, Constraint, Node
 from muster.engine.model.pod import Pod
 from muster.engine.model.room import Amounts, Mask, Room, Tally
 from muster.engine.model.shape import NodeRules
+from muster.engine.state.flavors import Flavors
 from muster.engine.state.freed import Freed
 
 _MOST_COLUMNS = 512
+_PLENTY = 2**31
 
 
 class Nodes:
-    def __init__(self, freed: Freed) -> None:
-        self._freed = freed
+    def __init__(self, freed: Freed, flavors: Flavors) -> None:
+        self._freed, self.flavors = freed, flavors
         self.by_name: dict[str, Node] = {}
         self.slots: list[Node] = []
         self.version = 0  # of what would fit on the empty cluster
@@ -36,7 +40,11 @@ class Nodes:
         self._spare: list[int] = []
         self._columns: OrderedDict[Hashable, tuple[int, NDArray[Any]]] = OrderedDict()
         self._changed: list[int] = []
-        self._domains: Memo[str, Amounts] = Memo()
+        self._domains: Memo[str, tuple[Amounts, dict[str | None, int]]] = Memo()
+        self._sited: Memo[NodeRules, Mask] = Memo()
+        self._devices: dict[str, Resources] = {}  # that each node has through DRA
+        self._unbounded: Resources = {}
+        self._device_names: Memo[None, list[str]] = Memo()
 
     def named(self, name: str) -> Node:
         node = self.by_name.get(name)
@@ -47,6 +55,15 @@ class Nodes:
             node = self.by_name[name] = self.slots[index] = Node(name, index)
         return node
 
+    @property
+    def device_names(self) -> list[str]:
+        """The kinds of device that the nodes have."""
+        if None not in (known := self._device_names.at(self.version)):
+            whole = (n for n in self.total if isinstance(n, DeviceSet) and not n.selectors)
+            listed = (name for name in self.total if is_device(name) and takes_room(name))
+            known[None] = [name for name in (*listed, *whole) if self.total[name]]
+        return known[None]
+
     def pods_on(self, index: int) -> Collection[Pod]:
         return self._pods[index]
 
@@ -56,20 +73,53 @@ class Nodes:
         facts = (new.present, new.labels, new.taints, new.allocatable)
         if view and facts == (node.present, node.labels, node.taints, node.allocatable):
             return None
-        for resources, sign in ((node.allocatable, -1), (new.allocatable, 1)):
-            self.capacity.add(node.index, resources, sign)
-            self.free.add(node.index, resources, sign)
-            for resource, amount in resources.items():
-                self.total[resource] = self.total.get(resource, 0) + sign * amount
+        self._count_capacity(node, -1)
         node.present, node.labels, node.taints, node.allocatable = facts
+        self._derive(node)
+        self.drop_if_unused(node)
+        return node
+
+    def set_devices(self, name: str, amounts: Resources) -> None:
+        if amounts == self._devices.get(name, {}):
+            return
+        self._devices[name] = amounts
+        if not amounts:
+            del self._devices[name]
+        if node := self.by_name.get(name):
+            self._count_capacity(node, -1)
+            self._derive(node)
+
+    def derive_all(self, classes: Iterable[str] | None = None) -> None:
+        """Call when the Flavors have changed, or with the resources of all DeviceClasses."""
+        for node in self.by_name.values():
+            self._count_capacity(node, -1)
+        if classes is not None:
+            self._unbounded = dict.fromkeys(classes, _PLENTY)
+        for node in self.by_name.values():
+            self._derive(node)
+        self.version += 1
+
+    def _count_capacity(self, node: Node, sign: int) -> None:
+        room = node.offered
+        if self._unbounded and node.present:  # a class is a matter of quota; its sets are the room
+            room = room | with_flavor(self._unbounded, (node.flavor or UNFLAVORED).name)
+        self.capacity.add(node.index, room, sign)
+        self.free.add(node.index, room, sign)
+        for resource, amount in node.offered.items():
+            self.total[resource] = self.total.get(resource, 0) + sign * amount
+
+    def _derive(self, node: Node) -> None:
+        node.flavor = self.flavors.of(node.labels) if node.present else None
+        node.offered, devices = node.allocatable, self._devices.get(node.name, {})
+        if node.present and (devices or node.flavor):
+            node.offered = with_flavor(devices | node.allocatable, (node.flavor or UNFLAVORED).name)
+        self._count_capacity(node, 1)
         self.version += 1
         self._changed.append(node.index)
         if len(self._changed) > 4 * len(self.slots):
             self._forget_columns()
         self._freed.nodes.add(node.index)
         self._freed.pods_moved = True
-        self.drop_if_unused(node)
-        return node
 
     def count(
         self, pod: Pod, node: Node, size: Resources, kinds: Iterable[Tally], sign: int
@@ -105,20 +155,64 @@ class Nodes:
         return [] if below is None else [t for level, t in self.outside.items() if level < below]
 
     def accepting(self, rules: NodeRules) -> Mask:
-        return self.column(rules, lambda node: node.accepts(rules))
+        if rules.site == ANYWHERE:
+            return self.column(rules, lambda node: node.accepts(rules))
+        # There are many sites, and a column costs a pass over the nodes in Python.
+        if rules not in (known := self._sited.at(self.version)):
+            if len(known) > _MOST_COLUMNS:
+                known.clear()
+            own = rules._replace(tolerations=rules.all_tolerations, site=ANYWHERE)
+            known[rules] = self.accepting(own) & self.on_site(rules.site)
+        return known[rules]
+
+    def on_site(self, site: Site) -> Mask:
+        mask = self.column("present", lambda node: node.present)
+        if site.flavor:
+            mask = mask & (self.flavor_numbers() == self._number_of(site.flavor))
+        for key, value in site.domains:
+            mask = mask & self.labelled(key, value)
+        return mask
+
+    def labelled(self, key: str, value: str) -> Mask:
+        domains, numbers = self._numbered(key)
+        mask: Mask = domains == numbers.get(value, -1)
+        return mask
+
+    def overlaps(self, flavor: Flavor) -> dict[tuple[Flavor, Flavor], list[str]]:
+        """By each other Flavor that selects some of its nodes, and the older of the two."""
+        selected, found, older = self.on_site(Site(None, flavor.selector)), {}, True
+        for other in self.flavors.by_name.values():
+            older &= other != flavor
+            shared = np.flatnonzero(selected & self.on_site(Site(None, other.selector))).tolist()
+            if shared and other != flavor:
+                found[other, other if older else flavor] = [self.slots[i].name for i in shared]
+        return found
+
+    def flavor_numbers(self) -> Amounts:
+        return self.column("flavor", lambda node: self._number_of(node.flavor), np.int64)
+
+    def _number_of(self, flavor: Flavor | None) -> int:
+        names, name = self.flavors.names, (flavor or UNFLAVORED).name
+        return names.index(name) + 1 if name in names else -bool(name)
 
     def passing(self, constraint: Constraint, rules: NodeRules) -> Mask:
+        if constraint is Constraint.SITE:
+            return self.on_site(rules.site)
+        rules = rules._replace(tolerations=rules.all_tolerations, site=ANYWHERE)
         return self.column((constraint, rules), lambda node: NODE_FILTERS[constraint](node, rules))
 
     def domains(self, key: str) -> Amounts:
         """Number each node's value of a topology label from 1; 0 is a node without it."""
+        return self._numbered(key)[0]
+
+    def _numbered(self, key: str) -> tuple[Amounts, dict[str | None, int]]:
         known = self._domains.at(self.version)
         if key not in known:
             numbers: dict[str | None, int] = {None: 0}
             column = [numbers.setdefault(n.labels.get(key), len(numbers)) for n in self.slots]
             if len(known) > _MOST_COLUMNS:
                 known.clear()
-            known[key] = np.array(column, np.int64)
+            known[key] = np.array(column, np.int64), numbers
         return known[key]
 
     def column(

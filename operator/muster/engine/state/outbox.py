@@ -11,6 +11,11 @@ class Outbox(list[Decision]):
     def warn(self, subject: Subject, reason: str, message: str) -> None:
         self.append(Notice(subject.ref, reason, message, warning=True))
 
+    def warn_once(self, group: Group, reason: str, message: str) -> None:
+        if message and group.ref.uid and message not in group.warned:
+            group.warned.add(message)
+            self.warn(group, reason, message)
+
     def place_lost(self, group: Group, node: str, cause: str) -> None:
         self.warn(group, "PlaceLost", f"lost a place on node {node}: {cause}")
 

@@ -7,10 +7,12 @@ from msgspec import Struct
 from muster.api import names, objects
 from muster.api.duration import DurationError, parse_duration, parse_time, read_time
 from muster.api.footprint import Footprint
+from muster.api.locality import flavors_in, rank_in, topology_in
 from muster.api.requests import effective_requests
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Ref
-from muster.engine.model.pod import BLANK, Placeholder, Pod
+from muster.engine.model.locality import Wish
+from muster.engine.model.pod import BLANK, DeviceClaim, Placeholder, Pod
 from muster.engine.model.shape import pod_shape, read_shape
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.budgets import LONGEST_GRACE
@@ -69,6 +71,8 @@ def _read(pod: Pod, view: objects.Pod) -> None:
         _read_place(pod, view)
     else:
         _read_marks(pod, view)
+    if spec.resource_claims or status.extended_resource_claim_status:
+        pod.device_claims = _device_claims(view)
     pod.owner = metadata.controller
     pod.preemptible = metadata.annotations.get(names.PREEMPTIBLE_ANNOTATION) != "false"
     pod.duration = _duration(view)
@@ -108,8 +112,13 @@ def _read_once(pod: Pod, view: objects.Pod) -> None:
     )
     pod.sized_by_owner = annotations.get(names.GANG_ANNOTATION) == "true" and not pod.declared_gang
     pod.preferred_queue = annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
+    pod.admitted_flavor = annotations.get(names.ADMITTED_FLAVOR_ANNOTATION, "")
+    if names.FLAVORS_ANNOTATION in annotations:
+        pod.flavors = flavors_in(annotations)
+        pod.shape = pod.shape.wishing(Wish(pod.flavors))
     if names.POD_GROUP_LABEL in metadata.labels:
-        pod.footprint = Footprint.of(view.spec)
+        pod.footprint, pod.topology = Footprint.of(view.spec), topology_in(annotations)
+        pod.rank = rank_in(metadata.labels, annotations)
     for volume in view.spec.volumes:
         if volume.persistent_volume_claim:
             pod.claims += (volume.persistent_volume_claim.claim_name,)
@@ -119,27 +128,40 @@ def _read_once(pod: Pod, view: objects.Pod) -> None:
 
 def _read_marks(pod: Pod, view: objects.Pod) -> None:
     labels = pod.labels = view.metadata.labels
-    pod.gang = labels.get(names.POD_GROUP_LABEL, "")
+    pod.gang = labels.get(names.POD_GROUP_LABEL) or pod.own_gang
     pod.role = labels.get(names.ROLE_LABEL, "")
     pod.reservation = labels.get(names.RESERVATION_LABEL, "")
     pod.state_aware = labels.get(names.STATE_AWARE_LABEL) != "false"
     pod.application = f"{pod.namespace}/{names.application_in(labels) or pod.uid}"
     daemon = view.metadata.annotations.get(names.DAEMON_ANNOTATION) == "true"
-    pod.shape = pod_shape(view, daemon).with_volumes(pod.shape.rules.volumes)
-    pod.requests = pod.shape.requests
+    pod.reshape(pod_shape(view, daemon).with_additions_of(pod.shape))
 
 
 def _read_place(place: Placeholder, view: objects.Pod) -> None:
-    # A LimitRange may have added to what we asked for.
-    place.requests = effective_requests(view.spec, view.status)
+    place.stated = effective_requests(view.spec, view.status)
     if place.shape is BLANK:  # made before a restart
         annotations = view.metadata.annotations
-        place.shape = read_shape(view.spec, place.requests, place.namespace, {})
+        place.shape = read_shape(view.spec, place.stated, place.namespace, {})
         place.role = annotations.get(names.PLACE_ROLE_ANNOTATION, "")
         place.kept_until = read_time(annotations.get(names.KEPT_UNTIL_ANNOTATION), math.inf)
         place.pinned_to, place.requested_at = place.only_node, place.created
         place.follows = annotations.get(names.FOLLOWS_ANNOTATION, "")
         place.heir = bool(place.follows and view.spec.scheduling_gates)
+    place.reshape(place.shape)
+
+
+def _device_claims(view: objects.Pod) -> tuple[DeviceClaim, ...]:
+    made = {entry.name: entry.resource_claim_name for entry in view.status.resource_claim_statuses}
+    claims = [
+        DeviceClaim(
+            own.resource_claim_name or made.get(own.name, ""), own.resource_claim_template_name
+        )
+        for own in view.spec.resource_claims
+        if made.get(own.name) != ""  # Kubernetes has found that it needs none
+    ]
+    if implied := view.status.extended_resource_claim_status:
+        claims.append(DeviceClaim(implied.resource_claim_name, implied=True))
+    return tuple(dict.fromkeys(claims))
 
 
 def _duration(view: objects.Pod) -> float:

@@ -11,6 +11,7 @@ from muster.api.objects import (
     StorageClass,
     VolumeClaim,
 )
+from muster.api.selectors import only_node
 from muster.engine.model.pod import Pod
 
 _BOUND = "pv.kubernetes.io/bind-completed"
@@ -80,8 +81,7 @@ class Volumes(Struct):
         if claim.spec.volume_name or not storage or storage.volume_binding_mode == "Immediate":
             return "is not bound yet"
         if node := annotations.get(_SELECTED_NODE):
-            named = NodeSelectorTerm(match_fields=(Requirement("metadata.name", "In", (node,)),))
-            return [NodeSelector((named,))]
+            return [only_node(node)]
         terms = tuple(
             NodeSelectorTerm(
                 tuple(Requirement(e.key, "In", e.values) for e in term.match_label_expressions)

@@ -10,6 +10,7 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.group import Reservation, Subject
 from muster.engine.model.pod import Pod, Seat, Stage
 from muster.engine.model.queues import Queue, QueueTree
+from muster.engine.placement.flavoring import Flavoring
 from muster.engine.state.applications import Applications
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.neighbours import Neighbours
@@ -31,6 +32,7 @@ class Asks(Struct):
     gatherings: Gatherings
     bookings: Bookings
     patience: Patience
+    flavoring: Flavoring
     of: dict[Subject, Ask] = {}
     version: int = 0
     order_version: int = 0  # counts only the changes that can alter the order of a queue
@@ -42,9 +44,9 @@ class Asks(Struct):
         seat: Seat = pod
         if pod.shape.traits.quota_only and any(self.tree.guaranteed_beside(queue)):
             # Lifted without room, it could have kube-scheduler take it from guaranteed work.
-            seat = Seat(pod.shape.needing_room(), pod.namespace, pod.labels)
-        if not (ask and (ask.queue, ask.rank) == (queue, rank) and seat.shape in ask.demand.shapes):
-            self.submit(Ask(pod, (pod,), Demand.of((seat,)), queue, pod.created, rank))
+            seat = pod.shaped(pod.shape.needing_room())
+        if not (ask and (ask.queue, ask.rank) == (queue, rank) and seat.shape in ask.stated.shapes):
+            self.submit(Ask(pod, (seat,), Demand.of((seat,)), queue, pod.created, rank))
 
     def submit(self, ask: Ask) -> None:
         """In place of any that its subject has."""
@@ -87,8 +89,16 @@ class Asks(Struct):
 
     def put_in_line(self, ask: Ask) -> None:
         self._take_out(ask)
+        ask.seats, ask.demand = ask.members, ask.stated
         ask.profile = self.profile_of(ask)
         self.backlog.add(ask, self._line_for(ask), position_of(ask))
+
+    def settle_on(self, ask: Ask, variant: Ask) -> None:
+        """Quota and room are granted, or gather, in one variant at a time."""
+        if ask.demand is not variant.demand:
+            if gathering := self.gatherings.by_ask.get(ask):
+                self.gatherings.let_go(gathering)
+            ask.seats, ask.demand, ask.profile = variant.seats, variant.demand, variant.profile
 
     def give_turn(self, ask: Ask, rank: Rank) -> Gathering:
         """Put it ahead of those of a higher rank."""
@@ -118,7 +128,7 @@ class Asks(Struct):
         return False
 
     def profile_of(self, ask: Ask) -> Profile:
-        first, running = ask.seats[0], self.applications.running.get(ask.application)
+        first, running = ask.members[0], self.applications.running.get(ask.application)
         if isinstance(ask.subject, Pod):
             grace = self.budgets.time_to_evict(ask.subject)
             repelled_by = self.neighbours.repelling(first)
@@ -128,10 +138,14 @@ class Asks(Struct):
             repelled_by = frozenset().union(*map(self.neighbours.repelling, ask.seats))
         new = bool(ask.application and not running) and _counts_applications(ask.queue)
         passes = bool(running and isinstance(first, Pod) and running.hangs_on(first))
-        urgency = (ask.overdue, ask.partial, ask.queue.policy.scale_up)
+        urgency = (ask.overdue, ask.partial, ask.queue.policy.scale_up and ask.demand.can_scale_up)
         resists = grace == math.inf > ask.duration and any(map(self.budgets.resists, ask.pods))
         queue = ask.queue if self.bookings.ever or ask.queue in self.patience.spent else None
-        return Profile.of(ask.demand, *urgency, new, passes, repelled_by, grace, resists, queue)
+        flavors = self.flavoring.allowed(ask.demand, ask.queue)
+        if flavors is not None and len(ask.demand.shapes) > 1:
+            queue = ask.queue  # whose limits say which roles can share a flavor
+        rest = (repelled_by, grace, resists, queue, flavors)
+        return Profile.of(ask.demand, *urgency, new, passes, *rest)
 
     def _line_for(self, ask: Ask) -> str:
         own = ask.application in self.applications.running and shares_by_application(ask.queue)

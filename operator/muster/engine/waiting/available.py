@@ -9,7 +9,8 @@ from muster.engine.model.ask import ALL_THAT_IS_FREE, Claim, Demand
 from muster.engine.model.pod import Pod, Seat
 from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.room import Mask, Room, less
-from muster.engine.placement.placer import Placement, Placer, Request, keep_nominations
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.request import Placement, Request
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.bookings import Bookings
 from muster.engine.waiting.gatherings import Gatherings
@@ -85,8 +86,7 @@ class Available(Struct):
             return Placement([])
         for request in self.requests(seats, demand, claim):
             if (found := self.placer.place(request)).plan:
-                plan = keep_nominations(seats, found.plan, self.ledger.nodes.slots)
-                return Placement(plan, found.options)
+                return found
         return Placement([])
 
     def repels_a_preemptor(self, namespace: str, demand: Demand, claim: Claim) -> bool:

@@ -67,6 +67,8 @@ class Level(Struct, eq=False):
     open: set[Profile] = set()
     parked: set[Profile] = set()
     index: ParkedIndex | None = None
+    # Profiles that are parked further down, with those of their variants that failed here.
+    watchers: dict[tuple["Level", Profile], list[Profile]] = {}
 
     def offer(self, profile: Profile) -> None:
         level = self

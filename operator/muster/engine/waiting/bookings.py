@@ -19,7 +19,8 @@ from muster.engine.model.queues import Queue
 from muster.engine.model.rights import guarantor
 from muster.engine.model.room import Indexes, Mask, Plan, Tally, less
 from muster.engine.model.table import Table
-from muster.engine.placement.placer import Placer, Request
+from muster.engine.placement.placer import Placer
+from muster.engine.placement.request import Request
 from muster.engine.state.freed import Freed
 from muster.engine.waiting.calendar import Calendar, Rights
 from muster.engine.waiting.leavers import Leaver, Leavers
@@ -50,27 +51,27 @@ class Bookings(Struct):
     _counts: Counter[Queue] = field(default_factory=Counter)
     _nodes: Memo[None, Indexes] = field(default_factory=Memo)
 
-    def book(self, ref: Ref, booking: Booking) -> Cause | None:
-        """Honour the booking, or say why that cannot be done."""
-        old, queue = self.honoured.get(ref), booking.rights.queue
+    def book(self, ref: Ref, variants: Sequence[Booking]) -> Cause | None:
+        """Honour one of these, which differ in flavor, or say why that cannot be done."""
+        old, queue = self.honoured.get(ref), variants[0].rights.queue
         if old is None and self._counts[queue] >= MOST_IN_A_QUEUE:
             return TooManyBookings(queue, MOST_IN_A_QUEUE)
-        self.leavers.cover(booking.term.made)
+        self.leavers.cover(variants[0].term.made)
         self.calendar.catch_up()
-        earlier, gone = self._entitle(booking)
-        refusal = self._lacks_quota(booking, earlier, gone) or self._plan(
-            booking, old, earlier, gone
-        )
-        same = old and (old.plan, old.term, old.rights) == (
-            booking.plan,
-            booking.term,
-            booking.rights,
-        )
-        if refusal or not same:
-            self.cancel(ref)
-        if refusal is None:
+        refusals = []
+        # It keeps its flavor if it can, since other work has been placed around it.
+        for booking in sorted(variants, key=lambda one: not old or one.demand is not old.demand):
+            earlier, gone = self._entitle(booking)
+            facts = (earlier, gone)
+            if refusal := self._lacks_quota(booking, *facts) or self._plan(booking, old, *facts):
+                refusals.append(refusal)
+                continue
+            if old and _terms(old) != _terms(booking):
+                self.cancel(ref)
             self._enter(ref, booking, gone)
-        return refusal
+            return None
+        self.cancel(ref)
+        return refusals[0]
 
     def cancel(self, ref: Ref) -> None:
         if booking := self.honoured.pop(ref, None):
@@ -191,9 +192,10 @@ class Bookings(Struct):
     def _enter(self, ref: Ref, booking: Booking, gone: Mask) -> None:
         calendar, leavers, queue = self.calendar, self.leavers.table, booking.rights.queue
         amounts = Counter(dict(self.slots.on_path(queue, booking.demand.total)))
-        for index, count in Counter(booking.plan).items():
-            for name, amount in booking.seats[0].shape.requests.items():
-                amounts[self.slots.of_node(index, name)] = count * amount
+        placed = zip((seat.shape for seat in booking.seats), booking.plan, strict=False)
+        for (shape, index), count in Counter(placed).items():
+            for name, amount in shape.requests.items():
+                amounts[self.slots.of_node(index, name)] += count * amount
         slots = sorted(amounts)
         in_way = np.flatnonzero(gone)
         in_way = in_way[np.isin(leavers["slot"][in_way], slots)]
@@ -214,3 +216,7 @@ class Bookings(Struct):
             if share > calendar.shares.get(level, share):
                 self._give_up(queue, self.nodes().tolist())
             calendar.shares[level] = share
+
+
+def _terms(booking: Booking) -> object:
+    return booking.plan, booking.term, booking.rights, booking.demand.flavors

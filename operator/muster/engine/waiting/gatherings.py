@@ -88,13 +88,18 @@ class Gatherings(Struct):
         return gathering
 
     def end(self, gathering: Gathering) -> None:
-        self.version += 1
         del self.by_ask[gathering.ask]
         self.untried.pop(gathering, None)
+        self.let_go(gathering)
+
+    def let_go(self, gathering: Gathering) -> None:
+        """Of all that it keeps and waits for, but not of its rank."""
+        self.version += 1
         self.keep_quota(gathering, set())
         self.keep_nodes(gathering, frozenset(), [])
         self.watch(gathering, set())
         self.await_victims(gathering, set())
+        gathering.until, gathering.freed_quota, gathering.in_way = -math.inf, {}, None
 
     def retry(self, gathering: Gathering) -> None:
         self.untried[gathering] = None
@@ -124,6 +129,8 @@ class Gatherings(Struct):
         _list_if(() if summed else one.lacks, self.unsummed_on_nodes, one)
 
     def watch(self, gathering: Gathering, levels: set[Queue]) -> None:
+        if levels and (ask := gathering.ask).is_variant:  # another of its variants may come to fit
+            levels = {*ask.queue.path, ask.queue.path[-1].parent or ask.queue}
         _move(self.watching, gathering, gathering.watches, levels)
         gathering.watches = levels
 
@@ -227,6 +234,8 @@ class Gatherings(Struct):
 
 
 def _selectors_conflict(one: Demand, other: Demand) -> bool:
+    if one.flavors and other.flavors and set(one.flavors).isdisjoint(other.flavors):
+        return True
     return all(
         any(
             mine.key == theirs.key and mine.values != theirs.values

@@ -9,10 +9,11 @@ from msgspec import Struct, field
 
 from muster.api import crds
 from muster.api.quantity import Resources
+from muster.api.resource_names import Flavored, is_device, is_stated, unflavored
 from muster.engine.model.ask import Ask
 from muster.engine.model.counts import add_counts
 from muster.engine.model.memo import Memo
-from muster.engine.model.queues import Queue, QueueTree
+from muster.engine.model.queues import Queue, QueueTree, borrowed
 from muster.engine.state.applications import Applications
 from muster.engine.state.nodes import Nodes
 from muster.engine.waiting.backlog import Line, Position
@@ -57,6 +58,28 @@ def seniority(ask: Ask) -> Position:
     return (-ask.demand.priority, *_oldest_first(ask))
 
 
+def is_covered(ask: Ask, level: Queue) -> bool:
+    """Whether it wants anything that this level is guaranteed."""
+    needs, promises = ask.demand.total, level.policy.guarantees
+    if not level.policy.flavors:
+        return any(map(level.policy.guaranteed.get, needs))
+    return any(
+        (flavor is None or (ask.stated.may_use(flavor) and flavor in (ask.queue.flavors or ())))
+        and any(unflavored(name) in needs for name in promise)
+        and _filled(level.used, promise) < 1
+        for flavor, promise in promises.items()
+    )
+
+
+def _filled(used: Resources, promise: Resources) -> float:
+    return max([used.get(name, 0) / whole for name, whole in promise.items()])
+
+
+def _is_shared(name: str) -> bool:
+    """Of a flavor, only the devices count by themselves."""
+    return is_stated(name) or (isinstance(name, Flavored) and is_device(name.resource))
+
+
 class Order(Struct):
     tree: QueueTree
     nodes: Nodes
@@ -76,7 +99,7 @@ class Order(Struct):
         if ask.queue is level:
             return self.of_own_pods(level, more)
         child = next(queue for queue in ask.queue.path if queue.parent is level)
-        return self.of_queue(child, any(map(child.policy.guaranteed.get, ask.demand.total)), more)
+        return self.of_queue(child, is_covered(ask, child), more)
 
     def of_queue(self, queue: Queue, covered: bool = True, more: Resources | None = None) -> Share:
         """Queues under their guarantee first, then by weighted dominant share of what is spare."""
@@ -85,9 +108,11 @@ class Order(Struct):
             used = self._held_by(queue)
             add_counts(used, more or {}, 1)
         if guaranteed and covered:
-            parts = (used.get(name, 0) / whole for name, whole in guaranteed.items() if whole)
-            if (filled := max(parts, default=1)) < 1:
+            parts = (_filled(used, promise) for promise in queue.policy.guarantees.values())
+            if (filled := min(parts, default=1)) < 1:
                 return (0, filled, queue.turn)
+        if guaranteed and self.nodes.flavors.by_name:
+            used, guaranteed = borrowed(used, guaranteed), {}
         share = self._dominant(used, guaranteed, queue.parent or queue)
         return (1, share / queue.policy.weight, queue.turn)
 
@@ -143,7 +168,9 @@ class Order(Struct):
     def _dominant(self, used: Mapping[str, int], free_of_charge: Resources, pool: Queue) -> float:
         pools = self._pools.at(self.nodes.version + self.tree.version)
         if (wholes := pools.get(pool)) is None:
-            wholes = pools[pool] = {name: n for name, n in self.nodes.total.items() if n}
+            wholes = pools[pool] = {
+                name: n for name, n in self.nodes.total.items() if n and _is_shared(name)
+            }
             for key in (key for key in pool.quotas if key.limit):
                 wholes[key.resource] = min(wholes.get(key.resource, key.limit), key.limit)
         share = 0.0

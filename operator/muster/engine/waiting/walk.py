@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from muster.engine.model.ask import Ask, Profile
 from muster.engine.waiting.backlog import Backlog, Level, Line, Position
-from muster.engine.waiting.order import Order
+from muster.engine.waiting.order import Order, is_covered
 
 _Sibling = tuple[int, float, int, str, Level]  # a Share comes first: flat tuples compare quicker
 _Opens = tuple[set[Profile], ...]  # what is open at each level on the way down
@@ -69,7 +69,7 @@ class Walk(Struct):
         while taken:
             heap = self._children[taken[-1]]
             tier, _, _, _, child = heap[0]
-            if tier == 0 and len(heap) > 1 and not _is_covered(ask, child):
+            if tier == 0 and len(heap) > 1 and not is_covered(ask, child.queue):
                 self._uncovered.add(child)
                 heapq.heapreplace(heap, self._sibling(taken[-1], child))
                 return True
@@ -113,10 +113,6 @@ class Walk(Struct):
                 bisect.insort(turns, (current, line), lo=1, key=_POSITION)
             del turns[0]
         return None
-
-
-def _is_covered(ask: Ask, level: Level) -> bool:
-    return any(map(level.queue.policy.guaranteed.get, ask.demand.total))
 
 
 def _common(opens: _Opens) -> set[Profile]:

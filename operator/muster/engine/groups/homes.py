@@ -1,0 +1,200 @@
+"""Gives a group's seats its wishes, and the flavor and domains that its other members have.
+
+Nothing is stored: a home is read from the members and places that are charged.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from muster.api.crds import Topology
+from muster.api.names import UNKNOWN_FLAVOR
+from muster.engine.groups.ranking import Ranking, domain_of
+from muster.engine.groups.roster import Roster
+from muster.engine.model.group import Gang, Group, Reservation
+from muster.engine.model.locality import ANYWHERE, NO_TOPOLOGY, NO_WISH, Flavor, Site, Wish
+from muster.engine.model.pod import Placeholder, Pod, Seat, Stage
+from muster.engine.model.queues import Queue
+from muster.engine.model.shape import Shape
+from muster.engine.placement.flavoring import Flavoring
+from muster.engine.state.device_claims import DeviceClaims
+from muster.engine.state.flavors import Flavors
+from muster.engine.state.nodes import Nodes
+from muster.engine.state.outbox import Outbox
+
+
+class Homes(Struct):
+    outbox: Outbox
+    nodes: Nodes
+    flavors: Flavors
+    flavoring: Flavoring
+    claims: DeviceClaims
+
+    def settle(self, gang: Gang, queue: Queue, roster: Roster) -> bool:
+        """Shape its waiting pods. Return whether it has any wish or home at all."""
+        spec, was_local, first = gang.spec, gang.is_local, next(iter(roster.live), None)
+        stated = [(spec.flavors, spec.topology), *((r.flavors, r.topology) for r in spec.roles)]
+        stated += {(pod.flavors, pod.topology) for pod in roster.live}
+        gang.is_local = bool(self.flavors) or any(map(any, stated))
+        gang.is_local |= any(pod.shape.traits.claimed.shared for pod in roster.live)
+        gang.topology, gang.followers = spec.topology or (first.topology if first else None), set()
+        if not (gang.is_local or was_local):
+            return False
+        self._warn(gang, stated)
+        waiting = [pod for pod in roster.live if pod.stage is Stage.WAITING]
+        pioneers: dict[object, Pod] = {}
+        for pod, shape in zip(waiting, self.shapes(gang, queue, waiting), strict=True):
+            pod.reshape(shape)
+            choice = self._open_choice(shape, pod.rank) if gang.admitted_at is not None else None
+            # Members that ask one by one would each choose for themselves.
+            if (
+                choice
+                and not (pod.why or gang.reservation)
+                and pioneers.setdefault(choice, pod) is not pod
+            ):
+                gang.followers.add(pod)
+            if self.claims.follows(pod):
+                gang.followers.add(pod)
+        return True
+
+    def shapes(self, gang: Gang, queue: Queue, seats: Sequence[Seat]) -> list[Shape]:
+        """For its waiting pods, or for those and the seats of its unborn ones. Ranks them too."""
+        holders = [*(pod for pod in gang.members if pod.charge), *gang.places]
+        with_devices = any(seat.shape.wants_devices for seat in (*seats, *holders))
+        with_devices |= any("/" in name for r in gang.spec.roles for name in r.resources or ())
+        roles = {role.name: role for role in gang.spec.roles}
+        by_role: dict[str, list[int]] = {}
+        for position, seat in enumerate(seats):
+            by_role.setdefault(gang.role_of(seat), []).append(position)
+        shapes = [seat.shape for seat in seats]
+        for name, positions in by_role.items():
+            role, own = roles.get(name), [pod for pod in holders if gang.role_of(pod) == name]
+            wish = Wish(
+                (), name, gang.topology or NO_TOPOLOGY, (role and role.topology) or NO_TOPOLOGY
+            )
+            wish = wish._replace(near=_near(wish, holders), growing=gang.one_by_one)
+            ranking = Ranking(wish, own, [seats[position] for position in positions])
+            known: dict[object, Shape] = {}
+            for position in positions:
+                seat = seats[position]
+                named = (seat.flavors if isinstance(seat, Pod) else ()) or (role and role.flavors)
+                if not named and (named := gang.spec.flavors) and with_devices:
+                    named = named if seat.shape.wants_devices else ("", *named)
+                key = (seat.shape, named, ranking.domains(seat))
+                if key not in known:
+                    shape = seat.shape.at(ANYWHERE)
+                    tie = shape.traits.wish.shared_claim
+                    wished = wish._replace(flavors=named or (), shared_claim=tie)
+                    shape = shape.wishing(
+                        wished if gang.is_local else NO_WISH._replace(shared_claim=tie)
+                    )
+                    known[key] = self._at_home(shape, queue, own, holders, key[2])
+                shapes[position] = known[key]
+        return shapes
+
+    def seats(self, reservation: Reservation, queue: Queue, seat: Seat, count: int) -> list[Seat]:
+        """For so many more places."""
+        seats = self._seats(reservation, queue, seat, count)
+        return self.claims.sharing(seats) if seat.shape.traits.claimed.shared else seats
+
+    def _seats(self, reservation: Reservation, queue: Queue, seat: Seat, count: int) -> list[Seat]:
+        if seat.shape.traits.wish == NO_WISH and not self.flavors:
+            return [seat] * count
+        holders, wish = [*reservation.places, *reservation.claimants], seat.shape.traits.wish
+        shape = seat.shape.wishing(wish._replace(near=_near(wish, holders)))
+        if not shape.topological:
+            return [seat.shaped(self._at_home(shape, queue, holders, holders, ()))] * count
+        seats = [seat.shaped(shape) for _ in range(count)]
+        ranking = Ranking(wish, holders, seats)
+        known = {
+            d: self._at_home(shape, queue, holders, holders, d)
+            for d in set(map(ranking.domains, seats))
+        }
+        for one in seats:
+            one.shape = known[ranking.domains(one)]
+        return seats
+
+    def wishing(self, reservation: Reservation, seat: Seat, flavors: tuple[str, ...]) -> Seat:
+        """`flavors` are those that its template names."""
+        spec = reservation.spec
+        wish = Wish(spec.flavors or flavors, of_group=spec.topology or NO_TOPOLOGY)
+        self._warn(reservation, [(wish.flavors, spec.topology)])
+        return seat.shaped(seat.shape.wishing(wish))
+
+    def narrow(self, gang: Gang, places: list[Placeholder], count: int) -> list[Placeholder]:
+        """A Reservation's places in one domain of the gang's, if it has yet to get its own."""
+        key = gang.topology.required if gang.topology else ""
+        if not key or any(pod.charge for pod in gang.members):
+            return places
+        by_domain: dict[str | None, list[Placeholder]] = {None: []}
+        for place in places:
+            if (value := domain_of(place, key)) is not None:
+                by_domain.setdefault(value, []).append(place)
+        enough = (found for found in by_domain.values() if len(found) >= count)
+        return min(enough, key=len, default=max(by_domain.values(), key=len))
+
+    def _at_home(
+        self,
+        shape: Shape,
+        queue: Queue,
+        own: Sequence[Pod],
+        all_roles: Sequence[Pod],
+        of_slice: tuple[tuple[str, str], ...],
+    ) -> Shape:
+        if not all_roles:
+            return shape
+        wish, domains = shape.traits.wish, {}
+        for key, holders in ((wish.of_group.required, all_roles), (wish.of_role.required, own)):
+            found = (domain_of(pod, key) for pod in holders if key)
+            if (value := next((value for value in found if value is not None), None)) is not None:
+                domains[key] = value
+        shape = shape.at(Site(None, tuple((domains | dict(of_slice)).items())))
+        if not self.flavors:
+            return shape
+        suiting, theirs = self.flavoring.candidates(shape, queue), _flavors_of(own)
+        # Its like keep their flavor even while that has no nodes. Unlike pods may need another.
+        alike = [
+            p
+            for p in own
+            if p.shape.traits.requests == shape.traits.requests
+            and p.shape.wants_devices == shape.wants_devices
+        ]
+        if flavor := next(iter(_flavors_of(alike) or [f for f in theirs if f in suiting]), None):
+            return shape.in_flavor(flavor)
+        shared = {flavor for flavor in _flavors_of(all_roles) if flavor.name and flavor in suiting}
+        names = tuple(flavor.name for flavor in suiting if flavor in shared or not flavor.name)
+        return shape.wishing(wish._replace(flavors=names)) if shared else shape
+
+    def _open_choice(self, shape: Shape, rank: int) -> object:
+        """Equal for the pods that must follow whichever of them is granted first."""
+        wish, pinned = shape.traits.wish, dict(shape.rules.site.domains)
+        if wish.of_group.required and wish.of_group.required not in pinned:
+            return "group"
+        flavorless = self.flavors and shape.rules.site.flavor is None
+        if flavorless or (wish.of_role.required and wish.of_role.required not in pinned):
+            return "role", wish.role
+        return (wish.role, rank // wish.slices.size) if wish.slices and shape.is_sliced else None
+
+    def _warn(
+        self, group: Group, stated: Sequence[tuple[tuple[str, ...], Topology | None]]
+    ) -> None:
+        keys = {key for _, one in stated if one for key in Wish(of_group=one).keys}
+        missing = ", ".join(sorted(key for key in keys if not self.nodes.domains(key).any()))
+        named = dict.fromkeys(name for names, _ in stated for name in names)
+        for reason, message in (
+            (UNKNOWN_FLAVOR, self.flavors.warning(named)),
+            ("UnknownTopology", missing and f"no node has the label {missing}"),
+        ):
+            self.outbox.warn_once(group, reason, message)
+
+
+def _flavors_of(holders: Sequence[Pod]) -> list[Flavor]:
+    """The commonest first."""
+    counts = Counter(pod.shape.rules.site.flavor for pod in holders)
+    return [flavor for flavor, _ in counts.most_common() if flavor]
+
+
+def _near(wish: Wish, holders: Sequence[Pod]) -> tuple[tuple[str, str], ...]:
+    found = ((key, domain_of(pod, key)) for key in wish.preferred for pod in holders)
+    return tuple(sorted({(key, value) for key, value in found if value is not None}))

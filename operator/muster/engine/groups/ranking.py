@@ -1,0 +1,75 @@
+"""Gives a rank to each seat of a role that has none, and knows which domain each slice has."""
+
+import itertools
+from collections.abc import Sequence
+
+from muster.api.locality import NO_RANK
+from muster.engine.model.locality import Labels, Wish, natural
+from muster.engine.model.pod import Placeholder, Pod, Seat
+
+
+class Ranking:
+    def __init__(self, wish: Wish, holders: Sequence[Pod], seats: Sequence[Seat]) -> None:
+        """`holders` are charged already. The seats that are no pods must each be its own object."""
+        self._slices, self._homes = wish.slices, dict[int, str]()
+        if not wish.keys:
+            return
+        self._settle(holders)
+        pods = [seat for seat in seats if isinstance(seat, Pod)]
+        members = [pod for pod in holders if not (isinstance(pod, Placeholder) or pod.leaving)]
+        # A pod takes the rank of a place that is held for it. A new place needs one of its own.
+        _number(pods, {pod.rank for pod in (*members, *pods)})
+        staying = (pod for pod in (*holders, *pods) if not pod.leaving)
+        _number([seat for seat in seats if not isinstance(seat, Pod)], {p.rank for p in staying})
+
+    def domains(self, seat: Seat) -> Labels:
+        slices = self._slices
+        value = self._homes.get(seat.rank // slices.size) if slices else None
+        return ((slices.required, value),) if slices and value is not None else ()
+
+    def _settle(self, holders: Sequence[Pod]) -> None:
+        """Ranks that Muster gave are not stored, so after a restart it gives them by domain."""
+        taken, slices = {pod.rank for pod in holders}, self._slices
+        unranked = sorted((pod for pod in holders if pod.rank == NO_RANK), key=_address)
+        if slices is None:
+            _number(unranked, taken)
+            return
+        for pod in holders:
+            if pod.rank != NO_RANK and (value := domain_of(pod, slices.required)) is not None:
+                self._homes.setdefault(pod.rank // slices.size, value)
+        spare: dict[str, list[int]] = {}
+
+        def offer(number: int) -> None:
+            ranks = range(number * slices.size, (number + 1) * slices.size)
+            spare.setdefault(self._homes[number], []).extend(
+                r for r in reversed(ranks) if r not in taken
+            )
+
+        for number in self._homes if unranked else ():
+            offer(number)
+        unused = (number for number in itertools.count() if number not in self._homes)
+        for pod in unranked:
+            if (value := domain_of(pod, slices.required)) is not None:
+                while not spare.get(value):
+                    self._homes[number := next(unused)] = value
+                    offer(number)
+                pod.rank = spare[value].pop()
+
+
+def domain_of(pod: Pod, key: str) -> str | None:
+    """That which it is pinned to, or else that of its node."""
+    rules, node = pod.shape.rules, pod.node
+    pins = (*rules.site.domains, *((rule.key, rule.values[0]) for rule in rules.labels))
+    pinned = next((value for name, value in pins if name == key), None)
+    return pinned if pinned is not None or node is None else node.labels.get(key)
+
+
+def _number(seats: Sequence[Seat], taken: set[int]) -> None:
+    free = (rank for rank in itertools.count() if rank not in taken)
+    for seat in seats:
+        if seat.rank == NO_RANK:
+            seat.rank = next(free)
+
+
+def _address(pod: Pod) -> tuple[str | int, ...]:
+    return natural(pod.node.name if pod.node else "")

@@ -1,0 +1,261 @@
+"""Adds to each pod what its ResourceClaims take. Of those that share one, only its bearer pays."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from muster.api import dra
+from muster.api.names import Reason, Why
+from muster.api.objects import NodeSelector, PodSpec
+from muster.api.resource_names import DeviceSet, class_resource
+from muster.api.selectors import only_node
+from muster.engine.model.pod import DeviceClaim, Placeholder, Pod, Seat, Stage
+from muster.engine.model.shape import LARGEST_AMOUNT, NO_CLAIMS, Claimed, Shape
+from muster.engine.state.agenda import Agenda
+from muster.engine.state.claim_sizes import Size, sets_in, size_of_allocation, size_of_spec
+from muster.engine.state.inventory import Inventory
+from muster.engine.state.loose_claims import LooseClaims
+from muster.engine.state.outbox import Outbox
+
+UNSIZED = "DevicesNotSized"
+
+
+class _Use(Struct):
+    users: dict[Pod, None] = {}
+    bearer: Pod | None = None
+    seen: object = None  # what the others were last shaped by
+
+
+class _Reading(Struct):
+    amounts: Counter[str]
+    nodes: list[NodeSelector] = []
+    doubts: list[str] = []
+    tie: str = ""
+
+
+class DeviceClaims(Struct):
+    agenda: Agenda
+    outbox: Outbox
+    inventory: Inventory
+    loose: LooseClaims
+    claims: dict[str, dra.ResourceClaim] = {}
+    templates: dict[str, dra.ClaimSpec] = {}
+    pods: dict[Pod, set[str]] = {}  # all that DRA concerns, and the keys of their claims
+    _uses: dict[str, _Use] = {}
+    _warned: set[Pod] = set()
+
+    def observe(self, key: str, claim: dra.ResourceClaim | None) -> None:
+        self.claims.pop(key, None)
+        if claim:
+            self.claims[key] = claim
+        self.agenda.touch_all(self._uses[key].users if key in self._uses else ())
+        self.note_holding(key)
+
+    def concern(self, pod: Pod) -> bool:
+        extended = self.inventory.extended
+        asks = bool(extended) and any(name in extended for name, _ in pod.shape.traits.requests)
+        return asks or bool(pod.device_claims) or pod in self.pods
+
+    def resolve(self, pod: Pod, managed: bool = True) -> Why | None:
+        """Reshape the pod, or say why it cannot ask yet."""
+        keys = {f"{pod.namespace}/{claim.name}" for claim in pod.device_claims if claim.name}
+        self._leave(pod, self.pods.get(pod, set()) - keys)
+        self.pods[pod] = keys
+        reading, why = _Reading(self._as_extended(pod.shape, pod)), None
+        if not self.inventory.classes:
+            reading.doubts += ["Muster sees no DeviceClass, so it counts none"] * bool(
+                pod.device_claims
+            )
+        for key in keys:
+            self._join(pod, key)
+        for claim in pod.device_claims if self.inventory.classes else ():
+            try:
+                self._read(pod, claim, managed, reading)
+            except ValueError as error:
+                why = why or Why(Reason.WAITING_FOR_NODES, str(error))
+        if why and _holds(pod):  # the watch of claims lags, so what was known stands
+            reading.amounts |= dict(pod.shape.traits.claimed.amounts)
+        own = [claim for claim in pod.device_claims if not claim.implied]
+        templates = tuple(claim.template for claim in own if claim.template)
+        shared = tuple(claim.name for claim in own if not claim.template)
+        claimed = Claimed(_sorted(reading.amounts), templates, shared, (), tuple(reading.nodes))
+        shape = pod.shape.claiming(claimed if self.inventory.classes else NO_CLAIMS)
+        pod.reshape(shape.wishing(shape.traits.wish._replace(shared_claim=reading.tie)))
+        if reading.doubts and managed and not _holds(pod) and pod not in self._warned:
+            self._warned.add(pod)
+            self.outbox.warn(pod, UNSIZED, doubts_in_words(reading.doubts))
+        return why
+
+    def forget(self, pod: Pod) -> None:
+        self._warned.discard(pod)
+        self._leave(pod, self.pods.pop(pod, ()))
+
+    def of_template(
+        self, shape: Shape, spec: PodSpec, namespace: str, counts: dict[str, int]
+    ) -> tuple[Shape, list[str]]:
+        """For a pod that does not exist yet, without its shared claims. May raise ValueError."""
+        if not (self.inventory.classes or counts):
+            return shape, []
+        templates = tuple(
+            filter(None, (c.resource_claim_template_name for c in spec.resource_claims))
+        )
+        shared = tuple(filter(None, (claim.resource_claim_name for claim in spec.resource_claims)))
+        specs = [claim_for(name, count) for name, count in counts.items()]
+        for name in templates:
+            if (found := self.templates.get(f"{namespace}/{name}")) is None:
+                raise ValueError(f"ResourceClaimTemplate {name} does not exist")
+            specs.append(found)
+        amounts, doubts = self._as_extended(shape, None), list[str]()
+        for size in (size_of_spec(self.inventory, one, namespace) for one in specs):
+            amounts, doubts = amounts + size.quota + size.room, doubts + size.doubts
+        for name in shared:
+            doubts += self._size(f"{namespace}/{name}").doubts
+        return shape.claiming(
+            Claimed(_sorted(amounts), templates, shared, tuple(counts.items()))
+        ), doubts
+
+    def sharing(self, seats: list[Seat]) -> list[Seat]:
+        """Like seats from `of_template`, of which the first bears what nobody bears yet."""
+        claimed, tie = seats[0].shape.traits.claimed, ""
+        first, nodes = Counter(dict(claimed.amounts)), list[NodeSelector]()
+        for key in (f"{seats[0].namespace}/{name}" for name in claimed.shared):
+            size, bearer = self._size(key), key in self._uses and self._uses[key].bearer
+            nodes += self._nodes_of(key, bearer or None) if size.room else ()
+            if not (bearer and bearer.charge):
+                allocated = self.claims[key].status.allocation
+                first += size.quota if allocated else size.quota + size.room
+                tie = tie or (key if size.room and not allocated else "")
+        rest = claimed._replace(nodes=tuple(nodes))
+
+        def shaped(seat: Seat, claimed: Claimed) -> Seat:
+            wish = seat.shape.traits.wish._replace(shared_claim=tie)
+            return seat.shaped(seat.shape.claiming(claimed).wishing(wish))
+
+        return [
+            shaped(seats[0], rest._replace(amounts=_sorted(first))),
+            *(shaped(s, rest) for s in seats[1:]),
+        ]
+
+    def let_bear(self, pods: Sequence[Pod]) -> None:
+        """These ask together, so one of them must bear each claim that they share."""
+        together = set(pods)
+        for pod in pods:
+            for use in (self._uses[key] for key in self.pods.get(pod, ())):
+                if (old := use.bearer) and not old.charge and old not in together:
+                    use.bearer = pod
+                    self.resolve(pod)
+
+    def follows(self, pod: Pod) -> bool:
+        """Whether it shares a claim with a pod that must be admitted before it, or with it."""
+        bearers = (self._uses[key].bearer for key in self.pods.get(pod, ()))
+        return any(bearer and bearer is not pod and not bearer.charge for bearer in bearers)
+
+    def prune(self) -> None:
+        if any(name.selectors for name in self.inventory.supplies):
+            specs = (*(claim.spec for claim in self.claims.values()), *self.templates.values())
+            self.inventory.keep_only({name for spec in specs for name in sets_in(spec)})
+
+    def note_holding(self, key: str) -> None:
+        bearer = key in self._uses and self._uses[key].bearer
+        self.loose.note(key, None if bearer and _holds(bearer) else self.claims.get(key))
+
+    def _read(self, pod: Pod, claim: DeviceClaim, managed: bool, reading: _Reading) -> None:
+        if not claim.name:
+            raise ValueError(f"its ResourceClaim is yet to be made from template {claim.template}")
+        key = f"{pod.namespace}/{claim.name}"
+        allocated = key in self.claims and self.claims[key].status.allocation
+        if not allocated and (claim.implied or not managed):
+            return
+        size, bearer = self._size(key), self._uses[key].bearer or pod
+        reading.doubts += size.doubts
+        if claim.implied:  # its requests have the rest
+            reading.amounts += {n: a for n, a in size.room.items() if isinstance(n, DeviceSet)}
+        elif bearer is pod:
+            # Until it holds an allocated claim, `LooseClaims` counts the room.
+            reading.amounts += (
+                size.quota + size.room if _holds(pod) or not allocated else size.quota
+            )
+        elif not (bearer.charge or (pod.gang and pod.gang == bearer.gang)):
+            raise ValueError(
+                f"pod {bearer.name} shares its ResourceClaim {claim.name}, and goes first"
+            )
+        if size.room and not _holds(pod):
+            reading.nodes += self._nodes_of(key, bearer)
+            if not (allocated or bearer.charge) and pod.gang and len(self._uses[key].users) > 1:
+                reading.tie = reading.tie or key
+
+    def _size(self, key: str) -> Size:
+        namespace, name = key.split("/")
+        if (claim := self.claims.get(key)) is None:
+            raise ValueError(f"ResourceClaim {name} does not exist")
+        if claim.status.allocation:
+            return size_of_allocation(self.inventory, claim)
+        return size_of_spec(self.inventory, claim.spec, namespace)
+
+    def _nodes_of(self, key: str, bearer: Pod | None) -> list[NodeSelector]:
+        if allocation := self.claims[key].status.allocation:
+            return [allocation.node_selector] if allocation.node_selector else []
+        return [only_node(bearer.node.name)] if bearer and bearer.node else []
+
+    def _as_extended(self, shape: Shape, pod: Pod | None) -> Counter[str]:
+        """They count for their class too, unless a device plugin has supplied them."""
+        node = self.inventory.nodes.by_name.get(pod.node_name) if pod else None
+        return Counter(
+            {
+                class_resource(self.inventory.extended[name]): amount
+                for name, amount in shape.traits.requests
+                if name in self.inventory.extended and not (node and name in node.allocatable)
+            }
+        )
+
+    def _join(self, pod: Pod, key: str) -> None:
+        use = self._uses.setdefault(key, _Use())
+        use.users[pod] = None
+        if use.bearer is None or _claim_to_bear(pod) > _claim_to_bear(use.bearer):
+            use.bearer = pod
+        self._spread(key, pod)
+
+    def _leave(self, pod: Pod, keys: Iterable[str]) -> None:
+        for key in keys:
+            del (use := self._uses[key]).users[pod]
+            if use.bearer is pod:
+                use.bearer = max(use.users, key=_claim_to_bear, default=None)
+            self._spread(key, pod)
+            if not use.users:
+                del self._uses[key]
+
+    def _spread(self, key: str, source: Pod) -> None:
+        use = self._uses[key]
+        bearer = use.bearer
+        seen = (bearer, bearer and bearer.stage, bearer and bearer.node, len(use.users) > 1)
+        if seen != use.seen:
+            use.seen = seen
+            self.agenda.touch_all(user for user in use.users if user is not source)
+        self.note_holding(key)
+
+
+def doubts_in_words(doubts: Iterable[str]) -> str:
+    return f"its devices cannot be sized exactly: {'; '.join(dict.fromkeys(doubts))}"
+
+
+def claim_for(device_class: str, count: int) -> dra.ClaimSpec:
+    """For a role that states only how many devices of a class its pods take."""
+    exact = dra.ExactRequest(device_class_name=device_class, count=count)
+    return dra.ClaimSpec(dra.DeviceClaim((dra.DeviceRequest("devices", exact),)))
+
+
+def _holds(pod: Pod) -> bool:
+    return bool(pod.node_name) or (
+        pod.stage is Stage.LIFTED and not (isinstance(pod, Placeholder) and pod.heir)
+    )
+
+
+def _claim_to_bear(pod: Pod) -> int:
+    if isinstance(pod, Placeholder) and (pod.spent or pod.heir):
+        return -1
+    return 2 if _holds(pod) else int(pod.charge is not None)
+
+
+def _sorted(amounts: Counter[str]) -> tuple[tuple[str, int], ...]:
+    return tuple(sorted((name, min(n, LARGEST_AMOUNT)) for name, n in amounts.items()))
