@@ -41,7 +41,7 @@ def drain(history):
     idle = 0
     for _ in range(_MOST_ROUNDS):
         model.settle()
-        moved = _autoscale(model)
+        moved = _autoscale(model, history.node_kinds)
         if not (moved or _running(model)):
             moved = _delete_stranded_work(model)
         history.wait(_LULL if idle else _RUN_TIME)
@@ -67,21 +67,25 @@ def _mend_the_cluster(history):
             model.edit("Node", name, unschedulable=False)
 
 
-def _autoscale(model):
+def _autoscale(model, kinds):
     """Add a node for each pending pod of a ScaleUp queue that a new node would take."""
     added = False
-    for pod, zone in itertools.product(model.live(), ZONES):
+    for pod, zone, kind in itertools.product(model.live(), ZONES, kinds):
         wanted = is_pending(pod) and scales_up(model, admitted_queue(pod))
-        if wanted and key_of(pod) in model.objects["Pod"] and _fits_a_new_node(model, pod, zone):
-            model.nodes(**_NEW_NODE, labels={ZONE: zone})
+        if (
+            wanted
+            and key_of(pod) in model.objects["Pod"]
+            and _fits_a_new_node(model, pod, {ZONE: zone, **kind})
+        ):
+            model.nodes(**_NEW_NODE, labels={ZONE: zone, **kind})
             model.settle()
             added = True
     return added
 
 
-def _fits_a_new_node(model, pod, zone):
+def _fits_a_new_node(model, pod, labels):
     amounts = manifests.resources(**_NEW_NODE) | {"pods": "110"}
-    node = manifests.node("new", amounts, {HOST: "new", ZONE: zone})
+    node = manifests.node("new", amounts, {HOST: "new", **labels})
     objects = model.objects | {"Node": model.objects["Node"] | {"new": node}}
     return fits(objects, pod, node, placements(model.live()))
 

@@ -40,6 +40,7 @@ class History:
         self.workloads = []  # Deployments, StatefulSets and DaemonSets
         self.highest_max = defaultdict(dict)
         self.lasting_parent = {}  # None once a queue has been moved or deleted
+        self.node_kinds = [{}]  # the labels that an autoscaler's nodes can have, beside a zone
         self._numbers = itertools.count(1)
 
     def name(self, prefix):
@@ -72,6 +73,9 @@ class History:
         if sum(owner.sync() for owner in self.owners):
             self.model.settle()
         self.on_rest()
+        self.check()
+
+    def check(self):
         promises.no_gang_stays_in_part(self)
         promises.no_max_is_exceeded(self)
         promises.nothing_waits_for_room_that_is_there(self)

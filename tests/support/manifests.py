@@ -10,6 +10,7 @@ Strings = Mapping[str, str]
 API_VERSION = "muster.dev/v1alpha1"
 GPU = "nvidia.com/gpu"
 IMAGE = "busybox"
+MODEL, RACK, BLOCK = "example.com/model", "example.com/rack", "example.com/block"
 
 
 def resources(cpu: Amount = None, memory: Amount = None, gpu: Amount = None) -> dict[str, str]:
@@ -75,6 +76,11 @@ def job(name: str, pods: int = 1, *, namespace: str | None = None, **template: A
 def queue(name: str, **spec: Any) -> Manifest:
     """Keywords are spec fields: `queue("vision", max={"cpu": "4"})`."""
     return _custom("Queue", name, None, spec)
+
+
+def flavor(name: str, **spec: Any) -> Manifest:
+    """Of the nodes whose MODEL label is its name, unless `nodeSelector` says otherwise."""
+    return _custom("Flavor", name, None, {"nodeSelector": {MODEL: name}, **spec})
 
 
 def pod_group(

@@ -64,5 +64,7 @@ class FlavorChoice(Struct):
         """Once begun, it keeps to one, or it might never have all that it needs in any."""
         if len(blocked) < 2 or any(variant.demand is ask.demand for variant in blocked):
             return sorted(blocked, key=lambda variant: variant.demand is not ask.demand)
+        if ask.partial:  # its first place binds it
+            return sorted(blocked, key=lambda variant: not self.policy.is_in_sight(variant, ()))
         rank = gathering.rank if gathering else LAST
         return sorted(blocked, key=lambda variant: self.policy.foreseen_start(variant, rank))

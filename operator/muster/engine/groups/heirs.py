@@ -52,13 +52,14 @@ class Heirs(Struct):
         new = []
         for pod, seat in wanted if self.settings.nominate else ():
             node = pod.node
-            if not (node and node.accepts(seat.shape.rules)):
+            if not (node and node.suits(seat.shape)):
                 continue
             if (heir := unclaimed.pop(pod.uid, None)) is None:
                 if pod.has_had_heir:  # it was refused or deleted, and would be again
                     continue
                 heir = self.holdings.describe(group, seat, node)
                 heir.heir, heir.follows, heir.admitted_queue = True, pod.uid, queue.name
+                heir.reshape(heir.shape.at(node.site_for(heir.shape)))
                 self.holdings.enrol(group, heir)
                 new.append(heir)
             pod.has_had_heir = True

@@ -43,10 +43,11 @@ class Homes(Struct):
             return False
         self._warn(gang, stated)
         waiting = [pod for pod in roster.live if pod.stage is Stage.WAITING]
+        asks_alone = gang.admitted_at is not None or gang.released
         pioneers: dict[object, Pod] = {}
         for pod, shape in zip(waiting, self.shapes(gang, queue, waiting), strict=True):
             pod.reshape(shape)
-            choice = self._open_choice(shape, pod.rank) if gang.admitted_at is not None else None
+            choice = self._open_choice(shape, pod.rank) if asks_alone else None
             # Members that ask one by one would each choose for themselves.
             if (
                 choice

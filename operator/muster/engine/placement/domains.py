@@ -78,12 +78,10 @@ class Domains:
 
     def _part_of(self, shape: Shape, domains: Amounts) -> Floats:
         slots, count, slices = self._slots[shape], self._counts[shape], shape.traits.wish.slices
-        if not slices or len(self._counts) > 1 or count % slices.size or not shape.is_sliced:
-            part: Floats = np.bincount(domains, slots) / count
-            return part
-        outer, pairs = _pairs(domains, self._filler.nodes.domains(slices.required))
-        whole = np.bincount(pairs, slots) // slices.size * slices.size
-        part = np.bincount(outer, whole) / count
+        if slices and shape.is_sliced and len(self._counts) == 1 and not count % slices.size:
+            domains, pairs = _pairs(domains, self._filler.nodes.domains(slices.required))
+            slots = np.bincount(pairs, slots) // slices.size * slices.size
+        part: Floats = np.bincount(domains, slots) / count
         return part
 
     def _inner_needed(self, key: str) -> Floats:
@@ -101,7 +99,7 @@ class Domains:
             for key, value in shape.traits.wish.near:
                 if key == self._key:
                     near |= self._filler.nodes.labelled(key, value)
-        return (np.bincount(self.of_node, near) == 0).astype(np.float64)
+        return np.where(np.bincount(self.of_node, near) == 0, 1.0, 0.0)
 
     @cached_property
     def _lacking_now(self) -> Floats:

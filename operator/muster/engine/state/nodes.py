@@ -45,6 +45,7 @@ class Nodes:
         self._devices: dict[str, Resources] = {}  # that each node has through DRA
         self._unbounded: Resources = {}
         self._device_names: Memo[None, list[str]] = Memo()
+        self._grow()  # so that no array is ever empty
 
     def named(self, name: str) -> Node:
         node = self.by_name.get(name)
