@@ -92,6 +92,7 @@ def installation_of(operator: Deployment) -> Installation:
             queue_defaults=msgspec.json.decode(["{}", *flag("queue-defaults")][-1], type=QueueSpec),
             manage_all_namespaces=bool(flag("manage-all-namespaces")),
             excluded_namespaces=frozenset({"kube-system", namespace, *flag("excluded-namespace")}),
+            namespace=namespace,
             observe=bool(flag("observe")),
             nominate=not flag("no-nominate"),
             bind_timeout=parse_duration(["2m", *flag("bind-timeout")][-1]),

@@ -50,6 +50,16 @@ async def list_if_allowed(
         return None
 
 
+async def list_if_served(client: Client, path: str, view: type[T]) -> dict[str, T] | None:
+    """As `list_if_allowed`, for a kind that a cluster may lack. It then has none."""
+    try:
+        return await list_if_allowed(client, path, view)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return {}
+
+
 async def get(client: Client, path: str, view: type[T]) -> T:
     try:
         return msgspec.json.decode(await client.request("GET", path), type=view)

@@ -26,6 +26,11 @@ def is_placeholder(pod: objects.Pod) -> bool:
     )
 
 
+def is_fence(pod: objects.Pod) -> bool:
+    """Muster's own pod, which guards a node's devices and is nobody's work."""
+    return names.FENCE_LABEL in pod.metadata.labels and is_placeholder(pod)
+
+
 def gang_key(pod: objects.Pod) -> str:
     """The key of the PodGroup that it belongs to or holds room for, if any."""
     metadata = pod.metadata

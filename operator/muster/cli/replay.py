@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Iterable, Mapping
 
 from muster.api import kinds, objects
-from muster.cli.listing import list_if_allowed
+from muster.cli.listing import list_if_served
 from muster.cli.membership import Membership
 from muster.cli.snapshot import Snapshot
 from muster.engine.engine import Engine
@@ -21,9 +21,9 @@ async def read_surroundings(client: Client, snapshot: Snapshot) -> Surroundings 
     """None if anything is hidden from the caller, since half the facts give wrong reasons."""
     if snapshot.only_namespace or snapshot.denied or not snapshot.installation.known:
         return None
-    wanted = (*kinds.SURROUNDINGS, *kinds.OWNERS)
+    wanted = (*kinds.SURROUNDINGS, *kinds.OWNERS, *kinds.DEVICES)
     tables = await asyncio.gather(
-        *(list_if_allowed(client, api_path(k.api_version, k.plural), k.view) for k in wanted)
+        *(list_if_served(client, api_path(k.api_version, k.plural), k.view) for k in wanted)
     )
     found = {kind: table for kind, table in zip(wanted, tables, strict=True) if table is not None}
     return found if len(found) == len(wanted) else None

@@ -8,9 +8,11 @@ from muster.api import crds, kinds, names, objects
 from muster.api.aside import Aside, read_aside
 from muster.api.quantity import Resources, parse_resources
 from muster.cli.installation import Installation, read_installation, require_muster
-from muster.cli.listing import get_if_visible, list_all, list_if_allowed
+from muster.cli.listing import get_if_visible, list_all, list_if_allowed, list_if_served
 from muster.engine.model.counts import total_of
 from muster.kube.client import Client, api_path
+
+FLEET = (kinds.NODE, *kinds.DEVICES)
 
 
 @dataclass
@@ -22,11 +24,13 @@ class Snapshot:
     denied: set[str] = field(default_factory=set)  # plurals that could not be listed in full
     pods: dict[str, objects.Pod] = field(default_factory=dict)
     namespaces: dict[str, objects.Object] = field(default_factory=dict)
-    flavors: dict[str, crds.Flavor] = field(default_factory=dict)
     queues: dict[str, crds.Queue] = field(default_factory=dict)
     pod_groups: dict[str, crds.PodGroup] = field(default_factory=dict)
     reservations: dict[str, crds.Reservation] = field(default_factory=dict)
-    capacity: Resources = field(default_factory=dict)  # of all nodes, once `read_capacity` has run
+    flavors: dict[str, crds.Flavor] = field(default_factory=dict)
+    # Once `read_fleet` has run: nodes and the objects of DRA, of the kinds that may be listed.
+    fleet: dict[kinds.Kind, dict[str, Any]] = field(default_factory=dict)
+    capacity: Resources = field(default_factory=dict)  # of all nodes, likewise
 
     @property
     def tables(self) -> dict[kinds.Kind, dict[str, Any]]:
@@ -65,7 +69,9 @@ async def take_snapshot(client: Client, namespace: str, *, everywhere: bool = Tr
     snapshot.pods = pods
 
     async def fill(kind: kinds.Kind) -> None:
-        found = await list_if_allowed(client, snapshot.path_of(kind), kind.view)
+        # A cluster that has not been upgraded has no Flavors.
+        read = list_if_served if kind is kinds.FLAVOR else list_if_allowed
+        found = await read(client, snapshot.path_of(kind), kind.view)
         if found is None:
             snapshot.denied.add(kind.plural)
         snapshot.tables[kind].update(found or {})
@@ -79,6 +85,10 @@ async def take_snapshot(client: Client, namespace: str, *, everywhere: bool = Tr
     return snapshot
 
 
-async def read_capacity(client: Client, snapshot: Snapshot) -> None:
-    nodes = await list_if_allowed(client, api_path("v1", "nodes"), objects.Node) or {}
+async def read_fleet(client: Client, snapshot: Snapshot) -> None:
+    tables = await asyncio.gather(
+        *(list_if_served(client, snapshot.path_of(kind), kind.view) for kind in FLEET)
+    )
+    snapshot.fleet = {k: table for k, table in zip(FLEET, tables, strict=True) if table is not None}
+    nodes = snapshot.fleet.get(kinds.NODE, {})
     snapshot.capacity = total_of(parse_resources(n.status.allocatable) for n in nodes.values())

@@ -1,5 +1,6 @@
 """Writes lines in which nothing that a cluster sent can act on the terminal."""
 
+from collections.abc import Collection
 from typing import NoReturn
 
 import typer
@@ -28,3 +29,8 @@ def fail(line: str) -> NoReturn:
 def counted(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{ending}"
+
+
+def some_of(found: Collection[str], shown: int = 5) -> str:
+    more = len(found) - shown
+    return ", ".join(sorted(found)[:shown]) + (f" and {more:,} more" if more > 0 else "")

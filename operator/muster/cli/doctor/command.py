@@ -32,7 +32,7 @@ def doctor(
     from muster.cli.doctor.view import draw
     from muster.cli.installation import require_muster
     from muster.cli.layout import show, show_document
-    from muster.cli.snapshot import read_capacity, take_snapshot
+    from muster.cli.snapshot import read_fleet, take_snapshot
 
     async def examine(client: "Client") -> list[Finding]:
         await require_muster(client)
@@ -42,7 +42,7 @@ def doctor(
         own = chosen_namespace(namespace, kubeconfig, context)
         snapshot = await take_snapshot(client, own)
         gangs = gangs_in_part(snapshot, time.time())
-        await read_capacity(client, snapshot)
+        await read_fleet(client, snapshot)
         health = await check_health(client, snapshot, own, time.time())
         return [crds, *health, gangs, *await check_obstacles(client, snapshot)]
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from muster.api import crds, names
 from muster.api.duration import read_time
 from muster.api.objects import Pod
-from muster.cli.doctor.finding import Finding, hidden, some_of
+from muster.cli.doctor.finding import Finding, hidden
 from muster.cli.membership import gang_key, is_placeholder, refusal_in, state_of
 from muster.cli.snapshot import Snapshot
-from muster.cli.terminal import counted
+from muster.cli.terminal import counted, some_of
 
 
 def gangs_in_part(snapshot: Snapshot, now: float) -> Finding:

@@ -20,7 +20,7 @@ from muster.kube.client import ApiError, Client, api_path
 
 T = TypeVar("T", bound=Object)
 
-_PLURALS = ("queues", "podgroups", "reservations")
+_PLURALS = ("queues", "podgroups", "reservations", "flavors")
 _REINSTALL = "Run helm upgrade --install with Muster's chart."
 _EXPIRY_WARNING = 7 * 86400
 _CLOCK_SKEW = 15

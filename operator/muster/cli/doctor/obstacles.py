@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Mapping
 
 from muster.api import names
 from muster.api.objects import Object, ResourceQuota
-from muster.cli.doctor.finding import Finding, hidden, some_of
+from muster.cli.doctor.finding import Finding, hidden
+from muster.cli.doctor.flavors import flavors
 from muster.cli.installation import Deployment
 from muster.cli.listing import get_if_visible, list_if_allowed
 from muster.cli.membership import Membership, state_of
 from muster.cli.snapshot import Snapshot
-from muster.cli.terminal import counted
+from muster.cli.terminal import counted, some_of
 from muster.cli.usage import queue_usage
 from muster.kube.client import Client, api_path
 
@@ -44,6 +45,7 @@ async def check_obstacles(client: Client, snapshot: Snapshot) -> list[Finding]:
         scalers.append("karpenter.sh")
     return [
         queues(snapshot),
+        flavors(snapshot),
         resource_quotas(snapshot, None if quotas is None else quotas.values()),
         other_gates(snapshot, deployments),
         dialects(snapshot, deployments),

@@ -24,11 +24,11 @@ def queues(
     With -n, only the queues that this namespace uses, and those above them.
     """
     from muster.cli.queues import live, view
-    from muster.cli.snapshot import read_capacity, take_snapshot
+    from muster.cli.snapshot import read_fleet, take_snapshot
 
     async def work(client: "Client") -> None:
         snapshot = await take_snapshot(client, chosen_namespace(namespace, kubeconfig, context))
-        await read_capacity(client, snapshot)
+        await read_fleet(client, snapshot)
         only = "" if all_namespaces else namespace or ""
         view.warn_of_limits(snapshot)
         if watch:

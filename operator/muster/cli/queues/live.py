@@ -8,7 +8,7 @@ from typing import Any
 from rich.live import Live
 from rich.text import Text
 
-from muster.api import objects
+from muster.api import kinds, objects
 from muster.cli.layout import console
 from muster.cli.options import Format
 from muster.cli.queues.view import draw, print_queues, selected
@@ -63,20 +63,27 @@ async def _changes(
 
 
 def _watches(client: Client, snapshot: Snapshot, changed: asyncio.Event) -> list[Watch[Any]]:
-    def watch(path: str, view: type[objects.Object], table: dict[str, Any]) -> Watch[Any]:
+    def watch(kind: kinds.Kind, table: dict[str, Any]) -> Watch[Any]:
         def store(item: objects.Object) -> None:
-            table[item.metadata.key] = item
-            changed.set()
+            old, table[item.metadata.key] = table.get(item.metadata.key), item
+            if kind is not kinds.NODE or _counted(old) != _counted(item):
+                changed.set()
 
         def drop(key: str) -> None:
             del table[key]
             changed.set()
 
         table.clear()  # a watch reports the deletion only of what it has listed itself
-        return Watch(client, path, view, store, drop)
+        optional = kind in (kinds.FLAVOR, *kinds.DEVICES)
+        return Watch(client, snapshot.path_of(kind), kind.view, store, drop, optional=optional)
 
     return [
-        watch(snapshot.path_of(kind), kind.view, table)
-        for kind, table in snapshot.tables.items()
+        watch(kind, table)
+        for kind, table in (snapshot.tables | snapshot.fleet).items()
         if kind.plural not in snapshot.denied
     ]
+
+
+def _counted(node: objects.Object | None) -> object:
+    """Nodes report in all the time, mostly with nothing that changes a figure."""
+    return isinstance(node, objects.Node) and (node.metadata.labels, node.status.allocatable)

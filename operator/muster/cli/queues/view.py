@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from muster.api import kinds
 from muster.api.quantity import format_resources
+from muster.api.resource_names import Flavored, by_flavor, flavored, is_device, stated, unflavored
 from muster.cli.layout import amount, console, show, show_document, table, text
 from muster.cli.membership import Membership
 from muster.cli.options import Format
@@ -37,6 +39,9 @@ def warn_of_limits(snapshot: Snapshot) -> None:
         warn(f"you may not list Queues, so their limits are unknown{counted}")
     elif namespace:
         warn(f"implicit queues count only the pods in namespace {namespace}, which you may read")
+    claims = any(pod.spec.resource_claims for pod in snapshot.pods.values())
+    if claims and not snapshot.fleet.keys() >= {kinds.NODE, *kinds.DEVICES}:
+        warn("you may not list all DRA objects, so only a Queue's status counts claimed devices")
 
 
 def print_queues(rows: Sequence[QueueUsage], output: Format) -> None:
@@ -66,11 +71,11 @@ def draw(rows: Sequence[QueueUsage], wide: bool) -> list[Text]:
             rest.append(",".join(f"{k}={n}" for k, n in row.waiting.most_common()) or "-")
         name = Text.assemble(text(branch, "dim"), text(row.name, "bold"))
         for resource in _resources(row, wide):
-            cells.append([name, resource, *_usage(row, resource, fancy), *rest])
+            cells.append([name, _title(resource), *_usage(row, resource, fancy), *rest])
             name, rest = text(stem, "dim"), [""] * len(rest)
     lines = table(header, cells)
     lines += [text(line, "red") for line in dict.fromkeys(row.problem for row in rows) if line]
-    lines += [text(row.warning, "yellow") for row in rows if row.warning]
+    lines += [text(row.warnings, "yellow") for row in rows if row.warnings]
     if fancy:
         meanings = ("used within guarantee", "borrowed", "idle guarantee", "free up to max")
         legend = zip(_BLOCKS, _COLOURS, meanings, strict=True)
@@ -95,14 +100,26 @@ def bar(used: int, guaranteed: int, most: int | None, fancy: bool) -> Text:
 
 
 def _resources(row: QueueUsage, wide: bool) -> list[str]:
-    limited = row.guaranteed.keys() | row.max.keys()
-    shown = limited | (row.used.keys() - {"pods"} if wide or not limited else row.devices)
-    return sorted(shown) or ["cpu"]
+    """Those over all flavors, and then those of each."""
+    limits = row.guaranteed | row.max
+    limited, used = set(stated(limits)), stated(row.used).keys() - {"pods"}
+    shown = sorted(limited | (used if wide or not limits else row.devices)) or ["cpu"]
+    limits_in, used_in = by_flavor(limits), by_flavor(row.used)
+    for flavor in row.flavors:
+        used = used_in.get(flavor, {}).keys() - {"pods"}
+        own = limits_in.get(flavor, {}).keys() | (used if wide else set(filter(is_device, used)))
+        shown += [flavored(name, flavor) for name in sorted(own) or ["cpu"]]
+    return shown
+
+
+def _title(resource: str) -> str:
+    """One word, so that the columns stay where awk looks for them."""
+    return f"{resource.resource}[{resource.flavor}]" if isinstance(resource, Flavored) else resource
 
 
 def _usage(row: QueueUsage, resource: str, fancy: bool) -> list[str | Text]:
     def figure(value: int | None) -> str:
-        return "-" if value is None else amount(resource, value)
+        return "-" if value is None else amount(unflavored(resource), value)
 
     used, guaranteed, most = row.used[resource], row.guaranteed.get(resource), row.max.get(resource)
     if row.source == "Unknown":
@@ -129,6 +146,22 @@ def _branches(rows: Sequence[QueueUsage], fancy: bool) -> Iterator[tuple[str, st
         yield branch, stems[row.name] + (line if row.name in last else "")
 
 
+def _amounts(row: QueueUsage, flavor: str) -> dict[str, object]:
+    """In one flavor, or without one over all."""
+    fields = {
+        "guaranteed": row.guaranteed,
+        "max": row.max,
+        "used": row.used,
+        "borrowed": row.borrowed,
+    }
+    return {
+        field: format_resources(by_flavor(amounts).get(flavor, {}) if flavor else stated(amounts))
+        if field == "used" or row.source != "Unknown"
+        else None
+        for field, amounts in fields.items()
+    }
+
+
 def _document(row: QueueUsage) -> dict[str, object]:
     known = row.source != "Unknown"
     return {
@@ -137,13 +170,11 @@ def _document(row: QueueUsage) -> dict[str, object]:
         "source": row.source,
         "state": row.state,
         "problem": row.problem or None,
-        "warning": row.warning or None,
+        "warning": row.warnings or None,
         "ordering": row.ordering if known else None,
         "weight": row.weight if known else None,
-        "guaranteed": format_resources(row.guaranteed) if known else None,
-        "max": format_resources(row.max) if known else None,
-        "used": format_resources(row.used),
-        "borrowed": format_resources(row.borrowed) if known else None,
+        **_amounts(row, ""),
+        "flavors": [{"name": flavor, **_amounts(row, flavor)} for flavor in row.flavors],
         "runningPods": row.running,
         "waitingPods": row.waiting.total(),
         "waiting": dict(row.waiting),

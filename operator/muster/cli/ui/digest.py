@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from muster.api.objects import Node, Pod
 from muster.api.requests import effective_requests
-from muster.cli.membership import Membership, gang_key, is_gated, is_placeholder
+from muster.cli.membership import Membership, gang_key, is_fence, is_gated, is_placeholder
 from muster.cli.snapshot import Snapshot
 from muster.cli.ui.groups import booking_row, gang_row, live_first
 from muster.cli.ui.room import Room, Tenancy
@@ -26,6 +26,8 @@ class Digest:
         members: dict[str, list[Pod]] = defaultdict(list)
         tenancies = []
         for pod in snapshot.pods.values():
+            if is_fence(pod):
+                continue
             namespace, placeholder = pod.metadata.namespace, is_placeholder(pod)
             queue = membership.queue_of(pod) if membership.is_managed(pod) else ""
             if node := pod.spec.node_name:

@@ -71,7 +71,8 @@ class Follower:
         try:
             await self._client.request("GET", path, params={"limit": "1"})
         except ApiError as error:
-            if error.status != 403:
+            # A cluster that has not been upgraded has no Flavors.
+            if error.status != 403 and not (error.status == 404 and path.endswith("/flavors")):
                 raise
             return False
         return True

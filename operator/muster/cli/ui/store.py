@@ -43,6 +43,7 @@ class Store:
             snapshot,
             pods=dict(snapshot.pods),
             namespaces=dict(snapshot.namespaces),
+            flavors=dict(snapshot.flavors),
             queues=dict(snapshot.queues),
             pod_groups=dict(snapshot.pod_groups),
             reservations=dict(snapshot.reservations),

@@ -1,7 +1,7 @@
 """What one page is sent: the digest under its filters, with each list cut to its first rows."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -48,7 +48,7 @@ def summarise(digest: Digest, choices: Choices) -> Json:
     work = [row for row in digest.waiting if wanted(row.namespace, row.queue)]
     waiting = _first(work, choices.waiting, _work_row)
     waiting["rows"].sort(key=lambda row: row["queue"])
-    limited = {name for queue in queues for name in (*queue.guaranteed, *queue.max)}
+    limited = {str(name) for queue in queues for name in (*queue.guaranteed, *queue.max)}
     resources = (limited or {"cpu", "memory"}).union(*(queue.devices for queue in queues))
     return {
         "notes": _notes(digest),
@@ -103,12 +103,18 @@ def _queue_row(queue: QueueUsage) -> Json:
         "marks": [_QUEUE_MARKS[key] for key in (queue.source, queue.state) if key in _QUEUE_MARKS],
         "problem": queue.problem or queue.warning,
         "known": queue.source != "Unknown",
-        "used": dict(queue.used),
-        "guaranteed": queue.guaranteed,
-        "max": queue.max,
+        "used": _plain(queue.used),
+        "borrowed": _plain(queue.borrowed),
+        "guaranteed": _plain(queue.guaranteed),
+        "max": _plain(queue.max),
         "running": queue.running,
         "waiting": queue.waiting.total(),
     }
+
+
+def _plain(amounts: Mapping[str, int]) -> dict[str, int]:
+    """A limit in a flavor is a column like any other, named "cpu in flavor spot"."""
+    return {str(name): amount for name, amount in amounts.items()}
 
 
 def _work_row(work: Work) -> Json:

@@ -7,7 +7,7 @@ from muster.api.names import Reason
 from muster.api.quantity import parse_resources
 from muster.api.standing import Unknown
 from muster.cli.usage import UNREPORTED
-from muster.cli.why.answer import Answer, Cause, Limit, Remedy
+from muster.cli.why.answer import Answer, Cause, Domain, Limit, Remedy
 from muster.cli.why.worked_out import ADMISSIBLE
 from muster.engine.model import causes
 from muster.engine.model.node import Constraint
@@ -56,6 +56,7 @@ _FOR_REMEDY = {
 _FOR_CONSTRAINT: dict[str, str] = {
     Constraint.SELECTOR: "Loosen its nodeSelector or node affinity",
     Constraint.VOLUMES: "Use volumes that other nodes can reach",
+    Constraint.TOPOLOGY: "Make its required topology preferred, or require a wider domain",
     Constraint.HOST_PORT: "Drop or change its host ports",
 }
 _ABOUT_QUOTA = (causes.ShortOfQuota.__name__, causes.ExceedsQuota.__name__)
@@ -68,7 +69,8 @@ def advise(answer: Answer) -> list[str]:
     if answer.booked and answer.reason == Reason.WAITING_FOR_TURN:
         return ["Wait, or set an earlier spec.startTime."]
     found = answer.causes or [Cause(answer.reason, answer.reason, answer.message)]
-    lines = [line for cause in found for line in _for_cause(cause, answer)]
+    lines = [_for_remedy(one) for one in answer.remedies if one.change == "AllowFlavor"]
+    lines += [line for cause in found for line in _for_cause(cause, answer)]
     if answer.start_unknown == Unknown.NO_DURATION:
         lines.append(f"Annotate pods with {names.DURATION_ANNOTATION} to get start estimates.")
     lines += [
@@ -81,10 +83,15 @@ def advise(answer: Answer) -> list[str]:
 
 def _for_cause(cause: Cause, answer: Answer) -> Iterator[str]:
     if cause.kind in _ABOUT_QUOTA and answer.limits:
-        for resource in dict.fromkeys(limit.resource for limit in answer.limits):
-            yield _for_limits([limit for limit in answer.limits if limit.resource == resource])
+        yield from map(_for_limits, _binding_together(answer.limits))
+    elif cause.kind == causes.NoFlavor.__name__:
+        yield from _for_no_flavor(cause, answer)
+    elif cause.domain and not cause.domain.labelled:
+        yield f"Correct {cause.domain.label} in its topology, or have the nodes given that label."
     elif cause.kind in _ABOUT_NODES and answer.source == "replay":
         yield from map(_for_remedy, answer.remedies)
+        if cause.domain:
+            yield from _for_domain(cause.domain)
         if not answer.remedies:
             yield "No one change to its pods would give them nodes; see what rules each node out."
         if answer.remedies != [Remedy("Loosen", Constraint.AFFINITY)]:  # else it lacks company
@@ -93,6 +100,31 @@ def _for_cause(cause: Cause, answer: Answer) -> Iterator[str]:
         yield _FOR_KIND[cause.kind].format(queue=cause.queue)
     elif cause.reason in _GENERAL:
         yield _GENERAL[cause.reason]
+
+
+def _for_no_flavor(cause: Cause, answer: Answer) -> Iterator[str]:
+    if unknown := ", ".join(cause.unknown_flavors):
+        yield f"Correct the name {unknown}, or have a Flavor of that name created."
+    if barred := ", ".join(cause.barred_flavors):
+        yield f"Have {barred} added to spec.flavors of queue {answer.queue} and of those above it."
+    if not cause.flavors or set(cause.flavors) - {*cause.unknown_flavors, *cause.barred_flavors}:
+        yield "Drop the labels of its nodeSelector that contradict its flavors."
+    if answer.flavors:
+        yield f"Name a flavor that its queue may use: {', '.join(answer.flavors)}."
+
+
+def _for_domain(domain: Domain) -> Iterator[str]:
+    if 0 < domain.most < domain.needed and not domain.slice_size:
+        room = f"has room for {domain.most} of its {domain.needed} pods"
+        yield f"Make it smaller: the best domain of {domain.label} {room}."
+
+
+def _binding_together(limits: Sequence[Limit]) -> Iterator[list[Limit]]:
+    """By resource. One flavor is enough, so each is a way out, with the limits over all."""
+    for resource in dict.fromkeys(limit.resource for limit in limits):
+        own = [limit for limit in limits if limit.resource == resource]
+        for flavor in dict.fromkeys(limit.flavor for limit in own if limit.flavor) or [""]:
+            yield [limit for limit in own if limit.flavor in ("", flavor)]
 
 
 def _for_limits(limits: Sequence[Limit]) -> str:
@@ -104,12 +136,17 @@ def _for_limits(limits: Sequence[Limit]) -> str:
 
     bounds = (one.max if number(one.needed) > number(one.max) else one.free for one in limits)
     within = min(bounds, key=number)
-    levels = " and ".join(f"to {limit.enough} in queue {limit.queue}" for limit in limits)
+    levels = " and ".join(
+        f"to {one.enough} {one.flavor and f'for flavor {one.flavor} '}in queue {one.queue}"
+        for one in limits
+    )
     start = f"Request at most {within} {name}, or have" if number(within) else "Have"
     return f"{start} max.{name} raised {levels}."
 
 
 def _for_remedy(remedy: Remedy) -> str:
+    if remedy.change == "AllowFlavor":
+        return f"Add {' and '.join(remedy.flavors)} to its flavors: it would start there now."
     if remedy.change == "Loosen":
         change = _FOR_CONSTRAINT.get(remedy.constraint, f"Loosen {remedy.constraint}")
         return f"{change}: without that, the nodes have room for it."

@@ -36,6 +36,19 @@ class Limit(Record):
     needed: str
     used_by: list[Work]
     enough: str = ""  # the least max that would not bind
+    flavor: str = ""  # if the max is that of one flavor
+
+
+class Domain(Record):
+    """No domain of a required topology has room for all that must be in one."""
+
+    label: str
+    needed: int  # pods; with `slice_size`, slices in all domains together
+    most: int
+    slice_size: int
+    labelled: bool  # whether any node has the label
+    next_free: str  # the domain that will have room, by declared durations
+    next_free_at: str | None
 
 
 class Cause(Record):
@@ -45,14 +58,19 @@ class Cause(Record):
     reason: str
     message: str
     queue: str = ""  # the level that it is about
+    flavors: list[str] = []  # that it is about; an empty name stands for the nodes in none
+    unknown_flavors: list[str] = []
+    barred_flavors: list[str] = []  # by its queue
+    domain: Domain | None = None
 
 
 class Remedy(Record):
     """A change that by itself gives it nodes."""
 
-    change: Literal["Loosen", "Tolerate", "ReopenNodes", "RequestLess", "Wait"]
+    change: Literal["Loosen", "Tolerate", "ReopenNodes", "RequestLess", "Wait", "AllowFlavor"]
     constraint: str = ""
     taints: list[str] = []
+    flavors: list[str] = []
 
 
 class RuledOut(Record):
@@ -68,6 +86,7 @@ class NodeFit(Record):
     nodes: int
     ruled_out: list[RuledOut]
     left: int
+    flavor: str | None = None  # empty for the nodes in none; None if the cluster has no Flavors
 
 
 class Answer(Record):
@@ -84,6 +103,7 @@ class Answer(Record):
     pods: dict[str, int] = {}  # of a Job or a group, by state
     example: str = ""  # the pod that stands for them
     created: str | None = None
+    flavors: list[str] = []  # that its queue may use
     causes: list[Cause] = []
     limits: list[Limit] = []
     nodes: list[NodeFit] = []

@@ -4,11 +4,12 @@ import time
 
 from muster.api import crds, names, objects
 from muster.cli.listing import get, list_all, list_if_allowed
-from muster.cli.replay import read_surroundings, replay
+from muster.cli.replay import Surroundings, read_surroundings, replay
 from muster.cli.snapshot import Snapshot, take_snapshot
 from muster.cli.why.advice import advise
 from muster.cli.why.answer import Answer, Cause
 from muster.cli.why.job import Event, about_job
+from muster.cli.why.other_flavors import add_flavors
 from muster.cli.why.reported import about_group, about_pod
 from muster.cli.why.worked_out import work_out
 from muster.kube.client import ApiError, Client, api_path
@@ -38,11 +39,17 @@ async def inquire(client: Client, kind: str, namespace: str, name: str) -> Answe
             limited = "You may not read the whole cluster, so this is what the operator reports."
             answer.note = answer.note or limited
         elif answer.waiting and answer.reason not in _NOT_OURS:
-            work_out(answer, replay(snapshot, surroundings, time.time()))
+            add_replay(answer, snapshot, surroundings, time.time())
     if answer.waiting and answer.reason and not answer.causes:
         answer.causes = [Cause(answer.reason, answer.reason, answer.message)]
     answer.advice = advise(answer)
     return answer
+
+
+def add_replay(answer: Answer, snapshot: Snapshot, surroundings: Surroundings, now: float) -> None:
+    engine = replay(snapshot, surroundings, now)
+    work_out(answer, engine)
+    add_flavors(answer, engine, snapshot, surroundings, now)
 
 
 async def names_of(client: Client, kind: str, namespace: str) -> list[str]:

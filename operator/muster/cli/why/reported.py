@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from muster.api import crds, names, objects
+from muster.api.locality import flavors_in
 from muster.api.names import Reason
 from muster.api.quantity import format_resources
 from muster.api.requests import effective_requests
@@ -188,6 +189,7 @@ def _alike(one: objects.Pod, other: objects.Pod) -> bool:
             (effective_requests(spec), spec.priority, spec.scheduling_gates),
             (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints),
             [volume.persistent_volume_claim for volume in spec.volumes],
+            (flavors_in(pod.metadata.annotations), spec.resource_claims),
         )
 
     return traits(one) == traits(other)

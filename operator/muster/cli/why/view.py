@@ -8,7 +8,7 @@ from muster.api.duration import parse_time, read_time
 from muster.api.quantity import parse_resources
 from muster.cli.layout import age, amounts, labelled, text
 from muster.cli.terminal import counted
-from muster.cli.why.answer import Answer, Limit, NodeFit, Work
+from muster.cli.why.answer import Answer, Cause, Limit, NodeFit, Work
 
 _AHEAD_SHOWN = 5
 
@@ -29,10 +29,12 @@ def draw(answer: Answer, now: float, wide: bool) -> list[Text]:
         "Pods": [pods + example],
         "Part of": [", ".join(answer.part_of)],
         "Queue": [answer.queue],
+        "Flavors": [f"its queue may use {', '.join(answer.flavors)}"] if answer.flavors else [],
         "Application": [answer.application if wide else ""],
         "Age": [age(now - read_time(answer.created, now)) if answer.created else ""],
         "Limit": [line for limit in answer.limits for line in _limit(limit, answer)],
         "Nodes": [line for fit in answer.nodes for line in _nodes(fit)],
+        "Topology": [_domain(cause) for cause in answer.causes],
         "Ahead": _ahead(answer, wide),
         "Start": [_start(answer, now)],
         "You could": answer.advice,
@@ -46,6 +48,8 @@ def _why(answer: Answer) -> list[str]:
     if len(answer.causes) < 2:
         return [answer.message]
     listed = (f"  {number}. {cause.message}" for number, cause in enumerate(answer.causes, 1))
+    if len({tuple(cause.flavors) for cause in answer.causes if cause.flavors}) > 1:
+        return ["it is held back in each flavor that it may use:", *listed]
     return ["each of these would hold it back by itself:", *listed]
 
 
@@ -53,7 +57,7 @@ def _limit(limit: Limit, answer: Answer) -> list[str]:
     level = "its own" if limit.queue == answer.queue else f"above {answer.queue}"
     users = ", ".join(map(_work, limit.used_by))
     return [
-        f"{limit.resource} in queue {limit.queue} ({level}): "
+        f"{limit.resource}{_in(limit.flavor or None)} in queue {limit.queue} ({level}): "
         f"max {limit.max}, free {limit.free}, needed {limit.needed}",
         users and f"  most is used by {users}",
     ]
@@ -63,10 +67,28 @@ def _nodes(fit: NodeFit) -> list[str]:
     size = _size(fit.requests)
     subject = f"one of its {fit.pods} pods" if fit.pods > 1 else "a pod"
     digits = max((len(str(out.nodes)) for out in fit.ruled_out), default=0)
+    nodes = counted(fit.nodes, "node") + _in(fit.flavor)
     return [
-        f"{fit.left} of {counted(fit.nodes, 'node')} could take {subject}{size and f' of {size}'}",
+        f"{fit.left} of {nodes} could take {subject}{size and f' of {size}'}",
         *(f"  {out.nodes:>{digits}} ruled out by {out.constraint}" for out in fit.ruled_out),
     ]
+
+
+def _domain(cause: Cause) -> str:
+    if (domain := cause.domain) is None:
+        return ""
+    head = domain.label + _in(" and ".join(filter(None, cause.flavors)) or None)
+    if not domain.labelled:
+        return f"{head}: no node has this label"
+    room = f"the best has room for {domain.most} of {counted(domain.needed, 'pod')}"
+    if domain.slice_size:
+        room = f"room for {domain.most} of {counted(domain.needed, 'slice')} of {domain.slice_size}"
+    when = domain.next_free_at and f"; {domain.next_free} will have room at {domain.next_free_at}"
+    return f"{head}: {room}{when or ''}"
+
+
+def _in(flavor: str | None) -> str:
+    return "" if flavor is None else f" of flavor {flavor}" if flavor else " in no flavor"
 
 
 def _ahead(answer: Answer, wide: bool) -> list[str]:

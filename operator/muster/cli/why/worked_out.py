@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 
 from muster.api import kinds
+from muster.api.duration import format_time
 from muster.api.quantity import format_amount, format_resources
+from muster.api.resource_names import Flavored, stated, unflavored
 from muster.api.standing import Unknown
-from muster.cli.why.answer import Answer, Cause, Limit, NodeFit, Remedy, RuledOut, Work
+from muster.cli.why.answer import Answer, Cause, Domain, Limit, NodeFit, Remedy, RuledOut, Work
 from muster.cli.why.reported import MOST_AHEAD
 from muster.engine.engine import Engine
-from muster.engine.model.causes import Remedies, ShapeFit
+from muster.engine.model import causes
+from muster.engine.model.causes import DomainFit, Remedies, ShapeFit
 from muster.engine.model.decisions import Ref
 from muster.engine.model.inspection import Inspection, Obstacle, Shortage
 
@@ -17,10 +20,14 @@ _MOST_USERS = 3
 _GROUPS = {"podgroup": kinds.POD_GROUP, "reservation": kinds.RESERVATION}
 
 
+def subject_of(answer: Answer) -> tuple[kinds.Kind, str]:
+    kind = kinds.POD if answer.example else _GROUPS.get(answer.kind, kinds.POD)
+    return kind, f"{answer.namespace}/{answer.example or answer.name}"
+
+
 def work_out(answer: Answer, engine: Engine) -> None:
     """Replace what was reported about something that Muster holds back."""
-    kind = kinds.POD if answer.example else _GROUPS.get(answer.kind, kinds.POD)
-    found = engine.queries.inspect(kind, f"{answer.namespace}/{answer.example or answer.name}")
+    found = engine.queries.inspect(*subject_of(answer))
     if found is None or not (found.why or answer.reason):
         return
     answer.source, answer.note, answer.queue = "replay", "", found.queue or answer.queue
@@ -56,9 +63,32 @@ def _cause(obstacle: Obstacle) -> Cause:
     (reason, message), cause = obstacle
     if cause is None:
         return Cause(reason.value, reason.value, message)
-    return Cause(
+    told = Cause(
         type(cause).__name__, reason.value, message, cause.level.name if cause.level else ""
     )
+    match cause:
+        case causes.NoFlavor(_, named, unknown, barred):
+            told.flavors = list(named)
+            told.unknown_flavors, told.barred_flavors = list(unknown), list(barred)
+        case causes.ShortOfNodes() | causes.ExceedsCluster():
+            told.flavors = list(cause.flavors)
+            told.domain = _domain(cause.misfit.domain) if cause.misfit else None
+        case causes.ShortOfQuota():
+            told.flavors = list(filter(None, (_flavor(key.resource) for key in cause.keys)))
+        case causes.ExceedsQuota() | causes.QuotaKept():
+            told.flavors = list(filter(None, [_flavor(cause.key.resource)]))
+    return told
+
+
+def _flavor(resource: str) -> str:
+    return resource.flavor if isinstance(resource, Flavored) else ""
+
+
+def _domain(fit: DomainFit | None) -> Domain | None:
+    if fit is None:
+        return None
+    name, at = (fit.next_free[0], format_time(fit.next_free[1])) if fit.next_free else ("", None)
+    return Domain(fit.key, fit.needed, fit.most, fit.slice_size, fit.labelled, name, at)
 
 
 def _remedies(found: Remedies) -> Iterator[Remedy]:
@@ -75,7 +105,7 @@ def _remedies(found: Remedies) -> Iterator[Remedy]:
 
 
 def _limit(shortage: Shortage) -> Limit:
-    key, name = shortage.key, shortage.key.resource
+    key, name = shortage.key, unflavored(shortage.key.resource)
     most, free, needed = (
         format_amount(name, n) for n in (key.limit, max(key.free, 0), shortage.needed)
     )
@@ -83,7 +113,7 @@ def _limit(shortage: Shortage) -> Limit:
     users = [Work(_name(ref), format_resources({name: amount})) for ref, amount in largest]
     used = 0 if shortage.needed > key.limit else key.limit - key.free
     enough = format_amount(name, used + shortage.needed)
-    return Limit(key.scope.name, name, most, free, needed, users, enough)
+    return Limit(key.scope.name, name, most, free, needed, users, enough, _flavor(key.resource))
 
 
 def _node_fit(fit: ShapeFit, empty: bool) -> NodeFit:
@@ -94,8 +124,9 @@ def _node_fit(fit: ShapeFit, empty: bool) -> NodeFit:
         for supply in fit.supplies
         if supply.nodes_short
     ]
-    size = format_resources({name: n for name, n in fit.shape.requests.items() if name != "pods"})
-    return NodeFit(fit.pods, size, fit.nodes, ruled_out, fit.left)
+    size = format_resources({n: a for n, a in stated(fit.shape.requests).items() if n != "pods"})
+    flavor = fit.shape.rules.site.flavor
+    return NodeFit(fit.pods, size, fit.nodes, ruled_out, fit.left, flavor.name if flavor else None)
 
 
 def _name(ref: Ref) -> str:

@@ -18,7 +18,8 @@ export const percent = (part, whole) => `${whole > 0 ? Math.min(100, (100 * part
 export const resourceName = (name) => ({ cpu: "CPU", "nvidia.com/gpu": "GPU" })[name] ?? name;
 export const empty = (text) => h("p.empty", null, text);
 
-export function amount(resource, value) {
+export function amount(name, value) {
+  const [resource] = name.split(" in flavor ");
   if (resource === "cpu") return number(value / 1000);
   if (!value || !/(memory|storage)$|^hugepages-/.test(resource)) return number(value);
   const power = Math.min(Math.floor(Math.log2(value) / 10), BYTES.length - 1);

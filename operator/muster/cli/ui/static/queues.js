@@ -29,7 +29,7 @@ function bar(name, queue) {
   const limit = max === undefined ? "" : ` of ${amount(name, max)}`;
   if (!guaranteed && max === undefined) return [h("b", null, amount(name, used)), queue.known && h("span.muted", null, " no limit")];
   const scale = Math.max(used, guaranteed, max ?? 0);
-  const borrowed = name === "pods" && !guaranteed ? 0 : Math.max(0, used - guaranteed);
+  const borrowed = queue.borrowed[name] ?? 0;
   const note = borrowed ? `${amount(name, borrowed)} borrowed` : guaranteed && `${amount(name, guaranteed)} guaranteed`;
   return [
     h("div.figures", null, h("span", null, h("b", null, amount(name, used)), limit), h("span.muted", null, note)),
