@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from muster.api import crds, kinds, names, objects
 from muster.api.duration import format_time, parse_duration
 from muster.api.quantity import format_resources
+from muster.cli.simulate.flavor_usage import FlavorUsage
 from muster.cli.simulate.manifests import STOP_AFTER_ANNOTATION
 from muster.cli.simulate.usage import Usage
 from muster.cli.simulate.work import Outcome, Work
@@ -29,7 +30,7 @@ class Member(NamedTuple):
 
 
 class Cluster:
-    def __init__(self, engine: Engine, start: float) -> None:
+    def __init__(self, engine: Engine, start: float, flavors: Iterable[str] = ()) -> None:
         self.engine = engine
         self.start = start
         self.time = 0.0  # since the start
@@ -38,6 +39,7 @@ class Cluster:
         self.slowest_stop = 0.0
         self.pods: dict[str, Member] = {}
         self.usage = Usage()
+        self.flavor_usage = FlavorUsage(engine, flavors)
         self.started: list[Outcome] = []
         self.warnings: dict[str, None] = {}
         self._numbers = itertools.count(1)
@@ -83,10 +85,13 @@ class Cluster:
         engine = self.engine
         while (made := engine.step(self.start + self.time)) or self._bind_one_unplanned():
             self._find_queues()
+            self.flavor_usage.learn_flavors()
             for decision in made:
                 engine.confirm(decision)
                 self._carry_out(decision)
         self._find_queues()
+        self.flavor_usage.learn_flavors()
+        self.flavor_usage.record(self.time)
         for work, (running, waiting) in self._changes.items():
             if work.outcome:
                 self.usage.change(work.outcome.queue, self.time, work.requests, running, waiting)
@@ -163,6 +168,7 @@ class Cluster:
 
     def _run(self, key: str, work: Work, runtime: float) -> None:
         self._count(work, 1, -1)
+        self.flavor_usage.count(work, key, self.pods[key].view.spec.node_name, 1)
         if (outcome := work.outcome) and outcome.start is None:
             outcome.start = self.last_progress = self.time
             self.started.append(outcome)
@@ -185,6 +191,7 @@ class Cluster:
         if work:
             work.live -= 1
             self._count(work, *((-1, 0) if view.spec.node_name else (0, -1)))
+            self.flavor_usage.count(work, key, view.spec.node_name, -1)
             if work.outcome:
                 work.outcome.end = self.time
         return work
@@ -244,7 +251,10 @@ class Cluster:
         self._unsorted.append(key)
 
     def _bind_one_unplanned(self) -> bool:
-        """Stand in for kube-scheduler. One at a time, since each takes room from the next."""
+        """Stand in for kube-scheduler. One at a time, since each takes room from the next.
+
+        The engine's record of a pod keeps its pin, so `node_for` stays in its flavor and domain.
+        """
         queries = self.engine.queries
         for key in filter(self.pods.__contains__, self._unsorted):
             self._unbound.setdefault(queries.likeness(key), {})[key] = None
@@ -270,7 +280,8 @@ class Cluster:
             uid=f"place-{next(self._numbers)}",
             creation_timestamp=self._timestamp(),
         )
-        amounts = objects.ResourceRequirements(dict(format_resources(place.shape.requests)))
+        requests = format_resources(dict(place.shape.traits.requests))
+        amounts = objects.ResourceRequirements(dict(requests))
         containers = (objects.Container(resources=amounts),)
         spec = objects.PodSpec(containers, node_name=place.node, termination_grace_period_seconds=0)
         return objects.Pod(metadata, spec)

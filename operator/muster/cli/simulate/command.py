@@ -48,8 +48,8 @@ def simulate(
 ) -> None:
     """See who would start, wait or be evicted, without a cluster.
 
-    Runs Muster's own engine on a virtual clock, over Nodes, Queues, PodGroups, Reservations, Pods
-    and Jobs, and over a trace if one is given.
+    Runs Muster's own engine on a virtual clock, over Nodes, Flavors, Queues, PodGroups,
+    Reservations, Pods and Jobs, and over a trace if one is given.
     """
     import msgspec
 

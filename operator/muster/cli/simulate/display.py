@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from muster.api.duration import format_duration
+from muster.api.resource_names import is_device
 from muster.cli.simulate.report import Figures, JobResult, Report
 from muster.cli.terminal import counted, printable, say, warn
 
@@ -43,14 +44,35 @@ def show(report: Report) -> None:
     rows = [[name, *_cells(figures)] for name, figures in report.queues.items()]
     total = [["(all)", *_cells(report)]] if len(rows) != 1 else []
     _table([["QUEUE", *_TITLES], *rows, *total])
+    if report.flavors:
+        say("")
+        _table(_flavor_rows(report))
     jobs = report.job_results
     started = [job for job in jobs if job.start_seconds is not None]
-    _list("Would start", started, lambda job: f"at {_span(job.start_seconds or 0)}")
+    _list("Would start", started, _start)
     evicted = [job for job in jobs if job.evictions]
     _list("Would be evicted", evicted, lambda job: counted(job.evictions, "pod"))
     _list("Would fail", [job for job in jobs if job.state == "Failed"], lambda _: "timed out")
     waiting = [job for job in jobs if job.state == "Waiting"]
     _list("Would still wait", waiting, lambda job: f"{job.reason}: {job.message}")
+
+
+def _flavor_rows(report: Report) -> list[list[str]]:
+    offered = {name for one in report.flavors.values() for name in one.utilization_by_resource}
+    resources = ["cpu", *sorted(filter(is_device, offered))]
+    rows = [["FLAVOR", "QUEUE", "JOBS", "CPU", *resources[1:]]]
+    for name, flavor in report.flavors.items():
+        total = [("(all)", flavor)] if len(flavor.queues) != 1 else []
+        for queue, figures in (*flavor.queues.items(), *total):
+            parts = map(figures.utilization_by_resource.get, resources)
+            cells = ("-" if part is None else f"{part:.1%}" for part in parts)
+            rows.append([name, queue, f"{figures.jobs:,}", *cells])
+    return rows
+
+
+def _start(job: JobResult) -> str:
+    where = f" in {' and '.join(job.flavors)}" if job.flavors else ""
+    return f"at {_span(job.start_seconds or 0)}{where}"
 
 
 def _cells(figures: Figures) -> list[str]:

@@ -14,6 +14,7 @@ from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.quantity import parse_resources
 from muster.api.requests import effective_requests
 from muster.cli.simulate.documents import Document, read_documents
+from muster.cli.simulate.fleet import check_fields, check_fleet, check_pod_marks
 from muster.cli.simulate.inputs import InputError
 from muster.engine.model.settings import QueuePolicy
 
@@ -45,7 +46,7 @@ _KINDS = {name: kind.view for name, kind in kinds.BY_NAME.items() if kind not in
 _KINDS["Job"] = Job
 _CLUSTER_KINDS = {name for name, kind in kinds.BY_NAME.items() if not kind.namespaced}
 # Other batch systems have kinds of the same names.
-_GROUPS = dict.fromkeys(("Queue", "PodGroup", "Reservation"), names.GROUP) | {"Job": "batch"}
+_GROUPS = {kind.name: names.GROUP for kind in kinds.OURS} | {"Job": "batch"}
 
 
 class Manifests:
@@ -139,11 +140,9 @@ def _with_run_time(pod: V, document: dict[str, Any]) -> V:
 
 
 def _check(view: objects.Object, document: Document) -> None:
-    if isinstance(view, crds.Queue | crds.PodGroup | crds.Reservation):
-        # A misspelt limit would otherwise give a confident answer to another question.
-        fields = view.spec.__struct_encode_fields__
-        if unknown := sorted(document.get("spec", {}).keys() - set(fields)):
-            raise ValueError(f"spec.{unknown[0]} is not one of its fields: {', '.join(fields)}")
+    if isinstance(view, crds.Flavor | crds.Queue | crds.PodGroup | crds.Reservation):
+        check_fields("spec", document.get("spec", {}), type(view.spec))
+    check_fleet(view, document)
     match view:
         case objects.Node():
             parse_resources(view.status.allocatable)
@@ -174,6 +173,8 @@ def _check(view: objects.Object, document: Document) -> None:
 
 def _check_pod(pod: objects.Pod | objects.PodTemplate) -> None:
     effective_requests(pod.spec)
+    if not (isinstance(pod, objects.Pod) and pod.status.phase in ("Succeeded", "Failed")):
+        check_pod_marks(pod)
     for key in (names.DURATION_ANNOTATION, RUN_FOR_ANNOTATION, STOP_AFTER_ANNOTATION):
         parse_duration(pod.metadata.annotations.get(key, "0"))
     _check_int32("activeDeadlineSeconds", pod.spec.active_deadline_seconds)

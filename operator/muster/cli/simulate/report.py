@@ -7,7 +7,10 @@ from statistics import fmean
 import msgspec
 
 from muster.api.duration import format_time
+from muster.api.quantity import Resources
+from muster.api.resource_names import by_flavor, stated
 from muster.cli.simulate.cluster import Cluster
+from muster.cli.simulate.usage import Usage
 from muster.cli.simulate.work import Outcome, Work
 
 _SHORTEST_RUN = 10.0  # or a moment's wait would count as a great slowdown of a tiny job
@@ -23,6 +26,7 @@ class JobResult(msgspec.Struct):
     evictions: int
     reason: str
     message: str
+    flavors: list[str]
 
 
 class Figures(msgspec.Struct):
@@ -36,11 +40,21 @@ class Figures(msgspec.Struct):
     evictions: int
 
 
+class FlavorFigures(msgspec.Struct):
+    jobs: int  # that had a pod there
+    utilization_by_resource: dict[str, float]  # of the flavor's own nodes
+
+
+class FlavorReport(FlavorFigures):
+    queues: dict[str, FlavorFigures]
+
+
 class Report(Figures):
     start: str
     simulated_seconds: float
     utilization_by_resource: dict[str, float]
     queues: dict[str, Figures]
+    flavors: dict[str, FlavorReport]
     job_results: list[JobResult]  # in the order in which they started
 
 
@@ -50,24 +64,38 @@ def report_on(cluster: Cluster, works: Sequence[Work]) -> Report:
     by_queue: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         by_queue[outcome.queue].append(outcome)
-    total, end = cluster.engine.queries.capacity, cluster.last_change
+    capacity, end = cluster.engine.queries.capacity, cluster.last_change
     span = end - min((outcome.submit for outcome in outcomes), default=0)
 
-    def utilization(queues: Sequence[str], resource: str = "cpu") -> float:
-        usage = cluster.usage
+    def part(usage: Usage, total: Resources, queues: Sequence[str], resource: str) -> float:
         if span:
             used = sum(usage.busy(queue, resource, end) for queue in queues) / span
         else:  # all happened in one instant
             used = sum(usage.samples[queue][-1].used.get(resource, 0) for queue in queues)
         return used / total[resource] if total.get(resource) else 0.0
 
-    queues = sorted(by_queue)
+    def utilization(queues: Sequence[str], resource: str = "cpu") -> float:
+        return part(cluster.usage, capacity, queues, resource)
+
+    def in_flavor(flavor: str, queues: Sequence[str]) -> FlavorFigures:
+        usage, total = cluster.flavor_usage.of[flavor], by_flavor(capacity).get(flavor, {})
+        jobs = sum(flavor in outcome.flavors for queue in queues for outcome in by_queue[queue])
+        return FlavorFigures(jobs, {n: part(usage, total, queues, n) for n in sorted(total)})
+
+    queues, flavors = sorted(by_queue), {}
+    for flavor, usage in cluster.flavor_usage.of.items():
+        users = sorted(usage.samples)
+        whole, each = in_flavor(flavor, users), {name: in_flavor(flavor, [name]) for name in users}
+        flavors[flavor] = FlavorReport(whole.jobs, whole.utilization_by_resource, each)
     return Report(
         **msgspec.structs.asdict(_figures(outcomes, utilization(queues))),
         start=format_time(cluster.start),
         simulated_seconds=end,
-        utilization_by_resource={name: utilization(queues, name) for name in sorted(total)},
+        utilization_by_resource={
+            name: utilization(queues, name) for name in sorted(stated(capacity))
+        },
         queues={name: _figures(by_queue[name], utilization([name])) for name in queues},
+        flavors=flavors,
         job_results=list(map(_result, outcomes)),
     )
 
@@ -113,4 +141,5 @@ def _result(outcome: Outcome) -> JobResult:
         evictions=outcome.evictions,
         reason=str(outcome.reason),
         message=outcome.message,
+        flavors=list(outcome.flavors),
     )

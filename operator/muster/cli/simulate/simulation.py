@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from muster.api import crds, kinds
 from muster.cli.simulate.cluster import Cluster
+from muster.cli.simulate.fleet import flavor_warnings
 from muster.cli.simulate.manifests import Manifests
 from muster.cli.simulate.workload import Workload
 from muster.engine.engine import Engine
@@ -25,7 +26,8 @@ def run(
     # Pods are bound where they were planned, so nothing needs to be nominated.
     engine = Engine(Settings(nominate=False))
     _describe_cluster(engine, manifests, workload)
-    cluster = Cluster(engine, start)
+    flavors = manifests.of(crds.Flavor)
+    cluster = Cluster(engine, start, flavors)
     _submit_first(cluster, workload)
     works = workload.works
     arrivals = deque(sorted((work for work in works if work.submit), key=lambda work: work.submit))
@@ -52,6 +54,9 @@ def run(
             break
         cluster.time = following
     _explain_waiting(cluster)
+    census = engine.blank_census()
+    statuses = {name: census.flavor_status(name) for name in flavors}
+    cluster.warnings |= dict.fromkeys(flavor_warnings(statuses, manifests.of(crds.Queue)))
     return cluster
 
 
@@ -81,7 +86,7 @@ def _since(start: float, moment: float) -> float:
 def _describe_cluster(engine: Engine, manifests: Manifests, workload: Workload) -> None:
     for name, namespace in workload.namespaces.items():
         engine.tell(kinds.NAMESPACE, name, namespace)
-    for kind in (*kinds.SURROUNDINGS, kinds.QUEUE):
+    for kind in (*kinds.SURROUNDINGS, kinds.FLAVOR, kinds.QUEUE):
         for key, view in manifests.of(kind.view).items():
             engine.tell(kind, key, view)
     for pod in workload.finished:

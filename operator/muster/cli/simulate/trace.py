@@ -22,7 +22,17 @@ _MAX_LINES = 2 * MAX_PODS
 _MAX_LINE_LENGTH = 100_000
 _HEADER_WITHIN = 20
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": "nvidia.com/gpu"}
-_COLUMNS = ("name", "submit", "runtime", "duration", "pods", "queue", "namespace", "priority")
+_COLUMNS = (
+    *("name", "submit", "runtime", "duration", "pods", "queue", "namespace", "priority"),
+    *("flavor", "topology", "preferredtopology"),
+)
+# As the annotations and fields are named, and as the British write it.
+_ALIASES = {
+    **dict.fromkeys(("flavors", "flavour", "flavours"), "flavor"),
+    **dict.fromkeys(("topologyrequired", "requiredtopology"), "topology"),
+    "topologypreferred": "preferredtopology",
+}
+_BETWEEN_NAMES = re.compile(r"[\s,;|]+")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
 _CLOCK = re.compile(r"([0-9]{1,9}):([0-5][0-9]):([0-5][0-9])")
 _DECIMAL_COMMA = re.compile(r"0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,})")
@@ -40,6 +50,9 @@ class Row(NamedTuple):
     queue: str = ""
     namespace: str = ""
     priority: int = 0
+    flavors: tuple[str, ...] = ()
+    required: str = ""  # node labels, as in a PodGroup's topology
+    preferred: str = ""
 
 
 @dataclass
@@ -114,7 +127,8 @@ def _find_header(lines: list[str]) -> tuple[int, str] | None:
 
 
 def _column(title: str) -> str:
-    return re.sub(r"""[\s_"'-]""", "", title).lower()
+    name = re.sub(r"""[\s_"'-]""", "", title).lower()
+    return _ALIASES.get(name, name)
 
 
 def _csv_rows(trace: Trace, lines: Iterable[str], first: int, delimiter: str) -> Iterator[Row]:
@@ -170,6 +184,9 @@ def _csv_row(line: int, cells: dict[str, str], delimiter: str) -> Row:
         cells.get("queue", ""),
         cells.get("namespace", ""),
         read("priority", _whole, "0"),
+        tuple(dict.fromkeys(filter(None, _BETWEEN_NAMES.split(cells.get("flavor", ""))))),
+        cells.get("topology", ""),
+        cells.get("preferredtopology", ""),
     )
 
 

@@ -23,6 +23,7 @@ class Outcome:
     failed: bool = False
     reason: str = ""
     message: str = ""
+    flavors: tuple[str, ...] = ()  # in which its pods have run
 
 
 @dataclass(slots=True, eq=False)

@@ -10,10 +10,12 @@ from muster.api.duration import parse_duration, parse_time
 from muster.api.labels import group_name
 from muster.api.quantity import Resources
 from muster.api.requests import effective_requests
+from muster.cli.membership import is_fence
 from muster.cli.simulate.inputs import MAX_PODS, InputError
 from muster.cli.simulate.manifests import RUN_FOR_ANNOTATION, Job, Manifests
 from muster.cli.simulate.trace import Row, Trace
 from muster.cli.simulate.work import Outcome, Work
+from muster.cli.terminal import some_of
 from muster.engine.model.namespaces import read_namespace
 from muster.engine.model.settings import Settings
 
@@ -56,6 +58,9 @@ class Workload:
         first = min(row.submit for row in trace.rows)
         # Logs of real clusters count from 1970.
         origin = first if first > 1e9 else 0
+        labels = {
+            key for n in self._manifests.of(objects.Node).values() for key in n.metadata.labels
+        }
         for row in trace.rows:
             place, namespace = f"{trace.path}, line {row.line}", row.namespace or "default"
             if not (chosen := row.queue or queue):
@@ -64,7 +69,20 @@ class Workload:
                 raise InputError(f"{place}: the manifests have no Queue named {chosen}")
             if "/" in namespace or not self._is_managed(namespace):
                 raise InputError(f"{place}: {namespace} is not a managed namespace")
+            self._check_locality(row, labels, place)
             self.works.append(self._from_row(row, namespace, chosen, row.submit - origin))
+
+    def _check_locality(self, row: Row, labels: set[str], place: str) -> None:
+        flavors = self._manifests.of(crds.Flavor)
+        if unknown := [name for name in row.flavors if name not in flavors]:
+            known = f"they have {some_of(flavors)}" if flavors else "they have none"
+            problem = f"the manifests have no Flavor named {unknown[0][:64]!r}; {known}"
+            raise InputError(f"{place}: flavor: {problem}")
+        for column, key in (("topology", row.required), ("preferred_topology", row.preferred)):
+            if key and key not in labels:
+                alike = [one for one in labels if one.lower().endswith(key.lower())] or labels
+                problem = f"no Node has the label {key[:64]!r}; they have {some_of(alike)}"
+                raise InputError(f"{place}: {column}: {problem}")
 
     def _from_row(self, row: Row, namespace: str, queue: str, submit: float) -> Work:
         name = f"trace.{row.line}"
@@ -76,6 +94,10 @@ class Workload:
         declared = {names.DURATION_ANNOTATION: f"{row.duration:f}s"} if self._durations else {}
         identity = objects.Metadata(name, namespace=namespace, uid=name)
         owner = objects.OwnerReference("batch/v1", "Job", name, name, controller=True)
+        topology = (
+            crds.Topology(row.required, row.preferred) if row.required or row.preferred else None
+        )
+        spec = crds.PodGroupSpec(queue, row.pods, flavors=row.flavors, topology=topology)
         return Work(
             Outcome(row.name, submit, runtime=row.runtime),
             replace(identity, labels=labels, annotations=declared, owner_references=(owner,)),
@@ -83,7 +105,7 @@ class Workload:
             runtime=row.runtime,
             parallelism=row.pods,
             remaining=row.pods,
-            group=crds.PodGroup(identity, crds.PodGroupSpec(queue, row.pods)),
+            group=crds.PodGroup(identity, spec),
         )
 
     def _from_job(self, job: Job) -> Work | None:
@@ -112,7 +134,7 @@ class Workload:
         if pod.status.phase in ("Succeeded", "Failed"):
             self.finished.append(pod)
             return
-        if metadata.deletion_timestamp:
+        if metadata.deletion_timestamp or is_fence(pod):
             return
         work = job or self._work(pod, metadata.name)
         if job is None:
