@@ -12,7 +12,7 @@ from muster.api import names
 from muster.cli.main import app
 from support.cluster import Cluster
 from support.command import Muster, as_tenant
-from support.manifests import job, pod, pod_group, queue, reservation
+from support.manifests import GPU, MODEL, flavor, job, pod, pod_group, queue, reservation
 
 
 def test_admin_and_tenant_see_usage_and_why_work_waits(cluster: Cluster, tmp_path: Path) -> None:
@@ -157,3 +157,38 @@ def test_doctor_finds_what_will_get_in_the_way(cluster: Cluster, tmp_path: Path)
         assert words in found[check]["message"]
     own = {check: one["result"] for check, one in tenant.items("check", "doctor").items()}
     assert (own["crds"], own["resource-quotas"], own["leader"]) == ("ok", "warning", "unknown")
+
+
+def test_flavors_show_in_a_watch_in_why_and_in_doctor(cluster: Cluster, tmp_path: Path) -> None:
+    admin, printed = Muster(cluster, tmp_path / "admin"), tmp_path / "printed"
+    [node] = cluster.add_nodes(gpu=8, labels={MODEL: "h100"})
+    cluster.add_nodes(gpu=8, labels={MODEL: "a100"})
+    for name in ("h100", "a100", "b200"):
+        cluster.create(flavor(name))
+    cluster.create(queue("cli-gpus", flavors=[{"name": n} for n in ("h100", "a100", "typo")]))
+    cluster.wait_observed("cli-gpus")
+    wish = {"gpu": 8, "queue": "cli-gpus", "annotations": {names.FLAVORS_ANNOTATION: "h100"}}
+    cluster.start("first", **wish)
+    cluster.create(pod("second", **wish))
+    cluster.wait_reason("second", "WaitingForNodes")
+    answer = admin.json("why", "second")
+    assert [(fit["flavor"], fit["left"]) for fit in answer["nodes"]] == [("h100", 0)]
+    assert answer["advice"][0] == "Add a100 to its flavors: it would start there now."
+    for caller in (admin, as_tenant(cluster, tmp_path)):
+        found = caller.items("check", "doctor")["flavors"]
+        assert found["result"] == ("warning" if caller is admin else "unknown")
+        assert ("b200 selects no node" in found["message"]) == (caller is admin)
+
+    def shows(title: str) -> bool:
+        rows = (line.split() for line in printed.read_text().splitlines())
+        return any(row[:3] == [title, "-", "8"] for row in rows)
+
+    command = [Path(sys.executable).with_name("muster"), "queues", "--watch", admin.flag]
+    with printed.open("w") as out, subprocess.Popen(command, stdout=out) as watcher:
+        try:
+            cluster.eventually(lambda: shows(f"{GPU}[h100]"))
+            assert not shows(f"{GPU}[a100]")
+            cluster.patch("Node", node, {"metadata": {"labels": {MODEL: "a100"}}})
+            cluster.eventually(lambda: shows(f"{GPU}[a100]"))
+        finally:
+            watcher.kill()
