@@ -8,7 +8,7 @@ import pytest
 
 from model.cluster import NAMESPACE
 from model.commands import listed, plain
-from muster.api import names
+from muster.api import kinds, names
 from muster.api.objects import Pod
 from muster.api.resource_names import DeviceSet, class_resource, flavored
 from muster.cli.apps.summary import applications
@@ -16,11 +16,14 @@ from muster.cli.doctor.flavors import flavors
 from muster.cli.options import Format
 from muster.cli.queues import view
 from muster.cli.release import plan
+from muster.cli.replay import read_surroundings
+from muster.cli.snapshot import read_fleet
 from muster.cli.ui.digest import Digest
 from muster.cli.ui.summary import Choices, summarise
 from muster.cli.usage import queue_usage
 from muster.controller.placeholders import fence_manifest
 from muster.engine.model.decisions import Fence, Ref
+from muster.kube.client import ApiError
 from support.manifests import GPU, MODEL, flavor, reservation
 
 DEVICES = class_resource("gpu.example.com")
@@ -131,6 +134,20 @@ def test_release_removes_a_fence_and_not_a_pod_that_only_has_its_label():
 
     left = asyncio.run(plan.leftovers(Listing()))
     assert [pod.name for pod in left.placeholders] == ["fence"]
+
+
+@pytest.mark.parametrize(("status", "complete"), [(404, True), (403, False)])
+def test_dra_that_is_not_served_is_empty_and_dra_that_is_hidden_is_unknown(fleet, status, complete):
+    class WithoutDra:
+        async def request(self, method, path, params):
+            if "resource.k8s.io" in path:
+                raise ApiError(status, "no")
+            return b"{}"
+
+    snapshot = fleet.snapshot(fleet=False)
+    asyncio.run(read_fleet(WithoutDra(), snapshot))
+    assert (kinds.RESOURCE_CLAIM in snapshot.fleet) is complete
+    assert (asyncio.run(read_surroundings(WithoutDra(), snapshot)) is not None) is complete
 
 
 @pytest.mark.parametrize("reads_nodes", [True, False])

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support.accounts import add_account, write_kubeconfig
-from support.manifests import job, pod, pod_group, queue, reservation
+from support.manifests import MODEL, flavor, job, pod, pod_group, queue, reservation
 from support.waiting import TIMEOUT
 
 FIND_CHROMIUM = Path(__file__).parents[2] / "hack" / "find-chromium"
@@ -159,3 +159,17 @@ def test_it_answers_only_reads_under_its_own_name(address, method, path, host, s
         response = connection.getresponse()
         assert response.status == status
         assert response.headers["Content-Security-Policy"].startswith("default-src 'none'")
+
+
+def test_a_guarantee_in_a_flavor_is_not_drawn_as_borrowing(cluster, page, address):
+    cluster.add_nodes(labels={MODEL: "spot"})
+    cluster.create(flavor("spot"))
+    in_spot = {"name": "spot", "guaranteed": {"cpu": 2}}
+    cluster.create(queue("ui-spot", max={"cpu": 6}, flavors=[in_spot]))
+    cluster.wait_observed("ui-spot")
+    cluster.start("worker", cpu=3, queue="ui-spot")
+    page.goto(f"{address}?queue=ui-spot")
+    expect(page.locator("#queues")).to_contain_text("cpu in flavor spot", ignore_case=True)
+    expect(row(page, "queues", "ui-spot")).to_contain_text(
+        re.compile("3 of 61 borrowed31 borrowed")
+    )

@@ -1,5 +1,7 @@
 """Finds Flavors that overlap or have no nodes, and queues that name one that does not exist."""
 
+from dataclasses import replace
+
 from muster.api import crds
 from muster.cli.charges import Charges
 from muster.cli.doctor.finding import Finding, hidden
@@ -11,7 +13,7 @@ from muster.cli.usage import queue_usage
 
 def flavors(snapshot: Snapshot) -> Finding:
     membership = Membership(snapshot)
-    rows = queue_usage(snapshot, membership)
+    rows = queue_usage(replace(snapshot, fleet={}), membership)  # exact use is dear, and not needed
     queues = [membership.tree.named(row.name) for row in rows]
     unknown = [row.flavor_warning for row in rows if row.flavor_warning]
     if "flavors" in snapshot.denied and not unknown:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 
 from muster.api import names
 from muster.api.objects import Object, ResourceQuota
@@ -128,7 +129,7 @@ def autoscaler(snapshot: Snapshot, scalers: Collection[str] | None) -> Finding:
     if not scalers:
         return Finding("autoscaler", "ok", "none was found")
     membership = Membership(snapshot)
-    rows = queue_usage(snapshot, membership)
+    rows = queue_usage(replace(snapshot, fleet={}), membership)
     waiting = [row.name for row in rows if not membership.tree.named(row.name).policy.scale_up]
     if not waiting:
         return Finding("autoscaler", "ok", f"found {some_of(scalers)}; every queue has ScaleUp")
