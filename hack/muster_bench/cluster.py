@@ -51,8 +51,12 @@ class Cluster:
         await in_parallel(16, create, nodes)
 
     async def add_queue(self, name: str, limit: dict[str, str]) -> None:
-        queue = manifests.resource("Queue", name, {"max": limit})
-        await self.client.create(api_path(names.API_VERSION, "queues"), queue)
+        await self.add("Queue", name, {"max": limit})
+
+    async def add(self, kind: str, name: str, spec: Body) -> None:
+        """One of Muster's cluster-scoped objects."""
+        path = api_path(names.API_VERSION, f"{kind.lower()}s")
+        await self.client.create(path, manifests.resource(kind, name, spec))
 
     async def add_namespace(self, name: str, managed: bool) -> None:
         labels = {names.MANAGED_LABEL: "true"} if managed else {}

@@ -55,6 +55,7 @@ class TimedPods:
         self.namespace = namespace
         self.sent: dict[str, float] = {}
         self.lifted: dict[str, float] = {}
+        self.bound: dict[str, float] = {}
         self.latest: dict[str, Seen] = {}
         self.ever_unschedulable: set[str] = set()
         self._path = api_path("v1", "pods", namespace)
@@ -112,7 +113,7 @@ class TimedPods:
             await self.client.request("DELETE", f"{self._path}/{name}", accept=METADATA_ONLY)
 
         await in_parallel(16, delete, self.sent)
-        for record in (self.sent, self.lifted, self.latest):
+        for record in (self.sent, self.lifted, self.bound, self.latest):
             record.clear()
 
     def _note(self, pod: Seen) -> None:
@@ -123,5 +124,7 @@ class TimedPods:
         if not pod.spec.scheduling_gates:
             self.lifted.setdefault(name, time.perf_counter())
             self._news.set()
+        if pod.spec.node_name:
+            self.bound.setdefault(name, time.perf_counter())
         if pod.unschedulable:
             self.ever_unschedulable.add(name)
