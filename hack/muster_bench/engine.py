@@ -26,7 +26,9 @@ _GATE = (objects.Named(names.GATE),)
 class Rig:
     """An engine with 40 parents of 24 queues each, and a scheduler that binds as planned."""
 
-    def __init__(self, node_cpu: int = 64, limited: bool = False, timed: bool = False) -> None:
+    def __init__(
+        self, node_cpu: int = 64, limited: bool = False, timed: bool = False, queues: int = QUEUES
+    ) -> None:
         self.engine = Engine(Settings())
         self.now = _START
         self.random = random.Random(1)
@@ -39,7 +41,7 @@ class Rig:
         self._timed = timed
         metadata = objects.Metadata(NAMESPACE, labels={names.MANAGED_LABEL: "true"})
         self.engine.tell(kinds.NAMESPACE, NAMESPACE, objects.Object(metadata))
-        for index in range(QUEUES):
+        for index in range(queues):
             parent = f"q{index - index % 25}" if index % 25 else None
             limit = {"cpu": 6 if parent else 100} if limited else {"cpu": 1_000_000}
             self.queue(f"q{index}", crds.QueueSpec(parent=parent, max=dict(limit)))
