@@ -16,13 +16,17 @@ from muster_bench.cluster import sandbox
 from muster_bench.errors import BenchError
 from muster_bench.report import Figure, render
 from muster_bench.scenarios import (
+    against,
     burst,
     bystander,
     clients,
+    domains,
     engine,
     growth,
     handover,
     latency,
+    locality,
+    packing,
     preemption,
     scale,
     trace,
@@ -34,11 +38,14 @@ _SCENARIOS = (
     "growth",
     "preemption",
     "full",
+    "domains",
+    "locality",
     "burst",
     "latency",
     "clients",
     "scale",
     "trace",
+    "packing",
     "handover",
     "bystander",
 )
@@ -54,6 +61,8 @@ def main() -> None:
         parser.error("--node-csv and --pod-csv go together")
     if flags.node_csv and "trace" not in flags.scenarios:
         parser.error("--node-csv and --pod-csv are for the scenario trace")
+    if flags.against and "locality" not in flags.scenarios:
+        parser.error("--against is for the scenario locality")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _run(flags)
@@ -83,6 +92,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--size", type=_positive, default=600, help="bystander: nodes, and members of a gang")
     inputs = bystander.INPUTS
     add("--inputs", nargs="+", choices=inputs, default=inputs, help="bystander: what runs")
+    add("--cases", type=_positive, default=5000, help="domains: how many random cases")
+    add("--against", metavar="COMMIT", help="locality: compare the admission rate with its engine")
     add("--node-csv", type=Path, help="trace: its nodes; without the files, one is generated")
     add("--pod-csv", type=Path, help="trace: its pods")
     return parser
@@ -101,6 +112,7 @@ def _run(flags: argparse.Namespace) -> None:
         if flags.node_csv
         else workload.generate()
     )
+    archive = against.export(flags.against) if flags.against else None
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}\n", flush=True)
     if "engine" in flags.scenarios:
         _show("engine", engine.run(flags.runs, timed=False))
@@ -113,9 +125,20 @@ def _run(flags: argparse.Namespace) -> None:
     if "full" in flags.scenarios:
         _show("a full cluster", growth.run_full_cluster(timed=False))
         _show("a full cluster, all overdue, with durations", growth.run_full_cluster(timed=True))
+    if "domains" in flags.scenarios:
+        figures, failures = domains.run(flags.cases)
+        _show("domains", figures)
+        print(failures, end="", flush=True)
+    if "locality" in flags.scenarios:
+        _show("locality, half full", locality.run(crowded=False))
+        _show("locality, room in the last flavor only", locality.run(crowded=True))
+    if archive:
+        _show("locality, unused", against.run(flags.against, archive, flags.runs))
     asyncio.run(_without_scheduler(flags))
     if "trace" in flags.scenarios:
         asyncio.run(_trace(flags.dir, nodes, pods))
+    if "packing" in flags.scenarios:
+        asyncio.run(_packing(flags.dir))
     if "handover" in flags.scenarios:
         asyncio.run(_handover(flags.dir, flags.handovers))
     if "bystander" in flags.scenarios:
@@ -141,7 +164,17 @@ async def _without_scheduler(flags: argparse.Namespace) -> None:
 
 async def _trace(path: Path, nodes: list[workload.Size], pods: list[workload.Size]) -> None:
     async with sandbox(Directory(path), scheduler=True) as cluster:
-        _show("trace", await trace.run(cluster, nodes, pods))
+        plain = await trace.run(cluster, nodes, pods)
+        _show("trace", plain.figures)
+    if any(node.models for node in nodes):
+        async with sandbox(Directory(path), scheduler=True) as cluster:
+            flavored = await trace.run(cluster, nodes, pods, plain)
+            _show("trace, with a Flavor for each GPU model", flavored.figures)
+
+
+async def _packing(path: Path) -> None:
+    async with sandbox(Directory(path), scheduler=True) as cluster:
+        _show("packing", await packing.run(cluster))
 
 
 async def _handover(path: Path, count: int) -> None:

@@ -1,5 +1,7 @@
 """The objects that the scenarios create."""
 
+import re
+
 from muster.api import names
 from muster.kube.client import Body
 from muster_bench.workload import Size
@@ -32,6 +34,22 @@ def pod(name: str, queue: str, size: Size = SMALL, group: str = "") -> Body:
             "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}
         }
     return {"metadata": {"name": name, "labels": labels}, "spec": spec}
+
+
+def flavored_pod(name: str, queue: str, size: Size) -> Body:
+    """It names the models that it accepts as Flavors, and has no affinity."""
+    body = pod(name, queue, size._replace(models=()))
+    if flavors := dict.fromkeys(map(flavor_name, size.models)):
+        body["metadata"]["annotations"] = {names.FLAVORS_ANNOTATION: ",".join(flavors)}
+    return body
+
+
+def flavor_name(model: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", model.lower())
+
+
+def flavor_spec(model: str) -> Body:
+    return {"nodeSelector": {_MODEL_LABEL: model}}
 
 
 def resource(kind: str, name: str, spec: Body) -> Body:

@@ -32,9 +32,10 @@ def read_pods(path: Path) -> list[Size]:
 def generate() -> tuple[list[Size], list[Size]]:
     """Mixed nodes, and pods that ask for more GPUs than there are."""
     chance = random.Random(1)
-    machines = [Size(32_000, 262_144), Size(64_000, 262_144, 2), Size(96_000, 786_432, 8)]
+    machines = [Size(32_000, 262_144), Size(64_000, 262_144, 2, ("T4",))]
+    machines.append(Size(96_000, 786_432, 8, ("A100",)))
     tasks = [Size(4000, 8192), Size(8000, 32_768, 1), Size(16_000, 65_536, 2)]
-    tasks.append(Size(64_000, 262_144, 8))
+    tasks.append(Size(64_000, 262_144, 8, ("A100",)))
     return chance.choices(machines, k=300), chance.choices(tasks, (15, 78, 5, 2), k=1500)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from typing import NamedTuple
 
 from muster_bench import manifests
 from muster_bench.cluster import Cluster, in_parallel
@@ -16,14 +17,25 @@ from muster_bench.workload import Size
 _QUIET = 7.0
 
 
-async def run(cluster: Cluster, nodes: list[Size], pods: list[Size]) -> list[Figure]:
+class Outcome(NamedTuple):
+    gpus_used: int
+    figures: list[Figure]
+
+
+async def run(
+    cluster: Cluster, nodes: list[Size], pods: list[Size], plain: Outcome | None = None
+) -> Outcome:
+    """Given the `plain` side's outcome, this is the side with a Flavor for each GPU model."""
+    for model in sorted({node.models[0] for node in nodes if node.models}) if plain else ():
+        await cluster.add("Flavor", manifests.flavor_name(model), manifests.flavor_spec(model))
+    pod_of = manifests.flavored_pod if plain else manifests.pod
     await cluster.add_nodes(manifests.node(f"node-{i}", size) for i, size in enumerate(nodes))
     await cluster.add_queue("trace", {})
     await cluster.add_namespace("trace", managed=True)
     sizes, timed = {fresh_name(): size for size in pods}, TimedPods(cluster.client, "trace")
     async with timed.watching():
         writes, began = await cluster.operator_writes(), time.perf_counter()
-        bodies = (manifests.pod(name, "trace", size) for name, size in sizes.items())
+        bodies = (pod_of(name, "trace", size) for name, size in sizes.items())
         await in_parallel(CLIENTS, timed.create, bodies)
         submitted = time.perf_counter() - began
         await _settle(timed)
@@ -34,7 +46,7 @@ async def run(cluster: Cluster, nodes: list[Size], pods: list[Size]) -> list[Fig
     running = [name for name, pod in timed.latest.items() if pod.status.phase == "Running"]
     stranded = sum(pod.unschedulable for pod in timed.latest.values())
     gpus, used = sum(node.gpus for node in nodes), sum(sizes[name].gpus for name in running)
-    return [
+    figures = [
         Figure("lifted and left Unschedulable", [stranded], "pods", at_most=0),
         Figure("Unschedulable at any time", [len(timed.ever_unschedulable)], "pods"),
         Figure(f"lifted, of {len(pods):,}", [len(timed.lifted)], "pods"),
@@ -43,7 +55,9 @@ async def run(cluster: Cluster, nodes: list[Size], pods: list[Size]) -> list[Fig
         Figure("lifted", [len(timed.lifted) / (max(timed.lifted.values()) - began)], "pods/s"),
         Figure("writes per lifted pod", [writes / len(timed.lifted)]),
         Figure(f"GPUs in use, of {gpus:,}", [100 * used / max(gpus, 1)], "%"),
+        Figure("  in number", [used], "GPUs", at_least=plain.gpus_used if plain else None),
     ]
+    return Outcome(used, figures)
 
 
 async def _settle(timed: TimedPods) -> None:
