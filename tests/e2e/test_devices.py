@@ -17,6 +17,9 @@ from support.devices import (
 )
 from support.manifests import GPU, job, pod, pod_group, pod_template, queue, reservation
 from support.placeholders import unschedulable, wait_held
+from support.sandbox import HAS_DRA
+
+pytestmark = pytest.mark.skipif(not HAS_DRA, reason="it needs resource.k8s.io/v1")
 
 ONE = from_template("one")
 EXTENDED = {"gpu": 1}
@@ -130,6 +133,8 @@ def test_a_request_that_cannot_be_sized_is_warned_of_and_counts_in_full(cluster)
 @pytest.mark.parametrize("template", [ONE, EXTENDED], ids=["template", "extended"])
 def test_a_reservations_devices_go_to_its_pods_and_not_to_an_older_outsider(cluster, template):
     add_devices(cluster, 3, extendedResourceName=GPU)
+    # Before 1.35, a pod that nothing but a fence has refused is retried only after 5 minutes.
+    cluster.add_nodes(1)
     cluster.create(reservation("room", 3, template=pod_template(**template)))
     cluster.wait_status("Reservation", "room", phase="Available")
     outside = add_outsider(cluster, template)

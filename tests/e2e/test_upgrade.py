@@ -15,7 +15,16 @@ import pytest
 from muster.api.duration import format_time
 from support import versions
 from support.cluster import OPERATOR, WEBHOOK, Cluster
-from support.manifests import Manifest, job, pod, pod_group, pod_template, queue, reservation
+from support.manifests import (
+    Manifest,
+    flavor,
+    job,
+    pod,
+    pod_group,
+    pod_template,
+    queue,
+    reservation,
+)
 from support.placeholders import placeholders, wait_held
 from support.sandbox import Sandbox
 from support.snapshot import certificate, refresh_statuses, snapshot
@@ -58,6 +67,23 @@ def pods_that_wait_for_quota(cluster: Cluster) -> Iterator[None]:
     cluster.wait_running("first")
     cluster.settle()
     assert cluster.gated() == {"second"}
+
+
+@case
+def work_that_runs_before_its_nodes_have_a_flavor(cluster: Cluster) -> Iterator[None]:
+    here = own_nodes(cluster, 1, cpu=8)
+    cluster.create(queue("fleet"))
+    cluster.start("early", cpu=2, queue="fleet", **here)
+    cluster.wait_used("fleet", 2)
+    yield
+    cluster.create(flavor("old", **here))
+    cluster.patch("Queue", "fleet", {"spec": {"flavors": [{"name": "old", "max": {"cpu": 3}}]}})
+    cluster.wait_status("Flavor", "old", used={"cpu": "2", "pods": "1"})
+    cluster.wait_observed("fleet")
+    cluster.create(pod("late", cpu=2, queue="fleet", **here))
+    cluster.wait_reason("late", "WaitingForQuota", saying="1 of 3 cpu in flavor old free")
+    cluster.finish("early")
+    cluster.wait_running("late")
 
 
 @case

@@ -157,12 +157,7 @@ def test_only_the_daemonset_controllers_pods_are_marked_as_its(cluster):
 
 
 def test_warnings_reach_the_client(cluster):
-    source = {"resourceClaimName": "gpu"}
-    # Kubernetes 1.31 moved the field up a level.
-    nested = cluster.request("GET", "/version")["minor"] == "30"
-    claims = [{"name": "gpu", **({"source": source} if nested else source)}]
-    cluster.create(pod("p", resourceClaims=claims, labels={"muster.dev/qeue": "a"}), dry_run=True)
-    assert any("does not count claimed devices" in warning for warning in cluster.warnings)
+    cluster.create(pod("p", labels={"muster.dev/qeue": "a"}), dry_run=True)
     assert any("mean the label muster.dev/queue?" in warning for warning in cluster.warnings)
 
 

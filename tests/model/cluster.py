@@ -95,6 +95,18 @@ class Model:
         )
         return made
 
+    def flavor(self, name, nodes=1, gpu=8, labels=None, **spec):
+        """Return its nodes, which are tainted if it has tolerations."""
+        taints = [{"key": manifests.MODEL, "effect": "NoSchedule"}] * ("tolerations" in spec)
+        self.add(manifests.flavor(name, **spec))
+        return self.nodes(
+            nodes, 64, gpu=gpu, labels={manifests.MODEL: name, **(labels or {})}, taints=taints
+        )
+
+    def racks(self, block="b1", **sizes):
+        for rack, count in sizes.items():
+            self.nodes(count, 64, gpu=8, labels={manifests.RACK: rack, manifests.BLOCK: block})
+
     def queue(self, name, **spec):
         if name in self.objects["Queue"]:
             self.edit("Queue", name, **spec)
@@ -199,6 +211,11 @@ class Model:
 
     def node_of(self, name):
         return self.get(name)["spec"].get("nodeName")
+
+    def labels_of(self, pods, key):
+        """That label of each pod's node; None for a pod that has none."""
+        nodes = (self.objects["Node"].get(self.node_of(name)) for name in pods)
+        return [node and node["metadata"]["labels"].get(key, "") for node in nodes]
 
     def why(self, name):
         return self.engine.queries.why(self._key("Pod", name))

@@ -6,6 +6,7 @@ from model.pods import is_terminating, name_of, requests
 from muster.api.quantity import parse_resources
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 
@@ -27,6 +28,14 @@ def fits(objects, pod, node, placed):
 def accepts(objects, pod, node):
     """The filters that do not depend on other pods."""
     return _selects_node(pod, node) and _tolerates(pod, node) and _reaches(objects, pod, node)
+
+
+def liking(pod, node):
+    terms = pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get(PREFERRED, ())
+    met = (
+        term for term in terms if _in_any_term(node, {"nodeSelectorTerms": [term["preference"]]})
+    )
+    return sum(term["weight"] for term in met)
 
 
 def room(node, pods):

@@ -1,11 +1,11 @@
 """Chooses nodes as kube-scheduler does, on plain manifests."""
 
-from model.filters import fits, room
+from model.filters import fits, liking, room
 from model.pods import bound_to, is_live, name_of, nominated_to, placements, priority
 
 
 def choose_node(objects, pod):
-    """The nominated node if it fits, else the emptiest; None if no node does."""
+    """The nominated node if it fits, else the emptiest that it prefers; None if no node does."""
     bound, nominees = _others(objects, pod)
     nodes = objects["Node"]
     fitting = [name for name in nodes if _passes(objects, pod, nodes[name], bound, nominees)]
@@ -15,7 +15,7 @@ def choose_node(objects, pod):
     def free_cpu(name):
         return room(nodes[name], (p for p, where in bound + nominees if where == name))["cpu"]
 
-    return max(fitting, key=free_cpu, default=None)
+    return max(fitting, key=lambda name: (liking(pod, nodes[name]), free_cpu(name)), default=None)
 
 
 def choose_victims(objects, pod):

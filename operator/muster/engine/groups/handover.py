@@ -96,7 +96,9 @@ class Handover(Struct):
         alike: dict[tuple[Shape, str], list[Placeholder]] = {}
         for held in reversed(places):
             alike.setdefault((held.shape, held.role), []).append(held)
-        by_size = sorted(alike, key=lambda key: sorted(alike[key][0].requests.items()))
+        by_size = sorted(
+            alike, key=lambda k: (sorted(alike[k][0].requests.items()), alike[k][-1].rank)
+        )
 
         def take(pod: Pod) -> Placeholder | None:
             own = (pod.shape.as_placeholder(), pod.role)

@@ -42,6 +42,9 @@ class Homes(Struct):
         if not (gang.is_local or was_local):
             return False
         self._warn(gang, stated)
+        if gang.reservation and not _is_kept_by(gang.reservation, gang):
+            message = "in a Reservation, slices and roles' topologies hold only as its places lie"
+            self.outbox.warn_once(gang, "TopologyNotHonoured", message)
         waiting = [pod for pod in roster.live if pod.stage is Stage.WAITING]
         asks_alone = gang.admitted_at is not None or gang.released
         pioneers: dict[object, Pod] = {}
@@ -188,6 +191,12 @@ class Homes(Struct):
             ("UnknownTopology", missing and f"no node has the label {missing}"),
         ):
             self.outbox.warn_once(group, reason, message)
+
+
+def _is_kept_by(reservation: Reservation, gang: Gang) -> bool:
+    slices = (gang.topology or NO_TOPOLOGY).slices
+    same = slices in (None, (reservation.spec.topology or NO_TOPOLOGY).slices)
+    return same and not any(role.topology for role in gang.spec.roles)
 
 
 def _flavors_of(holders: Sequence[Pod]) -> list[Flavor]:

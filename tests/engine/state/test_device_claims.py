@@ -1,0 +1,209 @@
+"""What claims take of quota and room. The model allocates nothing: each test says what is."""
+
+import pytest
+
+from muster.engine.model import decisions as d
+from support.devices import (
+    DEVICES,
+    DRIVER,
+    LARGE,
+    claim,
+    claim_spec,
+    claim_template,
+    device_class,
+    exactly,
+    from_template,
+    resource_slice,
+    sharing,
+)
+from support.manifests import GPU, MODEL, flavor, pod_group, pod_template, reservation
+
+OTHER = "other.deviceclass.resource.k8s.io/devices"
+
+
+@pytest.fixture
+def node(model):
+    (name,) = model.nodes(cpu=64, labels={MODEL: "h100"})
+    model.add(device_class(), resource_slice(name, small=2, large=2))
+    return name
+
+
+def ask(model, name, spec=None, **template):
+    model.add(claim(name, spec))
+    return model.pod(name, **sharing(name), **template)
+
+
+def allocate(model, name, node, *numbers):
+    results = [
+        {"request": "gpu", "driver": DRIVER, "pool": node, "device": f"gpu-{n}"} for n in numbers
+    ]
+    allocation = {"allocation": {"devices": {"results": results}}} if numbers else {}
+    model.get(name, "ResourceClaim")["status"] = allocation
+    model.edit("ResourceClaim", name)
+
+
+def first_available(*requests):
+    listed = [{"name": f"r{number}", **one} for number, one in enumerate(requests)]
+    return {"devices": {"requests": [{"name": "gpu", "firstAvailable": listed}]}}
+
+
+@pytest.mark.parametrize(
+    ("spec", "charged", "warning"),
+    [
+        (claim_spec(3), {DEVICES: 3}, ""),
+        (claim_spec(2, LARGE), {DEVICES: 2}, ""),
+        (claim_spec(1, adminAccess=True), {}, ""),
+        (claim_spec(0, allocationMode="All"), {DEVICES: 4}, "allocationMode All"),
+        (claim_spec(1, "device.nonsense"), {DEVICES: 1}, "cannot be evaluated"),
+        (claim_spec(1, "device.attributes['a.b'].c == 1"), {DEVICES: 1}, "cannot be evaluated"),
+        (
+            first_available(exactly(9), exactly(1), exactly(2, deviceClassName="other")),
+            {DEVICES: 9, OTHER: 2},
+            "firstAvailable",
+        ),
+        (
+            {"devices": claim_spec(2)["devices"] | {"constraints": [{}]}},
+            {DEVICES: 2},
+            "constraints",
+        ),
+    ],
+)
+def test_a_claim_never_counts_for_less_than_it_may_get(model, node, spec, charged, warning):
+    model.add(device_class("other"))
+    ask(model, "p", spec)
+    used = model.status("team", "Queue").used
+    assert model.running() == ["p"] and used == {
+        "pods": "1",
+        **{n: str(a) for n, a in charged.items()},
+    }
+    assert [warning in told for told in model.notices("DevicesNotSized")] == [True] * bool(warning)
+
+
+def test_what_a_plain_request_was_given_is_not_free_for_a_selector(model, node):
+    ask(model, "plain", claim_spec(2))
+    allocate(model, "plain", node, 2, 3)
+    ask(model, "picky", claim_spec(1, LARGE))
+    ask(model, "any")
+    assert model.gated() == ["picky"]
+
+
+def test_two_classes_of_the_same_devices_share_room_but_not_quota(model, node):
+    model.add(device_class("other"))
+    ask(model, "first", claim_spec(3))
+    ask(model, "second", claim_spec(2, deviceClassName="other"))
+    assert model.gated() == ["second"] and model.used(resource=OTHER) == 0
+
+
+def test_devices_count_in_the_flavor_of_their_node(model, node):
+    model.add(flavor("h100"))
+    model.queue("team", flavors=[{"name": "h100", "max": {DEVICES: 1}}])
+    ask(model, "first")
+    ask(model, "second")
+    assert f"0 of 1 {DEVICES} in flavor h100 free" in model.describe("second")[1]
+
+
+@pytest.mark.parametrize(
+    ("template", "words"),
+    [
+        (sharing("none"), "ResourceClaim none does not exist"),
+        (from_template("t"), "yet to be made from template t"),
+        (sharing("odd"), "DeviceClass nowhere does not exist"),
+    ],
+)
+def test_a_pod_waits_for_a_claim_that_cannot_be_read(model, node, template, words):
+    model.add(claim("odd", claim_spec(deviceClassName="nowhere")))
+    assert words in model.describe(model.pod("p", **template))[1]
+
+
+def test_a_pod_is_sized_by_its_own_claim_and_not_by_a_template_that_was_swapped(model, node):
+    model.queue("team", max={DEVICES: 1})
+    model.add(claim_template("t"), claim("p-gpu", claim_spec(4)))
+    model.pod("p", **from_template("t"))
+    model.get("p")["status"]["resourceClaimStatuses"] = [
+        {"name": "gpu", "resourceClaimName": "p-gpu"}
+    ]
+    model.edit("Pod", "p")
+    assert model.describe("p")[0] == "ExceedsQuota"
+
+
+def test_a_shared_claim_is_paid_for_by_a_member_of_the_minimum(model, node):
+    model.queue("team", max={DEVICES: 1})
+    model.add(claim("big", claim_spec(4)))
+    model.add(pod_group("g", roles=[{"name": "idle", "minMember": 0}, {"name": "work"}]))
+    for role in ("idle", "work"):
+        model.pod(role, group="g", role=role, **sharing("big"))
+    assert model.running() == [] and model.describe("work")[0] == "ExceedsQuota"
+
+
+def test_lone_pods_that_share_a_claim_wait_for_its_quota_together(model, node):
+    model.queue("team", max={DEVICES: 1})
+    ask(model, "first")
+    model.add(claim("shared"))
+    model.pods("p", 2, **sharing("shared"))
+    assert "pod p0 shares its ResourceClaim shared" in model.describe("p1")[1]
+    model.finish("first")
+    assert model.running() == ["p0", "p1"]
+    model.restart()
+    model.finish("p0")
+    assert model.used(resource=DEVICES) == 1
+
+
+@pytest.mark.parametrize("freed_after", [1, 60])
+def test_devices_are_not_given_away_until_their_claim_has_let_go(model, node, freed_after):
+    ask(model, "first", claim_spec(4))
+    allocate(model, "first", node, 0, 1, 2, 3)
+    ask(model, "second")
+    model.finish("first")
+    model.wait(freed_after)
+    assert model.gated() == ["second"]
+    allocate(model, "first", node)
+    assert model.running() == ["second"]
+
+
+def test_devices_on_no_one_node_count_for_quota_alone(model):
+    model.nodes()
+    pool = resource_slice("pool", small=4)
+    pool["spec"] |= {"nodeName": "", "allNodes": True}
+    model.add(device_class(), pool)
+    model.queue("team", max={DEVICES: 2})
+    for name in "abc":
+        ask(model, name)
+    assert model.gated() == ["c"] and "only quota is checked" in model.notices("DevicesNotSized")[0]
+
+
+def test_a_namespace_cannot_have_the_operator_evaluate_selectors_without_end(model, node):
+    for number in range(17):
+        ask(model, f"p{number}", claim_spec(1, f"{number} >= 0"))
+    (warning,) = model.notices("DevicesNotSized")
+    assert "too many different selectors" in warning
+
+
+def test_a_guarantee_under_either_name_covers_an_extended_resource(model):
+    (name,) = model.nodes()
+    model.add(device_class(extendedResourceName=GPU), resource_slice(name, small=1))
+    model.queue("owner", guaranteed={GPU: 1}, preemption={"delay": "0s"})
+    model.pod("lent", gpu=1)
+    model.pod("owed", queue="owner", gpu=1)
+    model.wait(2)
+    assert model.evicted() == ["lent"] and not model.gated()
+
+
+def test_a_placeholder_is_deleted_only_once_its_fence_stands(model, node):
+    model.add(claim_template("t"), reservation("room", template=pod_template(**from_template("t"))))
+    model.log.clear()
+    ask(model, "p", reservation="room")
+    writes = [model.summarize(one) for one in model.log if not isinstance(one, d.Record | d.Notice)]
+    told = [(one.action, "fence" in one.subject) for one in writes]
+    assert told == [
+        ("Nominate", False),
+        ("Fence", True),
+        ("Release", False),
+        ("Lift", False),
+        ("Release", True),
+    ]
+
+
+def test_without_any_class_claims_are_passed_with_a_warning(model):
+    model.nodes()
+    model.pod("p", **from_template("t"))
+    assert model.running() == ["p"] and "no DeviceClass" in model.notices("DevicesNotSized")[0]
