@@ -14,8 +14,9 @@ from muster.api.objects import (
 )
 from muster.api.quantity import Quantity
 
-Ordering = Literal["Fifo", "Fair", "StateAware", "ShortestFirst"]
+Ordering = Literal["Fifo", "Fair", "FairUser", "StateAware", "ShortestFirst"]
 PreemptionPolicy = Literal["Never", "Reclaim", "ReclaimAndPriority"]
+Period = Literal["Day", "Week", "Month"]
 Placement = Literal["PackDevices", "Pack", "Scheduler"]
 
 
@@ -56,6 +57,32 @@ class Preemption(View, frozen=True):
     fence: bool | None = None
 
 
+class UserLimits(View, frozen=True):
+    name: str = ""  # only among a Queue's `users`
+    max: dict[str, Quantity] = {}
+    max_running_applications: int | None = None
+
+
+class FairShare(View, frozen=True):
+    half_life: str = "168h"
+
+
+class Budget(View, frozen=True):
+    period: Period = "Week"
+    hours: dict[str, Quantity] = {}
+    when_spent: Literal["Wait", "Borrow"] = "Wait"
+
+
+class ShortJobs(View, frozen=True):
+    up_to: str
+    may_delay: str
+
+
+class BudgetStatus(View, frozen=True):
+    spent_percent: dict[str, int] = {}
+    renews_at: str = ""
+
+
 class QueueSpec(View, frozen=True):
     """None is an unset field, which the chart's queueDefaults fills."""
 
@@ -75,6 +102,13 @@ class QueueSpec(View, frozen=True):
     booking_horizon: str | None = None
     flavors: tuple[FlavorQuota, ...] | None = None
     placement: Placement | None = None
+    per_user: UserLimits | None = None
+    users: tuple[UserLimits, ...] | None = None
+    fair_share: FairShare | None = None
+    budget: Budget | None = None
+    max_duration: str | None = None
+    short_jobs: ShortJobs | None = None
+    draining: bool | None = None
 
 
 class Waiting(View, frozen=True):
@@ -95,6 +129,8 @@ class QueueStatus(View, frozen=True):
     used: dict[str, Quantity] = {}
     borrowed: dict[str, Quantity] = {}
     flavors: tuple[FlavorUse, ...] = ()
+    budget: BudgetStatus | None = None
+    draining_since: str | None = None
     waiting_pods: int = 0
     running_pods: int = 0
     waiting: tuple[Waiting, ...] = ()
@@ -142,6 +178,8 @@ class PodGroupSpec(View, frozen=True):
     timeout: str = "15m"
     on_timeout: Literal["Requeue", "Release", "Fail"] = "Requeue"
     ready_timeout: str | None = None
+    hold: bool = False
+    priority: int = 0
     flavors: tuple[str, ...] = ()
     topology: Topology | None = None
 
@@ -163,6 +201,7 @@ class PodGroupStatus(View, frozen=True):
     position: int = 0
     estimated_start: str | None = None
     start_unknown: str = ""
+    user: str = ""
     min_member: int = 0
     members: int = 0
     bound: int = 0

@@ -15,6 +15,9 @@ IN_LINE_CONDITION = "muster.dev/InLine"
 # Conditions of a Queue, each with the same reason.
 UNKNOWN_RESOURCE = "UnknownResource"
 UNKNOWN_FLAVOR = "UnknownFlavor"
+BUDGET_LOW = "BudgetLow"
+BUDGET_SPENT = "BudgetSpent"
+DRAINED = "Drained"
 
 APPLICATION_LABEL = "applicationId"
 SPARK_APPLICATION_LABEL = "spark-app-selector"
@@ -34,6 +37,15 @@ GROUP_SPEC_ANNOTATION = "muster.dev/group-spec"  # a whole PodGroup spec, as JSO
 PREFERRED_QUEUE_ANNOTATION = "muster.dev/preferred-queue"
 DURATION_ANNOTATION = "muster.dev/duration"
 PREEMPTIBLE_ANNOTATION = "muster.dev/preemptible"
+# These two may be changed, on a pod and on its Job, ReplicaSet or StatefulSet.
+HOLD_ANNOTATION = "muster.dev/hold"
+PRIORITY_ANNOTATION = "muster.dev/priority"
+PAUSED_ANNOTATION = "muster.dev/paused"  # on Muster's own namespace: pauses every queue
+# Written by the webhook: who submitted a pod or a Reservation; the name and uid of the owning pod
+# that created it, whose user it takes; and on a Job, the queue that it was moved to.
+USER_ANNOTATION = "muster.dev/user"
+USER_FROM_ANNOTATION = "muster.dev/user-from"
+MOVED_TO_ANNOTATION = "muster.dev/moved-to"
 FLAVORS_ANNOTATION = "muster.dev/flavors"  # names separated by commas
 TOPOLOGY_REQUIRED_ANNOTATION = "muster.dev/topology-required"
 TOPOLOGY_PREFERRED_ANNOTATION = "muster.dev/topology-preferred"
@@ -139,6 +151,9 @@ class Reason(StrEnum):
     QUEUE_NOT_FOUND = "QueueNotFound"
     QUEUE_NOT_ALLOWED = "QueueNotAllowed"
     QUEUE_PAUSED = "QueuePaused"
+    QUEUE_DRAINING = "QueueDraining"
+    BUDGET_SPENT = "BudgetSpent"
+    HELD = "Held"
     OTHER_GATES = "OtherGates"
     WAITING_FOR_TURN = "WaitingForTurn"
     WAITING_FOR_QUOTA = "WaitingForQuota"
