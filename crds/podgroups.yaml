@@ -38,6 +38,12 @@ spec:
         - rule: size(self.metadata.name) <= 63
           fieldPath: .metadata.name
           message: pods carry this name in a label, so shorten it to at most 63 characters
+        - rule: >-
+            !has(oldSelf.status) || !has(oldSelf.status.phase) || !(oldSelf.status.phase in ['Admitted', 'Running'])
+            || has(self.spec.queue) == has(oldSelf.spec.queue)
+            && (!has(self.spec.queue) || self.spec.queue == oldSelf.spec.queue)
+          fieldPath: .spec.queue
+          message: cannot be changed once the gang is admitted; delete the PodGroup and create it again
         properties:
           apiVersion:
             type: string
@@ -54,14 +60,11 @@ spec:
             x-kubernetes-validations:
             - rule: has(self.minMember) != has(self.roles)
               message: set exactly one of minMember and roles
-            - rule: has(self.queue) == has(oldSelf.queue) && (!has(self.queue) || self.queue == oldSelf.queue)
-              fieldPath: .queue
-              message: cannot be changed; delete the PodGroup and create it again
             properties:
               queue:
                 description: >-
                   The Queue that is charged, whatever the pods name. If unset, the queue is found
-                  as for a pod. It cannot be changed.
+                  as for a pod. It can be changed only while the gang is not admitted.
                 type: string
                 maxLength: 63
                 x-kubernetes-validations:
@@ -238,6 +241,15 @@ spec:
                 type: string
                 enum: [Requeue, Release, Fail]
                 default: Requeue
+              hold:
+                description: Keeps the gang waiting. It keeps its age and gathers no room. It can be changed.
+                type: boolean
+              priority:
+                description: Orders the gang within its queue, after pod priority. Higher is first. It can be changed.
+                type: integer
+                format: int32
+                minimum: -2147483648
+                maximum: 2147483647
           status:
             description: What the operator last saw and decided.
             type: object
@@ -251,6 +263,9 @@ spec:
                 type: string
               queue:
                 description: The queue that is charged.
+                type: string
+              user:
+                description: Who submitted the gang's pods.
                 type: string
               minMember:
                 description: The gang's minimum over all roles, as it follows its pods' controller.

@@ -27,6 +27,7 @@ spec:
     - {name: Guaranteed, type: string, jsonPath: .spec.guaranteed, priority: 1}
     - {name: Borrowed, type: string, jsonPath: .status.borrowed, priority: 1}
     - {name: Paused, type: boolean, jsonPath: .spec.paused, priority: 1}
+    - {name: Draining, type: boolean, jsonPath: .spec.draining, priority: 1}
     - {name: Message, type: string, jsonPath: .status.message, priority: 1}
     - {name: State, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
@@ -170,10 +171,10 @@ spec:
               ordering:
                 description: >-
                   The order of waiting work of equal pod priority. Fifo is oldest first. Fair evens
-                  out applications. StateAware lets one application start at a time. ShortestFirst
-                  goes by the muster.dev/duration annotation.
+                  out applications, and FairUser users. StateAware lets one application start at a
+                  time. ShortestFirst goes by the muster.dev/duration annotation.
                 type: string
-                enum: [Fifo, Fair, StateAware, ShortestFirst]
+                enum: [Fifo, Fair, FairUser, StateAware, ShortestFirst]
               startingTimeout:
                 description: >-
                   With StateAware, how long an application may wait for its second pod before the
@@ -239,6 +240,101 @@ spec:
               paused:
                 description: Admit nothing new. Running pods are left alone.
                 type: boolean
+              draining:
+                description: Work that exists finishes, and newer work waits. See the condition Drained.
+                type: boolean
+              perUser:
+                description: The limits of each user in the queue. Work that has no user has none.
+                type: object
+                properties:
+                  max:
+                    description: The most that one user may use, by resource name.
+                    type: object
+                    maxProperties: 64
+                    additionalProperties: *quantity
+                  maxRunningApplications:
+                    description: The most applications that one user may run at once.
+                    type: integer
+                    format: int32
+                    minimum: 0
+              users:
+                description: Exceptions to perUser.
+                type: array
+                maxItems: 1000
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [name]
+                items:
+                  type: object
+                  required: [name]
+                  properties:
+                    name:
+                      description: The user's name, as in the annotation muster.dev/user.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    max:
+                      description: The most that this user may use, by resource name.
+                      type: object
+                      maxProperties: 64
+                      # A rule on 64,000 values would pass the cost limit, so the webhook checks them.
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                        maxLength: 64
+                    maxRunningApplications:
+                      description: The most applications that this user may run at once.
+                      type: integer
+                      format: int32
+                      minimum: 0
+              fairShare:
+                description: Past use counts in the order, between the queue's children and between its users.
+                type: object
+                properties:
+                  halfLife:
+                    description: After this long, past use counts half. More than zero; 168h if unset.
+                    type: string
+                    maxLength: 64
+                    x-kubernetes-validations: &positiveDuration
+                    - rule: self.matches('^(([0-9]+([.][0-9]*)?|[.][0-9]+)(ns|us|µs|ms|s|m|h))+$') && self.matches('[1-9]')
+                      message: must be a duration above zero, such as 90s, 15m or 1h30m; write a day as 24h
+              budget:
+                description: The resource-hours that the queue may use in a period. Running work is not stopped.
+                type: object
+                properties:
+                  period:
+                    description: How often the budget renews. Week if unset.
+                    type: string
+                    enum: [Day, Week, Month]
+                  hours:
+                    description: The hours for each period, by resource name. An unlisted resource is unlimited.
+                    type: object
+                    maxProperties: 64
+                    additionalProperties: *quantity
+                  whenSpent:
+                    description: >-
+                      Wait, as when unset, admits nothing until the budget renews. With Borrow the
+                      queue loses its guarantee and goes last until then.
+                    type: string
+                    enum: [Wait, Borrow]
+              maxDuration:
+                description: Work that runs longer is evicted. Work that declares no duration is taken to declare this.
+                type: string
+                maxLength: 64
+                x-kubernetes-validations: *positiveDuration
+              shortJobs:
+                description: Lets short work go first, at a bounded cost to the rest.
+                type: object
+                required: [upTo, mayDelay]
+                properties:
+                  upTo:
+                    description: The longest declared duration that counts as short, such as 5m.
+                    type: string
+                    maxLength: 64
+                    x-kubernetes-validations: *duration
+                  mayDelay:
+                    description: How long short work may delay any other work, in all.
+                    type: string
+                    maxLength: 64
+                    x-kubernetes-validations: *duration
           status:
             description: What the operator last saw.
             type: object
@@ -273,6 +369,23 @@ spec:
                       type: object
                       additionalProperties:
                         x-kubernetes-int-or-string: true
+              budget:
+                description: How the budget stands in this period.
+                type: object
+                properties:
+                  spentPercent:
+                    description: How much of it is spent, by resource name.
+                    type: object
+                    additionalProperties:
+                      type: integer
+                  renewsAt:
+                    description: When the next period begins.
+                    type: string
+                    format: date-time
+              drainingSince:
+                description: When the queue began to drain. Work created later waits.
+                type: string
+                format: date-time
               waitingPods:
                 description: Pods that are still gated.
                 type: integer

@@ -125,6 +125,10 @@ rules:
   resources: [leases]
   resourceNames: [muster-operator]
   verbs: [get, update, patch]
+# The usage records, one for each day.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, create, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -37,3 +37,17 @@ rules:
 - apiGroups: [muster.dev]
   resources: [reservations/scale]
   verbs: [update, patch]
+---
+# Bound to nobody: the records name every queue's users. RBAC cannot select ConfigMaps by label,
+# so it also shows whatever others are put in this namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-usage-reader
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "muster.labels" . | nindent 4 }}
+rules:
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list]
