@@ -51,6 +51,7 @@ class Model:
         self.now = START
         self.objects = {kind: {} for kind in KINDS}
         self.events, self.writes, self.log = deque(), deque(), []
+        self.usage = {}  # the stored records, by day
         self.eager = True  # settle after every change
         self.scheduling = True
         self.preempting = False  # whether the scheduler removes pods of lower priority
@@ -162,6 +163,7 @@ class Model:
     def restart(self):
         """Kill the operator: what it has not yet written is lost."""
         self.engine, self._snapshot = Engine(self.settings), None
+        self.engine.usage.recall(self.usage.values())
         self.writes.clear()
         self.events.clear()
         for kind, items in self.objects.items():
@@ -176,6 +178,9 @@ class Model:
                 self.engine.file_early(self.now)
         self.step(Slice)
         self._settle_if_eager()
+
+    def store_usage(self):
+        self.usage |= {day.day: day for day in self.engine.usage.days(self.now, only_changed=True)}
 
     def prune(self):
         self.engine.prune()

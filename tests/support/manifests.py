@@ -56,6 +56,11 @@ def lasting(seconds: int, **annotations: str) -> Manifest:
     return {"annotations": {"muster.dev/duration": f"{seconds}s", **annotations}}
 
 
+def by(user: str) -> Manifest:
+    """Keywords for `pod_template`, for a pod as the webhook leaves it."""
+    return {"annotations": {"muster.dev/user": user} if user else {}}
+
+
 def pod(name: str, *, namespace: str | None = None, **template: Any) -> Manifest:
     """A bare pod. Keywords are those of `pod_template`."""
     built = pod_template(**template)

@@ -4,16 +4,40 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
+import msgspec
+
 from muster.api import crds, names, objects
 from muster.api.quantity import Resources, parse_resources
 from muster.api.resource_names import by_flavor, flavored, is_class_resource, is_device
 from muster.cli.charges import Charges
 from muster.cli.membership import Membership, is_gated, is_placeholder, refusal_in, state_of
 from muster.cli.snapshot import Snapshot
-from muster.engine.model.queues import Queue, borrowed
+from muster.engine.model.queues import Queue
+from muster.engine.model.rights import borrowed
 from muster.engine.model.unknown_resources import unknown_resources
 
+ALL_PAUSED = "every queue is paused, until `muster resume --all`"
 UNREPORTED = "NotReported"  # the operator has written no reason on the pod yet
+
+
+class Budget(msgspec.Struct, rename="camel"):
+    """A queue's own, with what the operator reports of it."""
+
+    period: str
+    hours: dict[str, str]
+    when_spent: str
+    spent_percent: dict[str, int]
+    renews_at: str
+    state: str  # BudgetLow, BudgetSpent or empty
+
+    def __str__(self) -> str:
+        parts = (
+            f"{f'{self.spent_percent[name]}%' if name in self.spent_percent else '?'} "
+            f"of {hours} {name} hours"
+            for name, hours in self.hours.items()
+        )
+        renewal = self.renews_at and f"; it renews at {self.renews_at}"
+        return f"{' and '.join(parts)} spent in this {self.period.lower()}{renewal}"
 
 
 @dataclass
@@ -38,6 +62,10 @@ class QueueUsage:
     running: int = 0
     waiting: Counter[str] = field(default_factory=Counter)  # pods, by reason
     partial: bool = False  # only the caller's namespace is counted
+    all_paused: bool = False  # by `muster pause`
+    draining: Literal["", "Draining", "Drained"] = ""
+    draining_since: str | None = None
+    budget: Budget | None = None
     reported_borrowed: Resources | None = None  # if `used` is the operator's figure
 
     @property
@@ -54,6 +82,11 @@ class QueueUsage:
     @property
     def warnings(self) -> str:
         return "; ".join(filter(None, (self.warning, self.flavor_warning)))
+
+    @property
+    def marks(self) -> list[str]:
+        """What holds its work back, or soon will, besides its `state`."""
+        return list(filter(None, (self.draining, self.budget.state if self.budget else "")))
 
     @property
     def devices(self) -> set[str]:
@@ -124,7 +157,7 @@ def _row(
         parent=queue.parent.name if queue.parent else "",
         depth=len(queue.path) - 1,
         source="Queue" if queue.defined else "Implicit",
-        state="Invalid" if problem else "Paused" if queue.paused_by else "Ready",
+        state="Invalid" if problem else "Paused" if queue.paused_by or snapshot.paused else "Ready",
         problem=problem,
         ordering=policy.ordering,
         weight=policy.weight,
@@ -132,12 +165,14 @@ def _row(
         max=policy.max,
         may_use=policy.flavors or (),
         partial=bool(snapshot.only_namespace),
+        all_paused=bool(snapshot.paused),
     )
     if view := snapshot.queues.get(queue.name):
         remarks = (c for c in view.status.conditions if c.type == names.UNKNOWN_RESOURCE)
         row.warning = next((condition.message for condition in remarks), "")
     else:  # its limits come from queueDefaults or its namespace, and it has no status
         row.warning = unknown_resources(queue, capacity)
+    _add_draining_and_budget(row, queue, snapshot)
     row.flavor_warning = _unknown_flavors(row, snapshot)
     if "queues" in snapshot.denied:
         row.source = row.state = "Unknown"
@@ -148,6 +183,27 @@ def _row(
         row.problem, row.guaranteed, row.max = f"queue {queue.name} does not exist", {}, {}
         row.warning, row.flavor_warning, row.may_use = "", "", ()
     return row
+
+
+def _add_draining_and_budget(row: QueueUsage, queue: Queue, snapshot: Snapshot) -> None:
+    defaults = snapshot.installation.settings.queue_defaults
+    own, *above = (snapshot.queues.get(level.name) or crds.Queue() for level in queue.path)
+    for view in (own, *above):
+        if defaults.draining if view.spec.draining is None else view.spec.draining:
+            row.draining = "Drained" if names.DRAINED in _holding(view) else "Draining"
+            row.draining_since = view.status.draining_since
+            break
+    if budget := own.spec.budget or defaults.budget:
+        holding, status = _holding(own), own.status.budget or crds.BudgetStatus()
+        state = next((c for c in (names.BUDGET_SPENT, names.BUDGET_LOW) if c in holding), "")
+        hours = {name: str(amount) for name, amount in budget.hours.items()}
+        row.budget = Budget(
+            budget.period, hours, budget.when_spent, status.spent_percent, status.renews_at, state
+        )
+
+
+def _holding(view: crds.Queue) -> set[str]:
+    return {condition.type for condition in view.status.conditions if condition.status == "True"}
 
 
 def _unknown_flavors(row: QueueUsage, snapshot: Snapshot) -> str:

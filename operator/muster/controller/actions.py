@@ -223,6 +223,8 @@ def admission_marks(lift: Lift) -> dict[str, str]:
         names.ADMITTED_AT_ANNOTATION: format_time(lift.admitted_at, "milliseconds"),
     }
     marks |= {names.ADMITTED_UNDER_ANNOTATION: ",".join(lift.under)} if lift.under else {}
+    if lift.user is not None:
+        marks[names.USER_ANNOTATION] = lift.user
     if lift.pin and lift.pin.flavor:
         marks[names.ADMITTED_FLAVOR_ANNOTATION] = lift.pin.flavor
     marks |= _RUNNING if lift.left_starting else {}

@@ -22,6 +22,7 @@ from muster.controller.quota_line import QuotaWrites
 from muster.controller.reports import Reports
 from muster.controller.resources import Resources
 from muster.controller.trials import Trials
+from muster.controller.usage_records import UsageRecords
 from muster.engine.engine import Engine
 from muster.engine.model.slice import Slice
 from muster.kube.client import Client, api_path
@@ -53,6 +54,7 @@ class Leader:
         self._actions = Actions(engine, client, self.writes, self.reports, trials, image, wake)
         self._resources = Resources(engine, client, self.reports, trials, wake)
         self._quota_writes = QuotaWrites(engine, client, self.writes, self.reports)
+        self._usage = UsageRecords(engine, client, options.namespace, lambda: lease.held)
         self._dialects = options.dialects
         self._mirrors = Mirrors(client, self.writes, options.dialects, self._is_managed)
         self._recount_interval = options.recount_interval
@@ -95,6 +97,7 @@ class Leader:
     async def _admit(self) -> None:
         gc.disable()  # all that is listed stays, so collecting meanwhile only costs time
         # A ledger built from half the facts would admit too much.
+        await self._usage.recall()
         await self._resources.listed.wait()
         pods, *others = self.watches
         for watch in others:
@@ -110,11 +113,13 @@ class Leader:
         self.admitting = True
         metrics.LEADER.set(1)
         REGISTRY.register(metrics.QueueCollector(self.engine, self.reports))
+        REGISTRY.register(metrics.UsageCollector(self.engine))
         REGISTRY.register(metrics.WriteCollector(self._client, self.writes))
         log.info("listed %d pods; admitting", len(self.engine.pods))
         async with asyncio.TaskGroup() as group:
             group.create_task(self.reports.run(self._catch_up))
             group.create_task(self._recount())
+            group.create_task(self._usage.run(self._step_now))
             group.create_task(self._quota_writes.run(self._catch_up, self._wake))
             await self._step_when_woken()
 
@@ -159,6 +164,10 @@ class Leader:
         if self._woken.is_set():
             self._step()
             self._woken.set()  # the loop must still set its alarm
+
+    def _step_now(self) -> None:
+        self._wake()
+        self._catch_up()
 
     def _step(self, new_slice: Callable[[], Slice] = TimedSlice) -> float:
         started = self._stepped_at = time.monotonic()

@@ -2,13 +2,12 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from muster.api.quantity import Resources
 from muster.api.resource_names import by_flavor, stated
 from muster.controller.reports import Reports
 from muster.engine.engine import Engine
@@ -43,6 +42,34 @@ class WriteCollector(Collector):
         for urgency, count in self._writes.counts.items():
             queued.add_metric([urgency.name.lower()], count)
         yield from (sent, queued)
+
+
+class UsageCollector(Collector):
+    """The counters move when usage is stored, and when a charge comes or goes."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def collect(self) -> Iterator[Metric]:
+        used, lost = (
+            CounterMetricFamily(
+                f"muster_{name}_resource_seconds", text, labels=["queue", "flavor", "resource"]
+            )
+            for name, text in (
+                ("usage", "Charged, without descendants, in cores, bytes or units times seconds"),
+                ("preempted", "Of that, what pods had used when they were preempted"),
+            )
+        )
+        for labels, sums in self._engine.usage.totals.items():
+            _add(used, list(labels), sums.used)
+            _add(lost, list(labels), sums.preempted)
+        spent = GaugeMetricFamily(
+            "muster_queue_budget_spent_ratio", "In this period", labels=["queue", "resource"]
+        )
+        for name in list(self._engine.queues.by_name):
+            for resource, part in self._engine.queries.spent(name).items():
+                spent.add_metric([name, resource], part)
+        yield from (used, lost, spent)
 
 
 class QueueCollector(Collector):
@@ -111,6 +138,8 @@ class QueueCollector(Collector):
         yield from (used, guaranteed, limit, *in_flavor, capacity, waiting, owed, deadline)
 
 
-def _add(family: GaugeMetricFamily, labels: list[str], amounts: Resources) -> None:
+def _add(
+    family: GaugeMetricFamily | CounterMetricFamily, labels: list[str], amounts: Mapping[str, float]
+) -> None:
     for name, amount in amounts.items():
         family.add_metric([*labels, name], amount / 1000 if name == "cpu" else amount)

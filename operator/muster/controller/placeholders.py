@@ -62,6 +62,8 @@ def placeholder_manifest(place: Hold, image: str, added: Resources | None = None
         del annotations[names.ADMITTED_QUEUE_ANNOTATION], annotations[names.ADMITTED_AT_ANNOTATION]
         annotations[names.FOLLOWS_ANNOTATION] = place.follows
     pin, rules = place.pin or Pin(), place.shape.rules
+    if place.user:
+        annotations[names.USER_ANNOTATION] = place.user
     if pin.flavor:
         annotations[names.ADMITTED_FLAVOR_ANNOTATION] = pin.flavor
     requests, added = dict(place.shape.traits.requests), added or {}

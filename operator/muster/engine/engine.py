@@ -26,11 +26,14 @@ from muster.engine.preemption.preemptor import Preemptor
 from muster.engine.preemption.rollouts import Rollouts
 from muster.engine.queries import Queries
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.controls import Controls
 from muster.engine.state.device_claims import DeviceClaims
 from muster.engine.state.faults import Faults
 from muster.engine.state.ledger import Ledger
+from muster.engine.state.meter import Meter
 from muster.engine.state.outbox import Outbox
 from muster.engine.state.queue_choices import QueueChoices
+from muster.engine.state.spending import Spending
 from muster.engine.waiting.asks import Asks
 
 
@@ -43,7 +46,7 @@ class Engine:
         self.confirm, self.refuse = outcomes.confirm, outcomes.refuse
         self.is_wanted, self.set_admitted = outcomes.is_wanted, facts.set_admitted
         self.queries, self.status_of = parts[Queries], parts[GroupStatuses].of
-        self.quota_line = parts[QuotaLine]
+        self.quota_line, self.usage = parts[QuotaLine], parts[Meter]
         # For the operator's reports to read.
         self.pods, self.groups, self.queues = facts.pods.by_key, facts.groups, facts.queues
         self.namespaces, self.priority_classes = facts.namespaces, facts.templates.priority_classes
@@ -68,6 +71,7 @@ class Engine:
 
     def _take_in_pods(self) -> bool:
         self.parts[Intake].run()
+        self.parts[Spending].review()
         self.parts[Facts].spread_changes()
         return bool(self.parts[Agenda].pods)
 
@@ -95,6 +99,7 @@ class Engine:
         self.parts[Preemptor].evictor.start()
         if not self.parts[Admission].is_unfinished:
             self.parts[Rollouts].run()
+        self.parts[Spending].review()
         return bool(self.parts[Agenda])
 
     def _take_decisions(self) -> list[Decision]:
@@ -130,7 +135,9 @@ class Engine:
 
     def blank_census(self) -> Census:
         parts = self.parts
-        return Census(parts[QueueChoices], parts[Ledger], parts[Explainer], self.queries.why)
+        return Census(
+            parts[QueueChoices], parts[Ledger], parts[Explainer], self.queries.why, parts[Controls]
+        )
 
     def recount(self) -> list[str]:
         """Call right after a step. Correct every total that has drifted, and name it."""
@@ -145,6 +152,7 @@ class Engine:
             return bool(parts[Ledger].charged_to(queue) or parts[QueueChoices].naming(queue))
 
         parts[DeviceClaims].prune()
+        parts[Ledger].pasts.prune()
         self.queues.forget_parents(lambda queue: bool(queue.used))
         for queue in self.queues.prune(in_use):
             parts[Asks].backlog.forget(queue)

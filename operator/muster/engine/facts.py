@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 from msgspec import Struct
 
 from muster.api import crds, kinds, objects
-from muster.api.names import FENCE_LABEL
+from muster.api.duration import read_time
+from muster.api.names import FENCE_LABEL, PAUSED_ANNOTATION
 from muster.engine.device_facts import DeviceFacts
 from muster.engine.groups.reconciler import Reconciler
 from muster.engine.launch.fences import Fences
@@ -17,9 +18,11 @@ from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.budgets import Budgets
+from muster.engine.state.controls import Controls
 from muster.engine.state.flavors import Flavors
 from muster.engine.state.freed import Freed
 from muster.engine.state.groups import Groups
+from muster.engine.state.ledger import Ledger
 from muster.engine.state.native_quota import NativeQuotas
 from muster.engine.state.nodes import Nodes
 from muster.engine.state.owners import Owners
@@ -54,6 +57,8 @@ class Facts(Struct):
     reconciler: Reconciler
     devices: DeviceFacts
     fences: Fences
+    controls: Controls
+    ledger: Ledger
     _nodes_seen: int = -1
     _queues_seen: int = 0
     _flavors_changed: bool = False
@@ -79,10 +84,17 @@ class Facts(Struct):
                 namespace = view and read_namespace(view.metadata, self.settings)
                 if _store(self.namespaces, key, namespace):
                     self._changed_namespaces.add(key)
+                if key == self.settings.namespace:
+                    marks = view.metadata.annotations if view else {}
+                    self.queues.pause_all(
+                        marks.get(PAUSED_ANNOTATION, "").strip().lower() == "true"
+                    )
             case kinds.FLAVOR.name:
                 self._flavors_changed |= self.flavors.observe(key, view)
             case kinds.QUEUE.name:
                 queue = self.queues.named(key)
+                if view and key not in self.queues.specs and view.status.draining_since:
+                    self.controls.recalled[key] = read_time(view.status.draining_since, 0)
                 if _store(self.queues.specs, key, view and view.spec):
                     self.queues.former_parents.pop(key, None)
                     if view is None and queue.used:
@@ -144,6 +156,10 @@ class Facts(Struct):
             self.agenda.touch_all([*self.pods.by_key.values(), *self.groups])
         while self.queues.to_reread:
             self._reread_queue(self.queues.to_reread.pop())
+        self.controls.date_drains()
+        if controlled := self.owners.controlled:
+            self.owners.controlled, pods = set(), self.pods.by_key.values()
+            self.agenda.touch_all(pod for pod in pods if pod.gated and pod.owner_uid in controlled)
         changed, self._changed_namespaces = self._changed_namespaces, set()
         if changed:
             self.agenda.touch_all(p for p in self.pods.by_key.values() if p.namespace in changed)
@@ -167,7 +183,11 @@ class Facts(Struct):
             return
         self._take_out_of_line(self.queues.affected_by(queue))
         self.freed.levels.update(queue.path)
+        limit = queue.max_duration
         self._take_out_of_line(self.queues.reread(queue))
+        self.controls.follow(queue)
+        if queue.max_duration != limit:
+            self.agenda.touch_all(self.ledger.charged_below(queue))
 
     def _take_out_of_line(self, affected: list[Queue]) -> None:
         for subject in [subject for below in affected for subject in self.choices.naming(below)]:

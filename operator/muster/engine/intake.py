@@ -9,13 +9,15 @@ from muster.engine.groups.progress import Progress
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
 from muster.engine.model.clock import Clock
-from muster.engine.model.decisions import Lift, Release
+from muster.engine.model.decisions import Lift, Ref, Release
 from muster.engine.model.locality import ANYWHERE, UNFLAVORED, Flavor
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
+from muster.engine.preemption.time_limits import TimeLimits
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.controls import Controls, held
 from muster.engine.state.device_claims import DeviceClaims
 from muster.engine.state.faults import Faults
 from muster.engine.state.flavors import Flavors
@@ -53,6 +55,8 @@ class Intake(Struct):
     succession: Succession
     flavors: Flavors
     claims: DeviceClaims
+    controls: Controls
+    time_limits: TimeLimits
     _unmanaged_since: dict[Pod, float] = {}
     _unplanned: list[Pod] = []
     _put_off: dict[Pod, None] = {}
@@ -62,7 +66,7 @@ class Intake(Struct):
         stale, self.agenda.pods = self.agenda.pods, {}
         for pod in stale:
             waits = pod.gated and self.choices.namespaces[pod.namespace].managed
-            alone = not (pod.gang or pod.reservation or pod.device_claims)
+            alone = not (pod.gang or pod.reservation or pod.device_claims or pod.user_from)
             if waits and alone and not self.settings.observe:
                 self.faults.guard(self._sync, pod)
             else:
@@ -131,7 +135,10 @@ class Intake(Struct):
         self._unmanaged_since.pop(pod, None)
         if pod.service:
             self.succession.ended(pod)
+        if pod.victim:
+            self.ledger.meter.count_loss(pod)
         self.ledger.release(pod)
+        self.time_limits.watch(pod)
         if isinstance(pod, Placeholder) and not pod.gone and not pod.released:
             pod.released = True
             self.outbox.append(Release(pod.ref))  # its kubelet refused or evicted it
@@ -198,8 +205,13 @@ class Intake(Struct):
         ask, pod.why = self.asks.of.get(pod), None
         if pod.nominated and not ask and not self._gathers_with_gang(pod):
             self.launcher.nominations.clear_later((pod,))
+        self.controls.apply(pod)
+        if pod.user_from:
+            self._inherit_user(pod)
         if pod.leaving:
             pod.why = Why(Reason.WAITING_FOR_TURN, "this pod is being deleted")
+        elif pod.on_hold:
+            pod.why = held("pod", pod)
         elif pod.other_gates:
             gates = ", ".join(pod.other_gates)
             pod.why = Why(Reason.OTHER_GATES, f"other scheduling gates must go first: {gates}")
@@ -216,11 +228,16 @@ class Intake(Struct):
         if pod.flavors and not pod.named_queue and (warning := self.flavors.warning(pod.flavors)):
             self.outbox.warn(pod, UNKNOWN_FLAVOR, warning)
         queue, refusal = self.choices.choose(pod, pod.queue_marks)
-        pod.why = refusal or pod.why
+        pod.why = refusal or pod.why or self.controls.of_pod(pod, queue)
         if pod.why:
             self.asks.withdraw(pod)
         else:
             self.asks.submit_alone(pod, queue)
+
+    def _inherit_user(self, pod: Pod) -> None:
+        name, _, uid = pod.user_from.partition("/")
+        if creator := self.pods.find(Ref("Pod", pod.namespace, name, uid or "unknown")):
+            pod.user, pod.user_from, pod.inherited_user = creator.user, "", True
 
     def _gathers_with_gang(self, pod: Pod) -> bool:
         ask = self.asks.of.get(gang) if (gang := self.groups.gang_of(pod)) else None
@@ -243,7 +260,9 @@ class Intake(Struct):
         if self.claims.concern(pod):
             self.claims.resolve(pod)
         self._follow_flavor(pod, node if pod.node_name else None)
+        pod.payer = self.groups.user_of(pod)
         self.ledger.charge(pod, self._charged_queue(pod), node)
+        self.time_limits.watch(pod)
         if pod.node_name:
             self._unplanned += self.launcher.make_way(pod)
         elif pod.unschedulable:

@@ -79,7 +79,7 @@ class Outcomes(Struct):
                 self.outbox.append(d.Notice(ref, "EvictionRefused", message, warning=True))
                 self.evictor.refused(ref, message)
                 if pod := self.pods.find(ref):
-                    pod.evicted = pod.preempted = pod.hurried = False
+                    pod.evicted = pod.preempted = pod.hurried = pod.victim = False
                     self.evictor.count_out({pod})
                     if gang := self.groups.gang_of(pod):
                         self.reconciler.gangs.timeouts.eviction_refused(gang, pod, message)

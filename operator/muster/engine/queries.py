@@ -94,6 +94,15 @@ class Queries(Struct):
     def capacity(self) -> Resources:
         return self.available.ledger.nodes.total
 
+    def past_use(self, name: str) -> dict[str, float]:
+        """A queue's decayed average use, in the engine's units; empty if that does not count."""
+        queue, pasts = self.choices.tree.named(name), self.available.ledger.pasts
+        return dict(pasts.average(queue, True, queue.half_life)) if queue.half_life else {}
+
+    def spent(self, name: str) -> dict[str, float]:
+        """The part of a queue's budget of each resource."""
+        return self.available.ledger.spending.parts(self.choices.tree.named(name))
+
     def dates(self) -> Iterator[float]:
         """When Reservations start and expire."""
         for reservation in self.groups.reservations.values():

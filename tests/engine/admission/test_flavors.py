@@ -47,6 +47,12 @@ def test_a_pod_takes_the_first_flavor_that_it_may(fleet, listed, named, expected
     assert fleet.labels_of([fleet.pod("p", gpu=8, **naming(*named))], MODEL) == [expected]
 
 
+def test_where_no_order_is_given_a_pod_is_packed_across_flavors(fleet):
+    fleet.queue("team", flavors=None)
+    fleet.pod("first", gpu=4, **naming("h100"))
+    assert fleet.node_of(fleet.pod("p", gpu=4)) == fleet.node_of("first")
+
+
 def test_a_gang_is_never_split_and_never_waits_for_a_full_flavor(fleet):
     assert fleet.labels_of(fleet.gang("g", 3, gpu=8), MODEL) == ["a100"] * 3
     assert fleet.labels_of(fleet.gang("h", 2, gpu=8), MODEL) == ["h100"] * 2

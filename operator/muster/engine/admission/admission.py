@@ -15,7 +15,7 @@ from muster.engine.admission.succession import Succession
 from muster.engine.admission.turns import Turns
 from muster.engine.admission.wakeups import Wakeups
 from muster.engine.model.ask import BY_PRIORITY, LAST, OVERDUE, PARTIAL, STANDING_BACK, Ask
-from muster.engine.model.causes import Cause, ShortOfNodes
+from muster.engine.model.causes import Cause, OfUser, ShortOfNodes, UserAtLimit
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
 from muster.engine.model.slice import Slice
@@ -25,7 +25,7 @@ from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gathering, Gatherings
-from muster.engine.waiting.order import Order
+from muster.engine.waiting.order import Order, seniority
 from muster.engine.waiting.walk import Walk
 
 _POSTPONES_FOR = 1.0
@@ -64,7 +64,7 @@ class Admission(Struct):
 
     @property
     def is_due(self) -> bool:
-        return bool(self.gatherings.untried or self.freed.levels)
+        return bool(self.gatherings.untried or self.freed.levels or self.freed.users)
 
     def run(self, stretch: Slice) -> None:
         self._began = self._began if self.is_unfinished else self.clock.now
@@ -111,9 +111,28 @@ class Admission(Struct):
                 self.asks.follow_applications()
                 if self._standing_back and self._hand_back_turns():
                     break
-            elif not self.asks.move_if_changed(ask):
+            elif self.asks.move_if_changed(ask):
+                continue
+            elif isinstance(cause, OfUser):
+                self._close_line(ask, cause)
+            else:
                 wakeups.park(profile, cause)
         return True
+
+    def _close_line(self, ask: Ask, cause: OfUser) -> None:
+        """An overdue ask keeps its part of the limit, or smaller work would starve it."""
+        self.backlog.close(self.backlog.line_of[ask])
+        turn = self.asks.user_turns.get(ask.user)
+        if (
+            ask.overdue
+            and cause.resource
+            and (turn is None or seniority(ask) < seniority(turn))
+            and all(isinstance(other, UserAtLimit) for other in self.judge.refusals(ask))
+            and not self.judge.impossibility(ask.members, ask.queue, ask.user)
+        ):
+            self.asks.user_turns[ask.user] = ask
+            if turn:
+                self.freed.users.add(ask.user)
 
     def _attempt(self, ask: Ask, gathering: Gathering | None) -> Cause | None:
         """Grant the ask or let room gather for it. Otherwise return what it must wait for."""
@@ -207,6 +226,8 @@ class Admission(Struct):
         """The levels at which anything came free, and whether node room did."""
         self.asks.follow_applications()
         freed = self.freed.take()
+        for user in freed.users:
+            self.backlog.reopen(user)
         room_changed = bool(freed.nodes) or freed.contest_ended
         if room_changed or freed.pods_moved:
             freed.levels.add(self.backlog.root.queue)
@@ -254,6 +275,8 @@ class Admission(Struct):
     def _likeness(self, gathering: Gathering) -> Hashable:
         """Equal for preemptors of which a later one cannot fit if an earlier one does not."""
         ask, profile = gathering.ask, gathering.ask.profile
+        if ask.queue.limits_users:
+            return None
         if not gathering.victims or ask.owner or profile.inter_pod or profile.new_application:
             return None
         if self.available.bookings.honoured:

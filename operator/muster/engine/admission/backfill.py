@@ -5,13 +5,15 @@ import math
 from collections.abc import Container
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
-from muster.engine.model.ask import LAST, Ask, Claim, Profile
+from muster.engine.model.ask import LAST, Ask, Claim, Profile, Short
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.slice import Slice
+from muster.engine.placement.request import Placement
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
@@ -63,6 +65,8 @@ class Backfill(Struct):
         booked = bookings.dues() if bookings.honoured else []
         needed_at = [*booked, *(gathering.until for gathering in gatherings.by_ask.values())]
         self._window = max(needed_at, default=-math.inf) - self.clock.now
+        if gatherings.by_ask and (may_delay := self.backlog.timed.longest_delay):
+            self._window = max(self._window, 0) + may_delay
         if self._window <= 0:
             return False
         self._room_needed_at = sorted([*booked, *(g.until for g in gatherings.on_nodes)])
@@ -131,6 +135,8 @@ class Backfill(Struct):
 
     def _start(self, ask: Ask) -> bool:
         profile, duration = ask.profile, ask.duration
+        if ask.queue.limits_users and any(self.judge.refusals(ask)):
+            return False
         for level in ask.queue.path:
             if not self._passes(profile, level, duration):
                 self._failed[profile, level] = duration
@@ -143,8 +149,9 @@ class Backfill(Struct):
             ):
                 failed_at = ask.queue
                 continue
-            found = self.available.place(one.seats, one.demand, self._claim(one.profile, duration))
-            if found.plan:
+            claim = self._claim(one.profile, duration)
+            if (found := self.available.place(one.seats, one.demand, claim)).plan:
+                found = self._without_delay(one, claim) or self._delaying(found, claim)
                 for pod in ask.pods:
                     pod.backfilled = True
                 self.granter.serve(ask, Fits([slots[i] for i in found.plan], found.options, one))
@@ -152,6 +159,24 @@ class Backfill(Struct):
         self._failed[profile, failed_at] = duration
         self._bounds.clear()
         return False
+
+    def _without_delay(self, ask: Ask, claim: Claim) -> Placement | None:
+        """For a short job, which uses its right only if it must."""
+        plain = replace(claim, short=None)
+        if not claim.short or self.available.lacking(ask.queue, ask.demand.total, plain):
+            return None
+        found = self.available.place(ask.seats, ask.demand, plain)
+        return found if found.plan else None
+
+    def _delaying(self, found: Placement, claim: Claim) -> Placement:
+        for gathering in self.gatherings.by_ask.values() if claim.short else ():
+            if not gathering.binds(claim) and (
+                delay := gathering.delay_by(claim.end, self.clock.now)
+            ):
+                gathering.ask.delayed += delay
+                gathering.ask.delayed_until = claim.end
+                self.gatherings.retry(gathering)
+        return found
 
     def _untried(self, profile: Profile, duration: float, queue: Queue) -> bool:
         """Whether nothing of this profile, as short or shorter, has failed on its way."""
@@ -177,8 +202,9 @@ class Backfill(Struct):
         outlasted = bisect.bisect_left(self._room_needed_at, self.clock.now + duration)
         below = demand.preempts_below if self.available.ledger.nodes.outside else None
         kept_from = profile if self.available.bookings.honoured else None
+        short = profile.may_delay and (profile.may_delay, duration)
         for name, amount in demand.total.items():
-            if (key := (name, outlasted, kept_from, below)) not in self._bounds:
+            if (key := (name, outlasted, kept_from, below, short)) not in self._bounds:
                 self._bounds[key] = self.available.bounds(
                     name, self._claim(profile, duration), below
                 )
@@ -188,4 +214,5 @@ class Backfill(Struct):
         return True
 
     def _claim(self, profile: Profile, duration: float) -> Claim:
-        return Claim(LAST, profile, self.clock.now + duration)
+        short = Short(self.clock.now, profile.may_delay) if profile.may_delay else None
+        return Claim(LAST, profile, self.clock.now + duration, short=short)

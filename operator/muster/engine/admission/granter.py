@@ -98,6 +98,7 @@ class Granter(Struct):
         if not isinstance(pod, Placeholder):
             pod.stage = Stage.GRANTED
         pod.admitted_queue, pod.admitted_at = queue.name, self.clock.now
+        pod.payer = self.groups.user_of(pod)
         self.ledger.charge(pod, queue, node)
         return True
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+import numpy as np
 from msgspec import Struct
 
 from muster.engine.admission.limits import LIMITS, Entrant, first_refusal
-from muster.engine.model.ask import Ask, Demand, Profile, Rank
+from muster.engine.model.ask import REPAIR, Ask, Demand, Profile, Rank
 from muster.engine.model.causes import Cause, ExceedsCluster, ShortOfNodes, ShortOfQuota
 from muster.engine.model.group import Group
 from muster.engine.model.node import Node
@@ -17,8 +18,10 @@ from muster.engine.placement.flavoring import Flavoring
 from muster.engine.placement.ranked_nodes import RankedNodes
 from muster.engine.placement.request import Placement
 from muster.engine.state.nodes import Nodes
+from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
+from muster.engine.waiting.order import seniority
 from muster.engine.waiting.variants import Variants
 
 
@@ -57,6 +60,7 @@ class Judge(Struct):
     available: Available
     flavoring: Flavoring
     variants: Variants
+    asks: Asks
     _ranked: dict[Demand, RankedNodes | None] = {}
 
     def verdict(self, ask: Ask, rank: Rank, granted: int) -> Verdict:
@@ -65,11 +69,23 @@ class Judge(Struct):
             verdict = self._as_things_are(ask, rank, granted)
             scales = ask.profile.scale_up and self._may_scale_up(ask, verdict, rank)
             return Fits([None] * len(ask.seats)) if scales else verdict
+        if cause := first_refusal(ask.queue.path, self._entrant(ask.profile, ask)):
+            return Refused(cause)
         tries: list[tuple[Ask, Blocked | Refused]] = []
+        found: dict[int, Fits] = {}
         for variant in self.variants.of(ask):
-            if isinstance(verdict := self._as_things_are(variant, rank, granted), Fits):
-                return Fits(verdict.nodes, verdict.options, variant)
-            tries.append((variant, verdict))
+            if not isinstance(verdict := self._as_things_are(variant, rank, granted), Fits):
+                tries.append((variant, verdict))
+                continue
+            fits, node = Fits(verdict.nodes, verdict.options, variant), verdict.nodes[0]
+            if not (node and node.flavor and node.flavor.name and _is_indifferent(ask)):
+                return fits
+            found[node.index] = fits
+        if found:
+            shape, indexes = ask.members[0].shape, np.array(list(found))
+            return found[
+                self.available.placer.best(shape, indexes, self.nodes.room(shape.requests))
+            ]
         if scalable := [one for one, verdict in tries if self._may_scale_up(one, verdict, rank)]:
             # Each attempt that no node came for moves it on to the next.
             attempts = ask.subject.attempts if isinstance(ask.subject, Group) else 0
@@ -113,20 +129,25 @@ class Judge(Struct):
         )
 
     def impossibility(
-        self, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
+        self, seats: Sequence[Seat], queue: Queue, user: str, unknown: Sequence[Seat] = ()
     ) -> Cause | None:
         """Why they could not start if nothing else ran. The `unknown` count only for limits."""
         first = None
         for way in self.flavoring.ways(seats, queue):
-            if (cause := self._impossibility(*way, queue, unknown)) is None:
+            if (cause := self._impossibility(*way, queue, user, unknown)) is None:
                 return None
             first = first or cause
         return first or self.flavoring.lack_of_flavor(Demand.of(seats), queue)
 
     def _impossibility(
-        self, seats: Sequence[Seat], demand: Demand, queue: Queue, unknown: Sequence[Seat]
+        self,
+        seats: Sequence[Seat],
+        demand: Demand,
+        queue: Queue,
+        user: str,
+        unknown: Sequence[Seat],
     ) -> Cause | None:
-        entrant = Entrant((Demand.of([*seats, *unknown]) if unknown else demand).total)
+        entrant = Entrant((Demand.of([*seats, *unknown]) if unknown else demand).total, user=user)
         if cause := next((c for c in all_refusals(queue, entrant) if c.reason.is_final), None):
             return cause
         if not seats or queue.policy.scale_up or self.empty_cluster.fits(seats, demand):
@@ -140,9 +161,27 @@ class Judge(Struct):
     def _entrant(self, profile: Profile, ask: Ask | None) -> Entrant:
         ahead: Sequence[Ask] = ()
         if profile.new_application and (preemptors := self.gatherings.preemptors):
-            own, asks = ask and ask.subject, (gathering.ask for gathering in preemptors)
-            ahead = list(takewhile(lambda other: other.subject is not own, asks))
-        return Entrant(profile.demand.total, profile.new_application, ahead)
+            itself, asks = ask and ask.subject, (gathering.ask for gathering in preemptors)
+            ahead = list(takewhile(lambda other: other.subject is not itself, asks))
+        if ask is None:
+            return Entrant(
+                profile.demand.total, profile.new_application, ahead, continues=profile.passes
+            )
+        repairs = ask.rank is not None and ask.rank[0] == REPAIR and not ask.booking
+        continues = profile.passes or repairs
+        own = self._ahead_for_user(ask, continues) if ask.queue.limits_users else ()
+        return Entrant(
+            profile.demand.total, profile.new_application, ahead, ask.user, own, continues
+        )
+
+    def _ahead_for_user(self, ask: Ask, continues: bool) -> list[Ask]:
+        """Those that victims are leaving for, and the one whose turn it is."""
+        preemptors = (g.ask for g in self.gatherings.preemptors if g.ask.user == ask.user)
+        own = list(takewhile(lambda other: other.subject is not ask.subject, preemptors))
+        turn = None if continues else self.asks.user_turns.get(ask.user)
+        if turn and turn not in own and seniority(turn) < seniority(ask):
+            own.append(turn)
+        return own
 
     def _best_ranked(self, ask: Ask, granted: int) -> Placement | None:
         demand, placer = ask.demand, self.available.placer
@@ -154,6 +193,13 @@ class Judge(Struct):
         ranked = self._ranked[demand] or RankedNodes(placer, ask.seats[0].shape, granted)
         self._ranked[demand], found = ranked, ranked.best(granted)
         return None if placer.neighbours.repelling(ask.seats[0]) else found
+
+
+def _is_indifferent(ask: Ask) -> bool:
+    """For one pod with devices, if nobody has put its flavors in order, the tightest is best."""
+    shape = ask.members[0].shape
+    ordered = ask.queue.flavors is not None or shape.traits.wish.flavors
+    return len(ask.members) == 1 and shape.wants_devices and not ordered
 
 
 def all_refusals(queue: Queue, entrant: Entrant) -> Iterator[Cause]:

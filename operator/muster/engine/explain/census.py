@@ -5,17 +5,21 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from muster.api import crds
+from muster.api.duration import format_time
 from muster.api.names import STATE_AWARE_DISABLED_TAG, UNKNOWN_FLAVOR, UNKNOWN_RESOURCE, Why
 from muster.api.objects import Condition
 from muster.api.quantity import Quantity, Resources, format_amount, format_resources
 from muster.api.resource_names import by_flavor, stated
 from muster.engine.explain.explainer import Explainer
+from muster.engine.explain.time_status import budget_conditions, budget_status, drained_condition
 from muster.engine.model.counts import total_of
 from muster.engine.model.group import Gang
 from muster.engine.model.locality import Site
 from muster.engine.model.pod import Placeholder, Pod, Stage
-from muster.engine.model.queues import Queue, borrowed
+from muster.engine.model.queues import Queue
+from muster.engine.model.rights import borrowed
 from muster.engine.model.unknown_resources import unknown_resources
+from muster.engine.state.controls import Controls
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.queue_choices import QueueChoices
 
@@ -29,7 +33,9 @@ class Census:
         ledger: Ledger,
         explainer: Explainer,
         why: Callable[[str], Why | None],
+        controls: Controls,
     ) -> None:
+        self._controls = controls
         self._choices, self._ledger, self._explainer, self._why = choices, ledger, explainer, why
         self.running, self.stranded = Counter[Queue](), Counter[Queue]()
         self.owed_since = explainer.debts.waiting_since()
@@ -65,7 +71,8 @@ class Census:
         if self.stranded[queue]:
             notes.append(f"{self.stranded[queue]} admitted pods have not been bound in time")
         if (paused := queue.paused_by) and not problem:
-            notes.insert(0, "paused" if paused is queue else f"paused by queue {paused.name}")
+            own = "paused, as every queue is" if paused.policy.all_paused else "paused"
+            notes.insert(0, own if paused is queue else f"paused by queue {paused.name}")
         state = "Invalid" if problem else "Paused" if paused else "Ready"
         unknown = unknown_resources(queue, self._ledger.nodes.total)
         remarks = (
@@ -73,6 +80,11 @@ class Census:
         )
         if missing := self._ledger.nodes.flavors.warning(queue.policy.flavors or ()):
             remarks.append(Condition(UNKNOWN_FLAVOR, "True", UNKNOWN_FLAVOR, missing))
+        parts, since = self._ledger.spending.parts(queue), self._controls.draining_since(queue)
+        remarks += budget_conditions(queue, parts)
+        if since is not None:
+            notes.insert(0, "draining")
+            remarks.append(drained_condition(queue, waiting))
         above = borrowed(queue.used, queue.policy.guaranteed)
         used_in, borrowed_in = by_flavor(queue.used), by_flavor(above)
         return crds.QueueStatus(
@@ -84,11 +96,15 @@ class Census:
                 )
                 for n in dict.fromkeys((*(queue.policy.flavors or ()), *sorted(used_in)))
             ),
+            budget=budget_status(queue, parts),
+            draining_since=None if since is None else format_time(since),
             waiting_pods=waiting.total(),
             running_pods=self.running[queue],
             waiting=entries,
             applications=self._applications(queue),
-            message="; ".join(filter(None, (*notes, warning, unknown, missing))),
+            message="; ".join(
+                filter(None, (*notes, warning, *(remark.message for remark in remarks)))
+            ),
             conditions=(
                 Condition("Ready", str(state == "Ready"), state, problem),
                 Condition(

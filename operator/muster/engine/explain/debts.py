@@ -11,8 +11,8 @@ from muster.engine.model.ask import Ask, Demand
 from muster.engine.model.causes import Holder, Owed, Shield
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Pod
-from muster.engine.model.queues import Queue, borrowed
-from muster.engine.model.rights import fence_of, guarantor, guards
+from muster.engine.model.queues import Queue
+from muster.engine.model.rights import borrowed, fence_of, guarantor, guards
 from muster.engine.state.budgets import LONGEST_GRACE, Budgets
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.asks import Asks

@@ -17,7 +17,7 @@ from muster.engine.placement.projection import Projection
 from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
-from muster.engine.waiting.order import Order, shares_by_application
+from muster.engine.waiting.order import Order, sharing_of
 from muster.engine.waiting.variants import Variants
 
 _FIRST = 10  # lone pods beyond these get no position, since each change of one costs a write
@@ -57,13 +57,13 @@ class Estimates(Struct):
         """The asks that can ever start. Without `whole`, only the first of them are right."""
         gatherings = (g for g in self.asks.gatherings.by_ask.values() if g.ask.queue is queue)
         yield from (gathering.ask for gathering in sorted(gatherings, key=lambda g: g.rank))
-        heads = {line: line.head() for line in self.asks.backlog.lines(queue)}
-        whole = whole or shares_by_application(queue)  # there, being served sets the rest back
+        heads = {line: line.head() for line in self.asks.backlog.lines(queue) if not line.closed}
+        whole = whole or bool(sharing_of(queue))  # there, being served sets the rest back
         lines = heads if whole else heapq.nsmallest(PROJECTED, heads, key=self.order.of_line)
         yield from self.order.in_turn(
             ask
             for line in lines
-            if not self.judge.impossibility(heads[line].members, queue)
+            if not self.judge.impossibility(heads[line].members, queue, heads[line].user)
             for ask in (line.asks if whole else line.first(_FIRST))
         )
 

@@ -78,16 +78,16 @@ class Explainer(Struct):
 
     def all_causes(self, subject: Subject) -> list[causes.Cause]:
         """Each would hold it back alone. They follow its own `why`, unless that is final."""
-        why, queue = subject.why, subject.named_queue
+        why, queue, user = subject.why, subject.named_queue, self.asks.groups.user_of(subject)
         if why is None:
             ask = self.asks.of.get(subject)
             return list(self._of_ask(ask, in_full=True)) if ask else []
         if queue and why.reason.is_final:
-            return list(self._lasting(queue, *seats_of(subject)))
+            return list(self._lasting(queue, user, *seats_of(subject)))
         past_asking = isinstance(subject, Gang) and (subject.failed or subject.admitted_at)
         if queue and why.reason in _NOT_YET_ASKING and not past_asking:
             # Its nodes are not judged, since whoever holds it up may yet narrow or widen them.
-            return list(self._lasting(queue, (), seats_of(subject)[0]))
+            return list(self._lasting(queue, user, (), seats_of(subject)[0]))
         return []
 
     def _why_not_asking(self, subject: Subject, why: Why) -> Why:
@@ -102,8 +102,8 @@ class Explainer(Struct):
         return Why(why.reason, why.message + also_in_words(found, noun, queue))
 
     def _of_ask(self, ask: Ask, in_full: bool = False) -> Iterator[causes.Cause]:
-        if self.judge.impossibility(ask.members, ask.queue):
-            return self._lasting(ask.queue, ask.members, ())
+        if self.judge.impossibility(ask.members, ask.queue, ask.user):
+            return self._lasting(ask.queue, ask.user, ask.members, ())
         gathering = self.gatherings.by_ask.get(ask)
         variants = self.variants.possible(ask)
         return _distinct(c for one in variants for c in self._of_variant(one, gathering, in_full))
@@ -127,22 +127,27 @@ class Explainer(Struct):
             yield self._behind_others(ask, gathering.rank if gathering else LAST)
 
     def _lasting(
-        self, queue: Queue, seats: Sequence[Seat], unplaced: Sequence[Seat]
+        self, queue: Queue, user: str, seats: Sequence[Seat], unplaced: Sequence[Seat]
     ) -> Iterator[causes.Cause]:
         """What would hold them back if nothing else ran. The `unplaced` count only for limits."""
         flavoring = self.variants.flavoring
         if not (ways := list(flavoring.ways(seats, queue))):
             return iter([flavoring.lack_of_flavor(Demand.of(seats), queue)])
-        return _distinct(c for way in ways for c in self._lasting_in(*way, queue, unplaced))
+        return _distinct(c for way in ways for c in self._lasting_in(*way, queue, user, unplaced))
 
     def _lasting_in(
-        self, seats: Sequence[Seat], demand: Demand, queue: Queue, unplaced: Sequence[Seat]
+        self,
+        seats: Sequence[Seat],
+        demand: Demand,
+        queue: Queue,
+        user: str,
+        unplaced: Sequence[Seat],
     ) -> Iterator[causes.Cause]:
         needs = Demand.of([*seats, *unplaced]).total
         for key in queue.quotas:
             if needs.get(key.resource, 0) > key.limit:
                 yield causes.ExceedsQuota(key.scope, key, needs[key.resource])
-        refusals = all_refusals(queue, Entrant(needs))
+        refusals = all_refusals(queue, Entrant(needs, user=user))
         others = [cause for cause in refusals if not isinstance(cause, causes.ExceedsQuota)]
         yield from (cause for cause in others if cause.reason.is_final)
         empty_cluster = self.judge.empty_cluster

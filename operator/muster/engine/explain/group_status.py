@@ -72,6 +72,7 @@ def _of_gang(gang: Gang, why: Why | None, standing: Standing, now: float) -> crd
         position=standing.position,
         estimated_start=standing.estimated_start,
         start_unknown=standing.start_unknown,
+        user=gang.user,
         min_member=gang.minimum.total() or gang.spec.minimum,
         members=len(live),
         bound=bound,

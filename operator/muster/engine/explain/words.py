@@ -51,8 +51,23 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
                 faults.append(f"its nodeSelector rules out {', '.join(rest)}")
             fault = "; ".join(faults) or f"its nodeSelector rules out all those of {level}"
             return f"this {noun} has no flavor to run in: {fault}"
-        case causes.Paused():
-            return f"{on_path} is paused"
+        case causes.Paused(_, everywhere):
+            return "every queue is paused" if everywhere else f"{on_path} is paused"
+        case causes.BudgetSpent(_, resource, renews_at):
+            spent = f"has spent its budget of {resource} hours"
+            return f"{on_path} {spent}, which renews at {format_time(renews_at)}"
+        case causes.ExceedsUserLimit(_, user, resource, most, needed):
+            allowed = f"user {user} may use {format_amount(resource, most)} in {on_path}"
+            return f"this {noun} needs {_amount(resource, needed)}, but {allowed}"
+        case causes.UserAtLimit(_, user, "", most, _, running):
+            return f"user {user} has {running} applications in {on_path}, and may run {most}"
+        case causes.UserAtLimit(_, user, resource, most, needed, used, ahead):
+            has = (
+                f"{format_amount(resource, max(most - used, 0))} of {_amount(resource, most)} free"
+            )
+            before = f", and their earlier work {format_amount(resource, ahead)}" if ahead else ""
+            need = format_amount(resource, needed)
+            return f"user {user} has {has} in {on_path}; this {noun} needs {need}{before}"
         case causes.TooManyApplications(_, running, most):
             return f"{level} has {running} applications, and its maxRunningApplications is {most}"
         case causes.AnotherIsStarting():

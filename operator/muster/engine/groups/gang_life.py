@@ -58,6 +58,8 @@ class GangLife(Life[Gang]):
             return
         if gang.members:
             gang.last_queue = queue.name
+        if roster.live and gang.state is State.WAITING and not any(roster.admitted.values()):
+            gang.user = roster.live[0].user
         if resumed:
             self.homes.settle(gang, queue, roster)
             self._resume(gang, queue, roster)
@@ -214,12 +216,20 @@ class GangLife(Life[Gang]):
     ) -> None:
         first &= len(seats) <= gang.granted_count and all(map(gang.was_granted, seats))
         rank = (REPAIR, since, gang.arrival) if first else None
-        self.holdings.request(Ask(gang, seats, Demand.of(seats), queue, since, rank, self))
+        ask = Ask(gang, seats, Demand.of(seats), queue, since, rank, self)
+        ask.precedence = gang.spec.priority or max((p.precedence for p in ask.pods), default=0)
+        self.holdings.request(ask)
 
     def _apply(self, gang: Gang, queue: Queue, roster: Roster) -> None:
         if places := gang.places:
             self.holdings.release(places)
             roster = Roster(gang)
+        if withheld := self.controls.of_gang(gang, next(iter(roster.live), None), queue):
+            gang.why, gang.stalled_since, gang.had_its_turn = withheld, None, False
+            gang.was_held = True
+            self.asks.withdraw(gang)
+            self.timeouts.finish_rollback(gang, roster)
+            return
         seats, unknown = self._seats(gang, queue, roster)
         if not unknown and not gang.reservation:
             seats += spare_seats(gang.min_resources, [*roster.staged(Stage.LIFTED), *seats])

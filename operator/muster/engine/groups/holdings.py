@@ -63,6 +63,7 @@ class Holdings(Struct):
         stands_for = (seat.shape.as_placeholder(), ref.namespace, seat.labels, seat.role, seat.rank)
         place = Placeholder(*stands_for, name=name, key=f"{ref.namespace}/{name}", group=ref)
         place.requests, place.pinned_to = seat.shape.requests, node.name if node else ""
+        place.user = group.user
         place.application = group.application if isinstance(group, Gang) else ""
         return place
 
@@ -121,7 +122,7 @@ class Holdings(Struct):
 def _terms(ask: Ask) -> object:
     # Unlike the rest of a trickle, a place that it has lost does not wait for its queue's turn.
     repairs = ask.partial and ask.rank is not None and ask.rank[0] == REPAIR
-    return (ask.queue, ask.partial, repairs, ask.pods, ask.stated)
+    return (ask.queue, ask.partial, repairs, ask.pods, ask.stated, ask.precedence)
 
 
 def describe_pause(group: Group) -> str:

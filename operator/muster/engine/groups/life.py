@@ -24,6 +24,7 @@ from muster.engine.model.pod import Seat
 from muster.engine.model.queues import Queue, QueueMarks
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.controls import Controls
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.native_quota import NativeQuotas
 from muster.engine.state.outbox import Outbox
@@ -52,6 +53,7 @@ class Life(Struct, Generic[G], eq=False):
     heirs: Heirs
     progress: Progress
     homes: Homes
+    controls: Controls
 
     def step(self, group: G) -> None:
         group.wake_at, group.why = math.inf, None
@@ -110,7 +112,7 @@ class Life(Struct, Generic[G], eq=False):
     def impossibility(
         self, group: G, seats: Sequence[Seat], queue: Queue, unknown: Sequence[Seat] = ()
     ) -> Why | None:
-        cause = self.judge.impossibility(seats, queue, unknown)
+        cause = self.judge.impossibility(seats, queue, group.user, unknown)
         group.unfit = (seats, unknown) if cause else ((), ())
         return in_words(cause, group.noun, queue) if cause else None
 

@@ -45,7 +45,9 @@ class Offers(Struct):
 
     def refusal(self, reservation: Reservation, pod: Pod) -> str:
         """Room is no licence to start in a queue whose limits refuse the pod."""
-        entrant = Entrant({}, pod.application not in self.applications.running)
+        entrant = Entrant(
+            {}, pod.application not in self.applications.running, user=reservation.user
+        )
         cause = first_refusal(reservation.queue.path if reservation.queue else (), entrant)
         return in_words(cause, "pod", cause.level).message if cause and cause.level else ""
 

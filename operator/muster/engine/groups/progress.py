@@ -171,7 +171,7 @@ class Progress(Struct, eq=False):
                 pod.stranded,
                 pod.preempted,
             )
-        rest += (pod.evicted, pod.deadline, pod.unschedulable)
+        rest += (pod.precedence, pod.moved_to, pod.evicted, pod.deadline, pod.unschedulable)
         started, asking = pod.phase == "Running", pod in self.asks.of
         shape = pod.shape if pod.stage is Stage.WAITING else None
         return _Seen(pod.stage, bool(pod.node_name), started, asking, released, rest, shape)

@@ -5,7 +5,7 @@ from collections import Counter
 from muster.api import crds
 from muster.api.duration import format_time, parse_duration, parse_time, read_time
 from muster.api.locality import flavors_in
-from muster.api.names import Reason, Why
+from muster.api.names import USER_ANNOTATION, Reason, Why
 from muster.engine.explain.explainer import seats_of
 from muster.engine.explain.words import in_words
 from muster.engine.groups.gang_life import GangLife
@@ -105,6 +105,9 @@ class ReservationLife(Life[Reservation]):
                     reservation, "Expired", "its ttl has passed; unclaimed room is released"
                 )
             queue = self.usable_queue(reservation, QueueMarks(reservation.spec.queue))
+            age = (reservation.created, reservation.arrival)
+            if queue and not reservation.expired and (why := self.controls.draining(queue, *age)):
+                reservation.why, queue = why, None
             problem = (
                 "has expired"
                 if reservation.expired
@@ -157,7 +160,7 @@ class ReservationLife(Life[Reservation]):
         rights = Rights(queue, None, seat.shape.priority, may_evict)
         ways = self.homes.flavoring.ways(seats, queue)
         variants = [Booking(*way, term, reservation.arrival, rights) for way in ways]
-        cause = self.judge.impossibility(seats, queue)
+        cause = self.judge.impossibility(seats, queue, reservation.user)
         opens = reservation.start - queue.policy.booking_horizon
         if cause is None and not self.agenda.is_due(reservation, min(opens, due)):
             self.bookings.cancel(reservation.ref)
@@ -313,6 +316,7 @@ class ReservationLife(Life[Reservation]):
 
 def _restore(reservation: Reservation, view: crds.Reservation) -> None:
     status, reservation.created = view.status, read_time(view.metadata.creation_timestamp, 0)
+    reservation.user = view.metadata.annotations.get(USER_ANNOTATION, "")
     reservation.since = read_time(status.requeued_at, reservation.created)
     # An edit that no operator has seen may have been of any kind.
     seen = max((condition.observed_generation or 0 for condition in status.conditions), default=0)

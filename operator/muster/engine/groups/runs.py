@@ -134,6 +134,7 @@ def restore(gang: Gang, view: crds.PodGroup) -> None:
     )
     gang.retry_at, gang.attempts = read_time(status.retry_at, 0.0), status.attempts
     gang.done[""], gang.runs, gang.last_queue = status.succeeded, status.runs, status.queue
+    gang.user = status.user
     gang.rolling_back = gang.rollback_restored = status.rolling_back
     gang.excusable, gang.restored = not status.rolling_back, gang.admitted_at is not None
     if status.phase == "Failed":

@@ -264,7 +264,7 @@ class Launcher(Struct, eq=False):
             where = (place.ref, place.group, place.admitted_queue, place.pinned_to)
             peers = tuple((seat.role, seat.labels) for seat in (place, *place.peers))
             terms = (place.admitted_at, place.kept_until, place.class_name, peers)
-            rest = (follows, self.pins.of(place), place.rank)
+            rest = (follows, self.pins.of(place), place.rank, place.user)
             self.outbox.append(Hold(*where, place.shape, place.role, *terms, *rest))
             self.agenda.touch(place)
 
@@ -339,9 +339,8 @@ class Launcher(Struct, eq=False):
         marks = (pod.admitted_at, pod.created, bool(pod.gang), pod.backfilled, pod.left_starting)
         node, queue = pod.node.name if pod.node else "", pod.queue
         under = tuple([level.name for level in queue.path[1:]]) if queue and queue.defined else ()
-        self.outbox.append(
-            Lift(pod.ref, pod.admitted_queue, node, *marks, under, self.pins.of(pod))
-        )
+        gains = (self.pins.of(pod), pod.user if pod.inherited_user else None)
+        self.outbox.append(Lift(pod.ref, pod.admitted_queue, node, *marks, under, *gains))
         self.expect_binding(pod, beside)
 
     def _give_back_room(self, pod: Pod) -> None:

@@ -34,6 +34,14 @@ class Claim(Struct, frozen=True):
     work: "Profile | None" = None  # None disregards bookings
     end: float = math.inf
     since: float = math.inf  # set once it may no longer be overtaken
+    short: "Short | None" = None
+
+
+class Short(NamedTuple):
+    """The right of a short job to delay the asks for which room gathers."""
+
+    now: float
+    may_delay: float  # any one of them, with all short jobs before it
 
 
 ALL_THAT_IS_FREE = Claim()
@@ -123,6 +131,7 @@ class Profile(Struct, eq=False, weakref=True):
     grace: float  # how long evicting it would take
     resists: bool  # a disruption budget or a long grace period would keep it past its duration
     queue: Queue | None  # None while that makes no difference
+    may_delay: float = 0.0  # if it is a short job
     flavors: tuple[str, ...] | None = None  # that its queue may use, while it has a choice to make
     # Its profiles in each of those, as they were when it was last parked.
     variants: tuple["Profile", ...] = ()
@@ -134,7 +143,7 @@ class Profile(Struct, eq=False, weakref=True):
 
     def of_variant(self, demand: Demand) -> "Profile":
         urgency = (self.overdue, self.partial, self.scale_up, self.new_application, self.passes)
-        rest = (self.repelled_by, self.grace, self.resists, self.queue, None)
+        rest = (self.repelled_by, self.grace, self.resists, self.queue, self.may_delay, None)
         return Profile.of(demand, *urgency, *rest)
 
     @property
@@ -184,9 +193,13 @@ class Ask(Struct, eq=False):
     booking: Term | None = None  # of a Reservation whose start is near
     application: str = ""
     duration: float = math.inf
+    precedence: int = 0
     # Set when it is submitted.
     profile: Profile = field(default_factory=lambda: _UNFILED)
     steady_since: float = 0.0  # on the clock's steady scale, and never in the future
+    user: str = ""
+    delayed: float = 0.0  # by short jobs, in all
+    delayed_until: float = -math.inf
     # A variant, and an ask for which room gathers in one, has stand-ins for its seats.
     members: Sequence[Seat] = ()
     stated: Demand = field(default_factory=lambda: _UNFILED.demand)  # of the members
@@ -198,12 +211,16 @@ class Ask(Struct, eq=False):
         self.members, self.stated = self.seats, self.demand
         if isinstance(self.subject, Pod):
             self.pods = (self.subject,)
-            self.application, self.duration = self.subject.application, self.subject.duration
+            self.application, self.precedence = self.subject.application, self.subject.precedence
+            daemon = self.demand.quota_only
+            self.duration = min(
+                self.subject.declared, math.inf if daemon else self.queue.max_duration
+            )
         elif pods := [seat for seat in self.seats if isinstance(seat, Pod)]:
             self.pods = pods
             self.application = pods[0].application
             if len(pods) == len(self.seats):
-                self.duration = max(pod.duration for pod in pods)
+                self.duration = min(max(pod.declared for pod in pods), self.queue.max_duration)
 
     def claim(self, rank: Rank) -> Claim:
         """That of its profile, or a stronger one."""

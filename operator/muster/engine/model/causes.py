@@ -110,6 +110,32 @@ class NoFlavor(Cause, frozen=True):
 
 class Paused(Cause, frozen=True):
     reason = Reason.QUEUE_PAUSED
+    everywhere: bool = False
+
+
+class BudgetSpent(Cause, frozen=True):
+    reason = Reason.BUDGET_SPENT
+    resource: str
+    renews_at: float
+
+
+class OfUser(Cause, frozen=True):
+    """It holds up the work of one user, and of nobody else."""
+
+    user: str
+    resource: str  # empty for the number of applications
+    limit: int
+    needed: int
+
+
+class ExceedsUserLimit(OfUser, frozen=True):
+    reason = Reason.EXCEEDS_QUOTA
+
+
+class UserAtLimit(OfUser, frozen=True):
+    reason = Reason.WAITING_FOR_QUOTA
+    used: int
+    kept: int = 0  # for earlier work of the same user
 
 
 class TooManyApplications(Cause, frozen=True):

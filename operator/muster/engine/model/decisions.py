@@ -56,6 +56,7 @@ class Lift(_Value, frozen=True):
     left_starting: bool = False
     under: tuple[str, ...] = ()  # the queue's ancestors
     pin: Pin | None = None
+    user: str | None = None  # if it has taken that of the pod that created it
 
 
 class Hold(_Value, frozen=True):
@@ -74,6 +75,7 @@ class Hold(_Value, frozen=True):
     follows: str = ""  # the uid of the stopping pod whose place it waits for, gated
     pin: Pin | None = None
     rank: int = -1
+    user: str = ""
 
 
 class Release(_Value, frozen=True):

@@ -31,6 +31,7 @@ class Group(Struct, eq=False):
     arrival: int = field(default_factory=arrivals.__next__)
     members: dict[Pod, None] = {}
     placeholders: dict[Placeholder, None] = {}
+    user: str = ""  # who is charged for all of it
     named_queue: Queue | None = None
     why: Why | None = None  # why it is not asking
     # While it could never start: its seats, and those of which only the number is known.
@@ -105,6 +106,7 @@ class Gang(Group):
     started_at: float | None = None
     opened: bool = False  # a member has been lifted, so the admission cannot be undone
     had_its_turn: bool = False
+    was_held: bool = False
     # What it was admitted for. Only so much may come ahead of the order.
     granted_count: float = math.inf
     granted_sizes: dict[str, Counter[str]] = {}  # the largest requests of each role

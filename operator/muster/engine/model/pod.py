@@ -41,6 +41,8 @@ class Charge(Struct, frozen=True, gc=False):
     requests: Resources
     application: str
     tallies: tuple[Tally, ...]
+    user: str = ""
+    flavor: str = ""
 
 
 class DeviceClaim(NamedTuple):
@@ -49,6 +51,13 @@ class DeviceClaim(NamedTuple):
     name: str  # empty until Kubernetes has made it from its template
     template: str = ""
     implied: bool = False  # kube-scheduler has made it for an extended resource
+
+
+class Mark(NamedTuple):
+    """An annotation that a pod's controller can have too."""
+
+    text: str = ""
+    inherited: bool = False
 
 
 class Seat(Struct, eq=False, gc=False):
@@ -86,7 +95,11 @@ class Pod(Seat, kw_only=True):
     flavors: tuple[str, ...] = ()
     claims: tuple[str, ...] = ()  # of volumes
     device_claims: tuple[DeviceClaim, ...] = ()
-    duration: float = math.inf
+    declared: float = math.inf  # its duration
+    user: str = ""
+    user_from: str = ""  # the name and uid of the pod that created it
+    stated_hold: Mark = Mark()
+    stated_priority: Mark = Mark()
     preemptible: bool = True
     grace: float = 0.0
     service: bool = False  # it restarts for ever
@@ -105,6 +118,15 @@ class Pod(Seat, kw_only=True):
     named_queue: Queue | None = None
     why: Why | None = None  # why it is not even asking
     charge: Charge | None = None
+    payer: str | None = None  # the user of its group, who is charged for it
+    inherited_user: bool = False  # so its lift must record it
+    moved_to: str = ""  # the queue that its Job has been moved to
+    on_hold: bool = False
+    was_held: bool = False  # so it may be older than work that has been given its turn
+    precedence: int = 0  # within its queue, after its priority
+    time_limit: float = math.inf  # of the queue that it is charged to
+    metered: bool = False
+    victim: bool = False  # of a preemption, so its hours are lost
     own_gang: str = ""  # that it has been given, though its marks name none
     place_size: Resources | None = None  # of the place that it took over
     admitted_queue: str = ""
@@ -131,12 +153,18 @@ class Pod(Seat, kw_only=True):
         return Ref("Pod", self.namespace, self.name, self.uid)
 
     @property
+    def duration(self) -> float:
+        return min(self.declared, self.time_limit)
+
+    @property
     def owner_uid(self) -> str:
         return self.owner.uid if self.owner else ""
 
     @property
     def queue_marks(self) -> QueueMarks:
-        return QueueMarks("", self.labels.get(QUEUE_LABEL, ""), self.preferred_queue)
+        return QueueMarks(
+            "", self.moved_to or self.labels.get(QUEUE_LABEL, ""), self.preferred_queue
+        )
 
     @property
     def queue(self) -> Queue | None:

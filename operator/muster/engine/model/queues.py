@@ -11,9 +11,8 @@ import msgspec
 from muster.api.crds import QueueSpec
 from muster.api.names import Reason, Why
 from muster.api.quantity import Resources
-from muster.api.resource_names import Flavored, by_flavor, unflavored
 from muster.api.selectors import matches
-from muster.engine.model.counts import add_counts, total_of
+from muster.engine.model.counts import add_counts
 from muster.engine.model.namespaces import Namespace
 from muster.engine.model.settings import QueuePolicy, Settings
 
@@ -45,6 +44,13 @@ class QuotaKey(msgspec.Struct, frozen=True):
         return self.scope in queue.path
 
 
+class Use(msgspec.Struct, gc=False):
+    """By one user, at one level and below it."""
+
+    used: Resources = {}
+    applications: dict[str, int] = {}
+
+
 class Queue(msgspec.Struct, eq=False):
     """It exists as soon as anything names it; `defined` says whether a Queue object does."""
 
@@ -61,6 +67,13 @@ class Queue(msgspec.Struct, eq=False):
     flavors: tuple[str, ...] | None = None  # that all on its path may use; None stands for any
     used: Resources = {}  # by its own pods and all below it
     applications: dict[str, int] = {}  # charges of each running application
+    users: dict[str, Use] = {}  # work that has no user is under the empty name
+    # From the policies on its path.
+    limits_users: bool = False
+    counts_time: bool = False  # for a budget or for fair share
+    max_duration: float = math.inf
+    spent: frozenset[str] = frozenset()  # the resources whose budget has run out
+    renews_at: float = math.inf
     starting: int = 0  # its own applications that are Starting
     turn: int = 0  # when it was last served
     own_turn: int = 0  # when its own pods were
@@ -79,6 +92,17 @@ class Queue(msgspec.Struct, eq=False):
     def deadline(self) -> float:
         """An ancestor's holds too, since its guarantee covers this queue's work."""
         return min((level.policy.preemption_deadline for level in self.path), default=math.inf)
+
+    @property
+    def half_life(self) -> float:
+        """Of its past use among its siblings. Those at the top have no parent to say it."""
+        return self.path[:2][-1].policy.half_life
+
+    @property
+    def users_half_life(self) -> float:
+        if self.policy.ordering != "FairUser":
+            return 0.0
+        return next(filter(None, (level.policy.half_life for level in self.path)), 0.0)
 
     def quotas_of(self, resources: Container[str]) -> list[QuotaKey]:
         return [key for key in self.quotas if key.resource in resources]
@@ -104,6 +128,8 @@ class QueueTree:
         self.former_parents: dict[str, str] = {}
         self.to_reread: set[str] = set()
         self.twins: dict[str, str] = {}  # a DeviceClass's resource and its extended one, both ways
+        self.all_paused = False
+        self.overspent: set[Queue] = set()  # and so without their guarantees
         self._guaranteed: dict[Queue, None] = {}
         self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
         self._too_deep: dict[Queue, Queue] = {}  # cut off at MAX_DEPTH, from these parents
@@ -111,7 +137,7 @@ class QueueTree:
     def named(self, name: str) -> Queue:
         queue = self.by_name.get(name)
         if queue is None:
-            queue = self.by_name[name] = Queue(name, self._implicit.with_twins(self.twins))
+            queue = self.by_name[name] = Queue(name, self._adjusted(name, self._implicit))
             self._note_guarantee(queue)
             self._link(queue)
         return queue
@@ -139,17 +165,35 @@ class QueueTree:
             self.twins = twins
             self.to_reread.update(self.by_name)
 
+    def pause_all(self, paused: bool) -> None:
+        if paused != self.all_paused:
+            self.all_paused = paused
+            self.to_reread.update(self.by_name)
+
+    def set_overspent(self, queue: Queue, overspent: bool) -> None:
+        if overspent != (queue in self.overspent):
+            self.overspent ^= {queue}
+            self.to_reread.update(below.name for below in queue.subtree())
+
+    def _adjusted(self, name: str, policy: QueuePolicy) -> QueuePolicy:
+        queue = self.by_name.get(name)
+        if queue and self.overspent and not self.overspent.isdisjoint(queue.path):
+            policy = replace(policy, guaranteed={}, goes_last=queue in self.overspent)
+        if self.all_paused:
+            policy = replace(policy, paused=True, all_paused=True)
+        return policy.with_twins(self.twins)
+
     def read(self, name: str) -> tuple[QueuePolicy, bool, str]:
         """Return a queue's policy, whether a Queue defines it, and what is wrong with it."""
         defined = name in self.specs
         spec = self.specs[name] if defined else self.namespace_specs.get(name)
         if not isinstance(spec, QueueSpec):
             parent = self.former_parents.get(name, self._implicit.parent)
-            return replace(self._implicit, parent=parent).with_twins(self.twins), False, spec or ""
+            return self._adjusted(name, replace(self._implicit, parent=parent)), False, spec or ""
         if not defined and (spec.parent not in self.specs or spec.parent == name):
             spec = msgspec.structs.replace(spec, parent=None)  # a foreign name strands nobody
         try:
-            return QueuePolicy.of(spec, self._defaults).with_twins(self.twins), defined, ""
+            return self._adjusted(name, QueuePolicy.of(spec, self._defaults)), defined, ""
         except ValueError as error:
             return replace(self._implicit, parent=spec.parent or ""), defined, str(error)
 
@@ -254,6 +298,8 @@ class QueueTree:
         elif not self._has_room(parent):
             self._too_deep[queue], parent = parent, self.root
         _count_above(queue, -1)
+        if queue.parent is not parent and self.overspent:
+            self.to_reread.update(below.name for below in queue.subtree())
         if queue.parent is not None and queue.parent is not parent:
             del queue.parent.children[queue.name]
         queue.parent = parent
@@ -263,6 +309,10 @@ class QueueTree:
             below.path = (below,) if above is self.root else (below, *above.path)
             below.own_quotas = tuple(QuotaKey(below, *limit) for limit in below.policy.max.items())
             below.quotas = below.own_quotas + above.quotas
+            own = below.policy
+            below.limits_users = above.limits_users or own.per_user is not None
+            below.counts_time = above.counts_time or bool(own.half_life or own.budget)
+            below.max_duration = min(above.max_duration, own.max_duration)
             below.flavors = _narrowed(below.policy.flavors, above.flavors)
         _count_above(queue, 1)
         for below in [below for below in queue.subtree() if len(below.path) == MAX_DEPTH + 1]:
@@ -279,21 +329,16 @@ def _count_above(queue: Queue, sign: int) -> None:
     for level in queue.path[1:]:
         add_counts(level.used, queue.used, sign)
         add_counts(level.applications, queue.applications, sign)
+        for user, use in queue.users.items():
+            count_use(level, user, use.used, use.applications, sign)
 
 
-def borrowed(used: Resources, guaranteed: Resources) -> Resources:
-    """The number of pods is borrowed only where a number is guaranteed."""
-    above = {name: amount - guaranteed.get(name, 0) for name, amount in used.items()}
-    in_flavors = total_of(
-        by_flavor({n: min(used.get(n, 0), g) for n, g in guaranteed.items()}).values()
-    )
-    for name, covered in in_flavors.items():
-        above[name] = min(above.get(name, 0), used.get(name, 0) - covered)
-    for name in used:
-        if isinstance(name, Flavored) and name not in guaranteed:
-            above[name] = min(above[name], above.get(name.resource, 0))
-    return {
-        name: amount
-        for name, amount in above.items()
-        if amount > 0 and (unflavored(name) != "pods" or name in guaranteed)
-    }
+def count_use(
+    level: Queue, user: str, used: Resources, applications: dict[str, int], sign: int
+) -> None:
+    if (use := level.users.get(user)) is None:
+        use = level.users[user] = Use()
+    add_counts(use.used, used, sign)
+    add_counts(use.applications, applications, sign)
+    if not use.used:
+        del level.users[user]

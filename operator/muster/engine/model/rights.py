@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Mapping
 
+from muster.api.quantity import Resources
+from muster.api.resource_names import Flavored, by_flavor, unflavored
+from muster.engine.model.counts import total_of
 from muster.engine.model.queues import Queue
 
 Usage = Callable[[Queue, str], float]
@@ -36,3 +39,21 @@ def may_reclaim(queue: Queue, entitled_at: Queue | None, other: Queue) -> bool:
 def guards(other: Queue, against: Queue) -> tuple[Queue, ...]:
     """The levels whose guarantees shield the work of `other` from that queue."""
     return tuple(v for v in other.path if v.policy.guaranteed and v not in against.path)
+
+
+def borrowed(used: Resources, guaranteed: Resources) -> Resources:
+    """The number of pods is borrowed only where a number is guaranteed."""
+    above = {name: amount - guaranteed.get(name, 0) for name, amount in used.items()}
+    in_flavors = total_of(
+        by_flavor({n: min(used.get(n, 0), g) for n, g in guaranteed.items()}).values()
+    )
+    for name, covered in in_flavors.items():
+        above[name] = min(above.get(name, 0), used.get(name, 0) - covered)
+    for name in used:
+        if isinstance(name, Flavored) and name not in guaranteed:
+            above[name] = min(above[name], above.get(name.resource, 0))
+    return {
+        name: amount
+        for name, amount in above.items()
+        if amount > 0 and (unflavored(name) != "pods" or name in guaranteed)
+    }

@@ -20,6 +20,7 @@ from muster.api.resource_names import (
     unflavored,
 )
 from muster.api.selectors import Selector, flatten
+from muster.engine.model.allowances import HourBudget, UserLimit
 from muster.engine.model.counts import total_of
 
 T = TypeVar("T")
@@ -35,6 +36,7 @@ class Settings:
     bind_timeout: float = 120.0
     replacement_timeout: float = 60.0
     namespace: str = "muster-system"  # the operator's own
+    usage_days: int = 62  # of past use, that are kept in memory
     isolate_faults: bool = False  # tests want the exception
 
 
@@ -59,6 +61,17 @@ class QueuePolicy:
     paused: bool = False
     flavors: tuple[str, ...] | None = None  # `guaranteed` and `max` have their amounts too
     placement: Placement = "PackDevices"
+    per_user: UserLimit | None = None  # set if it limits any user
+    users: dict[str, UserLimit] = field(default_factory=dict)
+    half_life: float = 0.0
+    budget: HourBudget | None = None
+    max_duration: float = math.inf
+    short_up_to: float = -math.inf
+    short_may_delay: float = 0.0
+    draining: bool = False
+    # These follow from what has happened, and not from its spec.
+    goes_last: bool = False
+    all_paused: bool = False
 
     def covering(self, resources: Mapping[str, int]) -> Resources:
         """The guarantees that work of these resources must fit within to be covered.
@@ -115,7 +128,25 @@ class QueuePolicy:
             for amounts, quantities in ((guaranteed, entry.guaranteed), (most, entry.max)):
                 for name, amount in parse_resources(quantities).items():
                     amounts[flavored(name, entry.name)] = amount
+        per_user, users = (
+            _first(spec.per_user, defaults.per_user),
+            _first(spec.users, defaults.users),
+        )
+        usual_limit = UserLimit().unless(per_user) if per_user else UserLimit()
+        fair_share, budget = spec.fair_share or defaults.fair_share, spec.budget or defaults.budget
+        longest, short = (
+            spec.max_duration or defaults.max_duration,
+            spec.short_jobs or defaults.short_jobs,
+        )
         return cls(
+            per_user=usual_limit if per_user or users else None,
+            users={one.name: usual_limit.unless(one) for one in users or ()},
+            half_life=parse_duration(fair_share.half_life) if fair_share else 0.0,
+            budget=HourBudget.of(budget) if budget and budget.hours else None,
+            max_duration=parse_duration(longest) if longest else math.inf,
+            short_up_to=parse_duration(short.up_to) if short else -math.inf,
+            short_may_delay=parse_duration(short.may_delay) if short else 0.0,
+            draining=bool(_first(spec.draining, defaults.draining)),
             parent=_first(spec.parent, defaults.parent) or "",
             guaranteed=guaranteed,
             max=most,

@@ -39,7 +39,7 @@ class Filler(Struct):
             mask &= self.layout_for(request).allowed(seats[0])
         if not len(indexes := np.flatnonzero(mask)):
             return Placement([])
-        best = self._best(seats[0].shape, indexes, request.room, request.first)
+        best = self.best(seats[0].shape, indexes, request.room, request.first)
         return Placement([best], len(indexes))
 
     def fill_some(self, request: Request) -> Plan:
@@ -112,7 +112,7 @@ class Filler(Struct):
         ranked: Indexes = indexes[np.lexsort(list(scores(self.nodes, shape, indexes, room, first)))]
         return ranked
 
-    def _best(self, shape: Shape, indexes: Indexes, room: Room, first: Room | None) -> int:
+    def best(self, shape: Shape, indexes: Indexes, room: Room, first: Room | None = None) -> int:
         """Cheaper than ranking them all."""
         keys = list(scores(self.nodes, shape, indexes, room, first))
         while len(keys) > 1:
@@ -230,7 +230,7 @@ class Filler(Struct):
                 mask &= domain
             if not mask.any():
                 return
-            yield self._best(seat.shape, np.flatnonzero(mask), left.room, left.first)
+            yield self.best(seat.shape, np.flatnonzero(mask), left.room, left.first)
             done = end = done + 1
             likeness = layout.likeness(seat) if len(seats) - done >= _SERIES_FROM else None
             while likeness and end < len(seats) and layout.likeness(seats[end]) == likeness:

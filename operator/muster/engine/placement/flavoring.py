@@ -108,15 +108,18 @@ class Flavoring(Struct):
         for shapes, flavors in roles:
             alike.setdefault(tuple(flavors), []).extend(shapes)
         sharing: Parts = [(shapes, list(flavors)) for flavors, shapes in alike.items()]
+        ways = (sharing, roles) if len(sharing) < len(roles) else (roles,)
+        choices = [(parts, choice) for parts in ways for choice in _choices(parts)]
+        choices.sort(key=lambda entry: _flavors_in(entry[1]))
         fallback: list[Option] = []
-        for parts in (sharing, roles):
-            # Roles that can share a flavor do, so more flavors are tried only if fewer cannot do.
-            for _, choices in itertools.groupby(_choices(parts), _flavors_in):
-                found = [_option(demand, parts, one) for one in choices]
-                tries = ((one.seats_for(seats), one) for one in found)
-                if possible := [o for s, o in tries if self.is_possible(s, o.demand, queue)]:
-                    return possible
-                fallback = fallback or found
+        # Roles that can share a flavor do, so more flavors are tried only if fewer cannot do.
+        for _, equal in itertools.groupby(choices, lambda entry: _flavors_in(entry[1])):
+            options = (_option(demand, *entry) for entry in itertools.islice(equal, _MOST_OPTIONS))
+            found = list({option.demand: option for option in options}.values())
+            tries = ((one.seats_for(seats), one) for one in found)
+            if possible := [o for s, o in tries if self.is_possible(s, o.demand, queue)]:
+                return possible
+            fallback = fallback or found
         return fallback
 
     def _roles(self, demand: Demand, queue: Queue) -> Parts:

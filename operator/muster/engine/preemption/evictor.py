@@ -99,6 +99,7 @@ class Evictor(Struct):
             stopping = pod.finished or (pod.deadline is not None and not unit.grace)
             if not (isinstance(pod, Placeholder) or stopping):
                 self._in_flight[pod.ref] = (pod, series, unit)
+                pod.victim = True
                 grace = unit.grace and min(unit.grace, max(pod.grace, 1))
                 evict = Evict(pod.ref, pod.admitted_queue, series.message, "Preempted", grace)
                 self.outbox.append(evict)

@@ -9,10 +9,12 @@ from muster.engine.model.queues import Queue
 class Freed(Struct):
     levels: set[Queue] = set()  # quota, or anything else that a queue limits
     nodes: set[int] = set()
+    users: set[str] = set()  # whose own limits may now let more through
     pods_moved: bool = False  # which matters only to inter-pod terms
     contest_ended: bool = False  # an ask no longer competes for nodes
 
     def take(self) -> "Freed":
         taken = replace(self)
         self.levels, self.nodes, self.pods_moved, self.contest_ended = set(), set(), False, False
+        self.users = set()
         return taken

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from muster.engine.model.decisions import Ref
-from muster.engine.model.group import Gang, Group, Reservation
+from muster.engine.model.group import Gang, Group, Reservation, Subject
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.state.agenda import Agenda
 
@@ -49,6 +49,13 @@ class Groups(Struct):
         if pod not in self._of_pod:
             return []
         return [group for group in (self.gang_of(pod), self.reservation_of(pod)) if group]
+
+    def user_of(self, subject: Subject) -> str:
+        """A Reservation's creator pays for all its places, and a gang's first user for the gang."""
+        if isinstance(subject, Pod) and subject in self._of_pod:
+            known = [group for group in self.of(subject) if group.ref.uid]
+            return known[-1].user if known else subject.user
+        return subject.user
 
     def join(self, pod: Pod) -> bool:
         """Enrol a managed pod where its marks say. Return whether it belongs to any group."""

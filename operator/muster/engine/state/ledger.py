@@ -11,12 +11,15 @@ from muster.api.resource_names import with_flavor
 from muster.engine.model.counts import add_counts
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Charge, Placeholder, Pod
-from muster.engine.model.queues import Queue
+from muster.engine.model.queues import Queue, count_use
 from muster.engine.model.room import Tally
 from muster.engine.state.applications import Applications
 from muster.engine.state.freed import Freed
+from muster.engine.state.meter import Meter
 from muster.engine.state.neighbours import Neighbours
 from muster.engine.state.nodes import Nodes
+from muster.engine.state.pasts import Pasts
+from muster.engine.state.spending import Spending
 from muster.engine.state.timeline import Timeline
 
 
@@ -26,6 +29,9 @@ class Ledger(Struct):
     timeline: Timeline
     applications: Applications
     freed: Freed
+    meter: Meter
+    pasts: Pasts
+    spending: Spending
     # Pods that are smaller than their place. kube-scheduler sees the rest of it as free.
     undersized: set[Pod] = set()
     leaving: set[Pod] = set()  # charged, and on their way out
@@ -61,19 +67,27 @@ class Ledger(Struct):
         application = old.application if old and queue else ""
         if not application and queue and pod.application:
             application = self.applications.add(pod, queue)
-        new = pod.charge = Charge(queue, node, requests, application, tallies)
+        user, flavor = (
+            pod.user if pod.payer is None else pod.payer,
+            pod.shape.rules.site.flavor_name,
+        )
+        new = pod.charge = Charge(queue, node, requests, application, tallies, user, flavor)
         if old is not None or pod.leaving:
             self.note_leaving(pod)
-        if pod.duration < math.inf:
+        limit = queue.max_duration if queue else math.inf
+        if limit < math.inf and (isinstance(pod, Placeholder) or pod.shape.traits.quota_only):
+            limit = math.inf
+        if min(pod.declared, limit, pod.time_limit) < math.inf:
+            pod.time_limit = limit
             frees = queue is not None and not (pod.leaving or (place and pod.reservation))
-            end = max(pod.admitted_at, pod.started_at) + pod.duration
+            end = min(max(pod.admitted_at, pod.started_at) + pod.declared, pod.admitted_at + limit)
             self.timeline.set(pod, end if frees else math.inf)
         if old is None:
             self._count_quota(pod, new, 1)
             self._count_room(pod, new, 1)
             return
         resized = old.requests != requests
-        if resized or old.queue is not queue or old.application != application:
+        if resized or old.queue is not queue or (old.application, old.user) != (application, user):
             self._count_quota(pod, old, -1)
             self._count_quota(pod, new, 1)
             if old.application and not application:
@@ -179,8 +193,14 @@ class Ledger(Struct):
         if (queue := charge.queue) is None:
             return
         self._changes += 1
-        application = charge.application
+        application, user = charge.application, charge.user
+        self.meter.count(pod, charge, queue.name, sign)
+        if queue.counts_time:
+            self.pasts.before_change(queue, user, pod.admitted_at >= self.meter.started)
+            self.spending.before_change(queue)
+        applications = {application: 1} if application else {}
         for level in queue.path:
+            count_use(level, user, charge.requests, applications, sign)
             add_counts(level.used, charge.requests, sign)
             if application and (charges := level.applications.get(application, 0) + sign):
                 level.applications[application] = charges
@@ -195,6 +215,8 @@ class Ledger(Struct):
         if not self._charged[queue]:
             del self._charged[queue]
         self.freed.levels.update(queue.path)
+        if queue.limits_users:
+            self.freed.users.add(user)
 
     def _count_room(self, pod: Pod, charge: Charge, sign: int) -> None:
         if charge.node is None:

@@ -12,7 +12,7 @@ from muster.api.requests import effective_requests
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Ref
 from muster.engine.model.locality import Wish
-from muster.engine.model.pod import BLANK, DeviceClaim, Placeholder, Pod
+from muster.engine.model.pod import BLANK, DeviceClaim, Mark, Placeholder, Pod
 from muster.engine.model.shape import pod_shape, read_shape
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.budgets import LONGEST_GRACE
@@ -75,8 +75,8 @@ def _read(pod: Pod, view: objects.Pod) -> None:
         pod.device_claims = _device_claims(view)
     pod.owner = metadata.controller
     pod.preemptible = metadata.annotations.get(names.PREEMPTIBLE_ANNOTATION) != "false"
-    pod.duration = _duration(view)
-    if status.start_time and not pod.started_at and pod.duration < math.inf:
+    pod.declared = _duration(view)
+    if status.start_time and not pod.started_at and pod.declared < math.inf:
         pod.started_at = parse_time(status.start_time)
     pod.left_starting |= metadata.annotations.get(names.APPLICATION_STATE_ANNOTATION) == "Running"
     pod.other_gates = tuple([g.name for g in spec.scheduling_gates if g.name != names.GATE])
@@ -93,6 +93,7 @@ def _read(pod: Pod, view: objects.Pod) -> None:
             pod.ready = condition.status == "True"
         elif condition.type == "DisruptionTarget" and pod.deadline is not None:
             pod.evicted |= first and condition.reason in _EVICTED
+            pod.victim |= condition.reason == "PreemptionByScheduler"
 
 
 def _read_once(pod: Pod, view: objects.Pod) -> None:
@@ -112,6 +113,8 @@ def _read_once(pod: Pod, view: objects.Pod) -> None:
     )
     pod.sized_by_owner = annotations.get(names.GANG_ANNOTATION) == "true" and not pod.declared_gang
     pod.preferred_queue = annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
+    pod.user = annotations.get(names.USER_ANNOTATION, "")
+    pod.user_from = annotations.get(names.USER_FROM_ANNOTATION, "")
     pod.admitted_flavor = annotations.get(names.ADMITTED_FLAVOR_ANNOTATION, "")
     if names.FLAVORS_ANNOTATION in annotations:
         pod.flavors = flavors_in(annotations)
@@ -133,8 +136,21 @@ def _read_marks(pod: Pod, view: objects.Pod) -> None:
     pod.reservation = labels.get(names.RESERVATION_LABEL, "")
     pod.state_aware = labels.get(names.STATE_AWARE_LABEL) != "false"
     pod.application = f"{pod.namespace}/{names.application_in(labels) or pod.uid}"
+    annotations = view.metadata.annotations
+    if names.HOLD_ANNOTATION in annotations or pod.stated_hold.text:
+        pod.stated_hold = _mark(names.HOLD_ANNOTATION, annotations)
+    if names.PRIORITY_ANNOTATION in annotations or pod.stated_priority.text:
+        pod.stated_priority = _mark(names.PRIORITY_ANNOTATION, annotations)
     daemon = view.metadata.annotations.get(names.DAEMON_ANNOTATION) == "true"
     pod.reshape(pod_shape(view, daemon).with_additions_of(pod.shape))
+
+
+def _mark(key: str, annotations: dict[str, str]) -> Mark:
+    """The webhook writes what a template inherits as compact JSON."""
+    text = annotations.get(key, "")
+    return Mark(
+        text.strip(), f'"{key}":"{text}"' in annotations.get(names.INHERITED_ANNOTATION, "")
+    )
 
 
 def _read_place(place: Placeholder, view: objects.Pod) -> None:

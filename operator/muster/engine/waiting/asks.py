@@ -13,11 +13,12 @@ from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.placement.flavoring import Flavoring
 from muster.engine.state.applications import Applications
 from muster.engine.state.budgets import Budgets
+from muster.engine.state.groups import Groups
 from muster.engine.state.neighbours import Neighbours
-from muster.engine.waiting.backlog import Backlog
+from muster.engine.waiting.backlog import ANYONES, Backlog, LineKey
 from muster.engine.waiting.bookings import Bookings
 from muster.engine.waiting.gatherings import Gathering, Gatherings
-from muster.engine.waiting.order import position_of, shares_by_application
+from muster.engine.waiting.order import Sharing, outranks, position_of, sharing_of
 from muster.engine.waiting.patience import Patience
 
 
@@ -33,10 +34,13 @@ class Asks(Struct):
     bookings: Bookings
     patience: Patience
     flavoring: Flavoring
+    groups: Groups
     of: dict[Subject, Ask] = {}
     version: int = 0
     order_version: int = 0  # counts only the changes that can alter the order of a queue
     saw_inter_pod: bool = False  # until then, pods that only move cannot help any ask
+    # Each user's most senior overdue ask that is at the user's limit. The rest leave it its part.
+    user_turns: dict[str, Ask] = {}
     _by_application: dict[str, dict[Ask, None]] = {}
 
     def submit_alone(self, pod: Pod, queue: Queue, rank: Rank | None = None) -> None:
@@ -45,7 +49,8 @@ class Asks(Struct):
         if pod.shape.traits.quota_only and any(self.tree.guaranteed_beside(queue)):
             # Lifted without room, it could have kube-scheduler take it from guaranteed work.
             seat = pod.shaped(pod.shape.needing_room())
-        if not (ask and (ask.queue, ask.rank) == (queue, rank) and seat.shape in ask.stated.shapes):
+        same = ask and (ask.queue, ask.rank, ask.precedence) == (queue, rank, pod.precedence)
+        if not (ask and same and seat.shape in ask.stated.shapes):
             self.submit(Ask(pod, (seat,), Demand.of((seat,)), queue, pod.created, rank))
 
     def submit(self, ask: Ask) -> None:
@@ -54,7 +59,7 @@ class Asks(Struct):
         if (former := self.of.get(ask.subject)) and former.since == ask.since:
             ask.steady_since = former.steady_since
         self.withdraw(ask.subject)
-        self.of[ask.subject] = ask
+        self.of[ask.subject], ask.user = ask, self.groups.user_of(ask.subject)
         self.version += 1
         self.order_version += 1
         self.saw_inter_pod |= ask.demand.inter_pod
@@ -82,6 +87,9 @@ class Asks(Struct):
         self.order_version += 1
         self.clock.cancel(ask)
         self._take_out(ask)
+        if self.user_turns and self.user_turns.get(ask.user) is ask:
+            del self.user_turns[ask.user]
+            self.gatherings.freed.users.add(ask.user)
         if asks := self._by_application.get(ask.application):
             asks.pop(ask, None)
             if not asks:
@@ -122,7 +130,7 @@ class Asks(Struct):
             if profile is not ask.profile:
                 ask.profile = profile
                 self.gatherings.retry(self.gatherings.by_ask[ask])
-        elif profile is not ask.profile or self._line_for(ask) != line.application:
+        elif profile is not ask.profile or self._line_for(ask) != line.key:
             self.put_in_line(ask)
             return True
         return False
@@ -144,12 +152,16 @@ class Asks(Struct):
         flavors = self.flavoring.allowed(ask.demand, ask.queue)
         if flavors is not None and len(ask.demand.shapes) > 1:
             queue = ask.queue  # whose limits say which roles can share a flavor
-        rest = (repelled_by, grace, resists, queue, flavors)
+        policy = ask.queue.policy
+        may_delay = policy.short_may_delay if ask.duration <= policy.short_up_to else 0.0
+        rest = (repelled_by, grace, resists, queue, may_delay, flavors)
         return Profile.of(ask.demand, *urgency, new, passes, *rest)
 
-    def _line_for(self, ask: Ask) -> str:
-        own = ask.application in self.applications.running and shares_by_application(ask.queue)
-        return ask.application if own else ""
+    def _line_for(self, ask: Ask) -> LineKey:
+        sharing = sharing_of(ask.queue)
+        own = sharing is Sharing.APPLICATIONS and ask.application in self.applications.running
+        user = ask.user if sharing is Sharing.USERS or ask.queue.limits_users else None
+        return LineKey(ask.application if own else "", user) if own or user is not None else ANYONES
 
     def _make_overdue(self, ask: Ask) -> None:
         position, ask.overdue = position_of(ask), True
@@ -163,7 +175,7 @@ class Asks(Struct):
         for level in (*ask.queue.path, self.backlog.root.queue) if watching else ():
             for gathering in list(watching.get(level, ())):
                 other = gathering.ask
-                lower = other.queue is ask.queue and other.demand.priority < ask.demand.priority
+                lower = other.queue is ask.queue and outranks(ask, other)
                 if lower and other.rank is None and not (other.partial or gathering.victims):
                     ask.overdue = True
                     self.put_in_line(other)
@@ -180,4 +192,4 @@ def _counts_applications(queue: Queue) -> bool:
     for level in queue.path:
         if level.policy.max_applications is not None or level.policy.ordering == "StateAware":
             return True
-    return shares_by_application(queue)
+    return queue.limits_users or sharing_of(queue) is Sharing.APPLICATIONS

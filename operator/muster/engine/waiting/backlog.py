@@ -9,6 +9,7 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -22,12 +23,21 @@ _Entry = tuple[Position, int, Ask]
 _tickets = itertools.count()
 
 
+class LineKey(NamedTuple):
+    application: str = ""
+    user: str | None = None
+
+
+ANYONES = LineKey()
+
+
 class Line(Struct, eq=False):
-    """The asks of one profile in one queue; in a Fair queue, of one running application too."""
+    """The asks of one profile in one queue; where that matters, of one application or user too."""
 
     level: "Level"
     profile: Profile
-    application: str
+    key: LineKey
+    closed: bool = False  # its user is at a limit
     has_groups: bool = False  # or has had
     earliest: Position = (math.inf,)  # its head is no earlier, and `head` makes it exact
     asks: dict[Ask, int] = {}  # with its ticket; an entry of the heap with another is outdated
@@ -62,7 +72,8 @@ class Line(Struct, eq=False):
 class Level(Struct, eq=False):
     queue: Queue
     parent: "Level | None"
-    lines: dict[Profile, dict[str, Line]] = {}
+    lines: dict[Profile, dict[LineKey, Line]] = {}
+    closed: dict[tuple[Profile, LineKey], Line] = {}
     below: dict[Profile, set["Level"]] = {}  # the children at which each profile is open
     open: set[Profile] = set()
     parked: set[Profile] = set()
@@ -119,15 +130,15 @@ class Backlog:
         self.line_of: dict[Ask, Line] = {}
         self.timed = TimedAsks()
         self.additions = 0
+        self._closed: dict[str | None, dict[Line, None]] = {}  # by user
 
-    def add(self, ask: Ask, application: str, position: Position) -> None:
-        level = self._level(ask.queue)
-        lines = level.lines.setdefault(ask.profile, {})
-        if application not in lines:
-            lines[application] = Line(level, ask.profile, application)
-            level.offer(ask.profile)
-        self.line_of[ask] = lines[application]
-        lines[application].push(ask, position)
+    def add(self, ask: Ask, key: LineKey, position: Position) -> None:
+        level, profile = self._level(ask.queue), ask.profile
+        line = level.closed.get((profile, key)) if level.closed else None
+        if line is None and (line := level.lines.get(profile, {}).get(key)) is None:
+            self._open(line := Line(level, profile, key))
+        self.line_of[ask] = line
+        line.push(ask, position)
         self.additions += 1
         if ask.duration < math.inf and not ask.profile.resists:
             self.timed.add(ask)
@@ -139,12 +150,36 @@ class Backlog:
         if ask.duration < math.inf and not line.profile.resists:
             self.timed.remove(ask, line.profile)
         if not line.asks:
-            level = line.level
-            if len(lines := level.lines[line.profile]) > 1:
-                del lines[line.application]
-            else:
-                del level.lines[line.profile]
-                level.retract_if_empty(line.profile)
+            self._unlist(line)
+
+    def close(self, line: Line) -> None:
+        """Parking its profile would hold up other users."""
+        self._unlist(line)
+        line.closed, line.level.closed[line.profile, line.key] = True, line
+        self._closed.setdefault(line.key.user, {})[line] = None
+
+    def reopen(self, user: str) -> None:
+        for line in list(self._closed.get(user, ())):
+            self._unlist(line)
+            self._open(line)
+            self.additions += 1
+
+    def _open(self, line: Line) -> None:
+        line.closed = False
+        line.level.lines.setdefault(line.profile, {})[line.key] = line
+        line.level.offer(line.profile)
+
+    def _unlist(self, line: Line) -> None:
+        level = line.level
+        if line.closed:
+            del level.closed[line.profile, line.key], self._closed[line.key.user][line]
+            if not self._closed[line.key.user]:
+                del self._closed[line.key.user]
+        elif len(lines := level.lines[line.profile]) > 1:
+            del lines[line.key]
+        else:
+            del level.lines[line.profile]
+            level.retract_if_empty(line.profile)
 
     def forget(self, queue: Queue) -> None:
         """Drop a level whose asks, and those below it, have all been removed."""
@@ -154,6 +189,7 @@ class Backlog:
         if level := self.levels.get(queue):
             for lines in level.lines.values():
                 yield from lines.values()
+            yield from level.closed.values()
 
     def _level(self, queue: Queue) -> Level:
         if queue not in self.levels:

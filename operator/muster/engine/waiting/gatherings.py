@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from msgspec import Struct, field
 
-from muster.engine.model.ask import PASSING, Ask, Claim, Demand, Profile, Rank
+from muster.engine.model.ask import PASSING, REPAIR, Ask, Claim, Demand, Profile, Rank, Short
 from muster.engine.model.group import Subject
 from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Pod
@@ -54,7 +54,17 @@ class Gathering(Struct, eq=False):
         """Whether work with this claim must leave its quota and room alone."""
         if claim.rank is None or not self.ask.overdue or claim.end <= self.until:
             return False
+        if claim.short and self._may_be_delayed(claim.end, claim.short):
+            return False
         return self.rank < claim.rank or (claim.rank is PASSING and bool(self.victims))
+
+    def delay_by(self, end: float, now: float) -> float:
+        """Beyond what short jobs have caused already. With no forecast, it may be about to fit."""
+        return max(end - max(self.until, self.ask.delayed_until, now), 0)
+
+    def _may_be_delayed(self, end: float, short: Short) -> bool:
+        in_all = self.ask.delayed + self.delay_by(end, short.now)
+        return self.rank[0] > REPAIR and not self.victims and in_all <= short.may_delay
 
 
 class ScaleUp(NamedTuple):
@@ -108,6 +118,7 @@ class Gatherings(Struct):
         if gathering.victims and not victims:
             self.freed.levels.update(gathering.ask.queue.path)
             self.freed.nodes.update(gathering.plan)
+            self.freed.users.add(gathering.ask.user)
             self.freed.pods_moved = True  # for those that would have repelled it
         before, gathering.victims = gathering.victims, victims
         if bool(before) != bool(victims):

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct, field
@@ -12,36 +13,50 @@ from muster.api.quantity import Resources
 from muster.api.resource_names import Flavored, is_device, is_stated, unflavored
 from muster.engine.model.ask import Ask
 from muster.engine.model.counts import add_counts
+from muster.engine.model.group import Gang
 from muster.engine.model.memo import Memo
-from muster.engine.model.queues import Queue, QueueTree, borrowed
+from muster.engine.model.pod import Pod
+from muster.engine.model.queues import Queue, QueueTree
+from muster.engine.model.rights import borrowed
 from muster.engine.state.applications import Applications
 from muster.engine.state.nodes import Nodes
-from muster.engine.waiting.backlog import Line, Position
+from muster.engine.state.pasts import Pasts
+from muster.engine.waiting.backlog import ANYONES, Line, LineKey, Position
 from muster.engine.waiting.vacancies import Vacancies
 
-Share = tuple[int, float, int]  # 0 while under its guarantee; how much it has; its last turn
+Share = tuple[int, float, int]  # 0 under its guarantee, 2 past its budget; what it has; its turn
+
+
+class Sharing(Enum):
+    """Among whom a queue is shared."""
+
+    APPLICATIONS = auto()
+    USERS = auto()
 
 
 class Ordering(NamedTuple):
-    """Within a queue, priority comes first, then an application's share, then `position`."""
+    """Within a queue, priority comes first, then the sharer's share, then `position`."""
 
     position: Callable[[Ask], Position]  # it may change only when the ask turns overdue
-    shares_by_application: bool = False
+    sharing: Sharing | None = None
 
 
 def _oldest_first(ask: Ask) -> Position:
-    return (0, 0, ask.since, ask.subject.arrival)
+    return (-ask.precedence, 0, 0, ask.since, ask.subject.arrival)
 
 
 def _shortest_first(ask: Ask) -> Position:
-    return _oldest_first(ask) if ask.overdue else (1, ask.duration, ask.since, ask.subject.arrival)
+    if ask.overdue:
+        return _oldest_first(ask)
+    return (-ask.precedence, 1, ask.duration, ask.since, ask.subject.arrival)
 
 
 ORDERINGS: dict[crds.Ordering, Ordering] = {
     "Fifo": Ordering(_oldest_first),
     "StateAware": Ordering(_oldest_first),
     "ShortestFirst": Ordering(_shortest_first),
-    "Fair": Ordering(_oldest_first, shares_by_application=True),
+    "Fair": Ordering(_oldest_first, Sharing.APPLICATIONS),
+    "FairUser": Ordering(_oldest_first, Sharing.USERS),
 }
 
 
@@ -49,8 +64,18 @@ def position_of(ask: Ask) -> Position:
     return ORDERINGS[ask.queue.policy.ordering].position(ask)
 
 
-def shares_by_application(queue: Queue) -> bool:
-    return ORDERINGS[queue.policy.ordering].shares_by_application
+def sharing_of(queue: Queue) -> Sharing | None:
+    return ORDERINGS[queue.policy.ordering].sharing
+
+
+def outranks(ask: Ask, other: Ask) -> bool:
+    """Of two in one queue. Where users take turns, one cannot put its work before another's."""
+    if ask.demand.priority != other.demand.priority:
+        return ask.demand.priority > other.demand.priority
+    comparable = ask.user == other.user or sharing_of(ask.queue) is not Sharing.USERS
+    if comparable and isinstance(ask.subject, Pod | Gang) and ask.subject.was_held:
+        return seniority(ask) < seniority(other)
+    return comparable and ask.precedence > other.precedence
 
 
 def seniority(ask: Ask) -> Position:
@@ -71,6 +96,15 @@ def is_covered(ask: Ask, level: Queue) -> bool:
     )
 
 
+def _sharer(ask: Ask) -> LineKey:
+    match sharing_of(ask.queue):
+        case Sharing.USERS:
+            return LineKey("", ask.user)
+        case Sharing.APPLICATIONS:
+            return LineKey(ask.application)
+    return ANYONES
+
+
 def _filled(used: Resources, promise: Resources) -> float:
     return max([used.get(name, 0) / whole for name, whole in promise.items()])
 
@@ -85,6 +119,7 @@ class Order(Struct):
     nodes: Nodes
     applications: Applications
     vacancies: Vacancies
+    pasts: Pasts
     _pools: Memo[Queue, Resources] = field(default_factory=Memo)  # what siblings share
     _turns: Iterator[int] = field(default_factory=lambda: itertools.count(1))
 
@@ -111,49 +146,60 @@ class Order(Struct):
             parts = (_filled(used, promise) for promise in queue.policy.guarantees.values())
             if (filled := min(parts, default=1)) < 1:
                 return (0, filled, queue.turn)
+        counted: Mapping[str, float] = used
+        if queue.counts_time and (half_life := queue.half_life):
+            counted = self.pasts.blended(queue, True, half_life, used)
         if guaranteed and self.nodes.flavors.by_name:
-            used, guaranteed = borrowed(used, guaranteed), {}
-        share = self._dominant(used, guaranteed, queue.parent or queue)
-        return (1, share / queue.policy.weight, queue.turn)
+            counted, guaranteed = (
+                borrowed({n: round(a) for n, a in counted.items()}, guaranteed),
+                {},
+            )
+        share = self._dominant(counted, guaranteed, queue.parent or queue)
+        return (1 + queue.policy.goes_last, share / queue.policy.weight, queue.turn)
 
     def of_own_pods(self, queue: Queue, more: Resources | None = None) -> Share:
         own = self._held_by(queue)
         add_counts(own, more or {}, 1)
         for child in queue.children.values():
             add_counts(own, self._held_by(child) if self.vacancies.by_level else child.used, -1)
-        return (1, self._dominant(own, {}, queue), queue.own_turn)
+        half_life = queue.policy.half_life
+        counted = self.pasts.blended(queue, False, half_life, own) if half_life else own
+        return (1, self._dominant(counted, {}, queue), queue.own_turn)
 
     def of_line(self, line: Line) -> Position:
         """Too early, if its head has gone since it was last asked for."""
-        used = self._used_by(line.application) if line.application else None
-        return self._turn(line.profile.demand.priority, used, line.level.queue, line.earliest)
+        queue, key = line.level.queue, line.key
+        share = 0.0 if key is ANYONES else self._share_of(queue, key, self._used_by(queue, key))
+        return (-line.profile.demand.priority, share, *line.earliest)
 
     def in_turn(self, asks: Iterable[Ask]) -> Iterator[Ask]:
         """Asks of one queue, as they would be served if each could start."""
-        by_application: dict[str, list[Ask]] = {}
+        by_sharer: dict[LineKey, list[Ask]] = {}
         for ask in asks:
-            application = ask.application if shares_by_application(ask.queue) else ""
-            by_application.setdefault(application, []).append(ask)
+            by_sharer.setdefault(_sharer(ask), []).append(ask)
 
         def entry(line: list[Ask], used: Resources) -> tuple[Position, list[Ask], Resources]:
             ask = line[-1]
-            return self._turn(ask.demand.priority, used, ask.queue, position_of(ask)), line, used
+            share = self._share_of(ask.queue, _sharer(ask), used)
+            return (-ask.demand.priority, share, *position_of(ask)), line, used
 
         heap = []
-        for application, line in by_application.items():
+        for key, line in by_sharer.items():
             line.sort(key=lambda ask: (-ask.demand.priority, position_of(ask)), reverse=True)
-            heap.append(entry(line, dict(self._used_by(application))))
+            heap.append(entry(line, dict(self._used_by(line[0].queue, key))))
         heapq.heapify(heap)
         while len(heap) > 1:
             _, line, used = heapq.heappop(heap)
             yield (ask := line.pop())
-            add_counts(used, ask.demand.total if ask.application else {}, 1)
+            add_counts(used, {} if _sharer(ask) == ANYONES else ask.demand.total, 1)
             if line:
                 heapq.heappush(heap, entry(line, used))
         yield from reversed(heap[0][1]) if heap else ()
 
-    def _turn(self, priority: int, used: Resources | None, queue: Queue, at: Position) -> Position:
-        return (-priority, self._dominant(used, {}, queue) if used else 0, *at)
+    def _share_of(self, queue: Queue, key: LineKey, used: Resources) -> float:
+        if key.user is not None and queue.counts_time and (half_life := queue.users_half_life):
+            return self._dominant(self.pasts.blended(queue, key.user, half_life, used), {}, queue)
+        return self._dominant(used, {}, queue) if used else 0.0
 
     def _held_by(self, queue: Queue) -> Resources:
         """A copy. Vacancies count, or a queue would gain turns by replacing its pods."""
@@ -161,11 +207,13 @@ class Order(Struct):
         add_counts(held, self.vacancies.by_level.get(queue, {}), 1)
         return held
 
-    def _used_by(self, application: str) -> Resources:
-        running = self.applications.running.get(application)
+    def _used_by(self, queue: Queue, key: LineKey) -> Resources:
+        if key.user is not None and sharing_of(queue) is Sharing.USERS:
+            return queue.users[key.user].used if key.user in queue.users else {}
+        running = self.applications.running.get(key.application)
         return running.used if running else {}
 
-    def _dominant(self, used: Mapping[str, int], free_of_charge: Resources, pool: Queue) -> float:
+    def _dominant(self, used: Mapping[str, float], free_of_charge: Resources, pool: Queue) -> float:
         pools = self._pools.at(self.nodes.version + self.tree.version)
         if (wholes := pools.get(pool)) is None:
             wholes = pools[pool] = {

@@ -19,6 +19,7 @@ _MOST_PROFILES = 1024  # at one level, the shortest
 
 
 class TimedAsks(Struct):
+    longest_delay: float = 0.0  # that any short job has been allowed to cause
     _own: dict[Queue, dict[Profile, list[tuple[float, int, Ask]]]] = {}
     _children: dict[Queue, dict[Queue, None]] = {}  # those with timed asks below them
     _shortest: dict[Queue, Durations] = {}
@@ -31,6 +32,7 @@ class TimedAsks(Struct):
             self._own[ask.queue] = {}
             for level in ask.queue.path:
                 self._children.setdefault(_above(level), {})[level] = None
+        self.longest_delay = max(self.longest_delay, ask.profile.may_delay)
         entries = self._own[ask.queue].setdefault(ask.profile, [])
         bisect.insort(entries, (*_key(ask), ask))
         if entries[0][2] is ask:

@@ -7,7 +7,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from muster.engine.model.ask import Ask, Profile
-from muster.engine.waiting.backlog import Backlog, Level, Line, Position
+from muster.engine.waiting.backlog import ANYONES, Backlog, Level, Line, Position
 from muster.engine.waiting.order import Order, is_covered
 
 _Sibling = tuple[int, float, int, str, Level]  # a Share comes first: flat tuples compare quicker
@@ -101,12 +101,12 @@ class Walk(Struct):
         while turns:
             position, line = turns[0]
             for profiles in opens:
-                if line.profile not in profiles or not line.asks:
+                if line.profile not in profiles or line.closed or not line.asks:
                     break
             else:
                 ask = line.head()
-                # Only the line of an application moves while its head stays.
-                if len(turns) == 1 or (not line.application and line.earliest == position[2:]):
+                # Only the line of an application or a user moves while its head stays.
+                if len(turns) == 1 or (line.key is ANYONES and line.earliest == position[2:]):
                     return ask
                 if (current := self._order.of_line(line)) == position:
                     return ask
