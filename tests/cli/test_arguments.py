@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from muster.cli.main import app
 from muster.cli.options import chosen_namespace, command_first
-from muster.cli.why.command import parse_target
+from muster.cli.targets import parse_target
 
 
 def write_config(path, server="https://127.0.0.1"):

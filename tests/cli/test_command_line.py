@@ -64,3 +64,30 @@ def test_unusable_kubeconfig_gets_one_line(tmp_path: Path, content: str | None) 
 
 def test_control_characters_are_spelled_out() -> None:
     assert printable("\x1b[2Jé\n[red]\u202e") == "\\x1b[2Jé\\n[red]\\u202e"
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("release job/x", "muster resume job/x"),
+        ("release -n team job/x --yes", "muster resume job/x"),
+        ("release 1234", "muster resume job/NAME"),
+        ("release --dryrun", "takes no '--dryrun'"),
+        ("pause job/x", "muster hold job/NAME"),
+        ("resume", "--all"),
+        ("resume --all job/x", "--all"),
+        ("resume --all -n team", "takes no -n"),
+        ("cancel x", "is none of job/NAME"),
+        ("hold reservation/x", "not one of the kinds"),
+        ("move job/x", "and then the queue"),
+        ("move job/x job/y", "and then the queue"),
+        ("prioritize job/x high", "not a whole number"),
+        ("prioritize job/x 2147483648", "a priority is from"),
+    ],
+)
+def test_a_slip_is_answered_before_any_cluster_is_asked(
+    tmp_path: Path, line: str, words: str
+) -> None:
+    result = CliRunner().invoke(app, [*line.split(), f"--kubeconfig={tmp_path / 'absent'}"])
+    assert result.exit_code == 2
+    assert words in result.stderr

@@ -1,4 +1,4 @@
-"""`muster simulate` with flavors and topology, and its refusal of DRA."""
+"""`muster simulate` with flavors and topology, and without DRA."""
 
 import json
 from pathlib import Path
@@ -19,6 +19,7 @@ from support.manifests import (
     node,
     pod,
     pod_group,
+    pod_template,
     queue,
     reservation,
 )
@@ -125,13 +126,6 @@ def test_a_bad_cell_is_named(run, cells, words):
 @pytest.mark.parametrize(
     ("item", "words"),
     [
-        *(
-            ({"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": "x"}}, "DRA")
-            for kind in ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate")
-        ),
-        (pod("x", resourceClaims=CLAIMS), "DRA is not simulated"),
-        (job("x", resourceClaims=CLAIMS), "DRA is not simulated"),
-        (pod_group("x", 1, minResources={f"c{names.DEVICE_CLASS_SUFFIX}": 1}), "DRA"),
         (flavor("x", nodeSelector={}), "spec.nodeSelector must have"),
         (flavor("x", nodeLabels={}), "spec.nodeLabels is not one of its fields"),
         (queue("x", flavors=[{"name": "h100", "limit": {}}]), "spec.flavors[0].limit is not"),
@@ -146,6 +140,28 @@ def test_a_bad_manifest_is_named(run, item, words):
     [line] = run(item, code=1).output.splitlines()
     assert line.startswith(f"muster: c.yaml, line 1: {item['kind']} x: ")
     assert words in line
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        *(
+            {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": "x"}}
+            for kind in ("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate")
+        ),
+        pod("x", resourceClaims=CLAIMS),
+        job("x", resourceClaims=CLAIMS),
+        reservation("x", 1, template=pod_template(resourceClaims=CLAIMS)),
+        pod_group("g", 1, minResources={f"c{names.DEVICE_CLASS_SUFFIX}": 1}),
+    ],
+    ids=lambda item: item["kind"],
+)
+def test_dra_is_left_out_with_a_warning(run, item):
+    result = run(item, pod("member", group="g" if item["kind"] == "PodGroup" else None))
+    [line] = result.stderr.splitlines()
+    assert "DRA is not simulated" in line
+    assert item["kind"] in line
+    assert {one["state"] for one in json.loads(result.stdout)["job_results"]} == {"Running"}
 
 
 def test_the_example_runs_and_is_plotted(tmp_path):

@@ -8,7 +8,7 @@ from muster.cli.installation import Installation
 from muster.cli.replay import replay
 from muster.cli.snapshot import Snapshot
 from muster.cli.why.advice import advise
-from muster.cli.why.reported import about_group, about_pod
+from muster.cli.why.reported import about_group, about_pod, holder_of
 from muster.cli.why.worked_out import work_out
 
 
@@ -27,7 +27,10 @@ def why(model, name, kind="Pod", replayed=True):
     view = listed(model, kind)[f"{NAMESPACE}/{name}"]
     answer = about_pod(view, snapshot) if kind == "Pod" else about_group(view, snapshot)
     if replayed:
+        snapshot.past = model.engine.usage.days(model.now)
         work_out(answer, replay(snapshot, {kinds.NODE: listed(model, "Node")}, model.now))
+    if answer.reason == "Held":
+        answer.held_by = holder_of(answer, snapshot)
     answer.advice = advise(answer)
     return answer
 

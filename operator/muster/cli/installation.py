@@ -85,6 +85,21 @@ async def read_installation(client: Client) -> Installation:
     return installation_of(operator) if operator else Installation()
 
 
+async def home_of(client: Client, given: str | None) -> str:
+    """Muster's own namespace. One that is given is checked, since a typo would do nothing."""
+    await require_muster(client)
+    if not given:
+        return (await read_installation(client)).namespace
+    try:
+        await client.get(api_path("apps/v1", "deployments", given, OPERATOR))
+    except ApiError as error:
+        if error.status == 404:
+            raise ApiError(404, f"Muster is not installed in namespace {given}") from error
+        if error.status != 403:
+            raise
+    return given
+
+
 def installation_of(operator: Deployment) -> Installation:
     namespace, flag = operator.metadata.namespace, operator.flag
     try:

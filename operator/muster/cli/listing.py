@@ -4,12 +4,14 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from muster.api import kinds
 from muster.api.objects import Object, View
-from muster.kube.client import ApiError, Client, Params
+from muster.kube.client import ApiError, Client, Params, api_path
 
 T = TypeVar("T", bound=Object)
 
 _PAGE = 2000
+_KINDS = {name.lower(): kind for name, kind in kinds.BY_NAME.items()}
 
 
 class _Cursor(View, frozen=True):
@@ -75,3 +77,22 @@ async def get_if_visible(client: Client, path: str, view: type[T]) -> T | None:
         if error.status not in (403, 404):
             raise
         return None
+
+
+def path_of(kind: str, namespace: str, name: str = "") -> str:
+    """For a kind in lower case, as on the command line."""
+    return api_path(_KINDS[kind].api_version, _KINDS[kind].plural, namespace, name)
+
+
+async def get_named(client: Client, kind: str, namespace: str, name: str, view: type[T]) -> T:
+    try:
+        return await get(client, path_of(kind, namespace, name), view)
+    except ApiError as error:
+        if error.status == 404:
+            raise ApiError(404, f"there is no {kind} {name} in namespace {namespace}") from error
+        raise
+
+
+async def names_of(client: Client, kind: str, namespace: str) -> list[str]:
+    found = await list_all(client, path_of(kind, namespace), Object)
+    return [view.metadata.name for view in found.values()]

@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from muster.cli.accounting.command import usage
 from muster.cli.apps.command import apps
+from muster.cli.control.command import cancel, hold, move, pause, prioritize, resume
 from muster.cli.doctor.command import doctor
 from muster.cli.options import command_first
 from muster.cli.queues.command import queues
@@ -13,12 +15,21 @@ from muster.cli.simulate.command import simulate
 from muster.cli.ui.command import ui
 from muster.cli.why.command import why
 
+_DASHES_TOO = {"ignore_unknown_options": True}
+
 app = typer.Typer(help="Look into and manage Muster.", no_args_is_help=True, rich_markup_mode=None)
 app.command()(queues)
 app.command()(apps)
 app.command()(why)
 app.command()(doctor)
-app.command()(release)
+app.command()(usage)
+app.command()(hold)
+app.command()(resume)
+app.command(context_settings=_DASHES_TOO)(prioritize)  # for a negative number
+app.command()(move)
+app.command()(cancel)
+app.command()(pause)
+app.command(context_settings=_DASHES_TOO)(release)  # to answer `release -n team job/x`
 app.command()(simulate)
 app.command()(ui)
 

@@ -34,6 +34,14 @@ Namespace = Annotated[
         "--namespace", "-n", metavar="NAME", callback=_checked, help="Else that of the context."
     ),
 ]
+SystemNamespace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        callback=_checked,
+        help="Where Muster is installed; else where its operator is seen, or muster-system.",
+    ),
+]
 AllNamespaces = Annotated[
     bool, typer.Option("--all-namespaces", "-A", help="Every namespace that you may read.")
 ]

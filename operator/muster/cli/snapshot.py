@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from typing import Any
 
-from muster.api import crds, kinds, names, objects
+from muster.api import crds, kinds, names, objects, usage
 from muster.api.aside import Aside, read_aside
 from muster.api.quantity import Resources, parse_resources
 from muster.cli.installation import Installation, read_installation, require_muster
@@ -28,6 +28,7 @@ class Snapshot:
     pod_groups: dict[str, crds.PodGroup] = field(default_factory=dict)
     reservations: dict[str, crds.Reservation] = field(default_factory=dict)
     flavors: dict[str, crds.Flavor] = field(default_factory=dict)
+    past: list[usage.Day] = field(default_factory=list)  # only if a replay needs it
     # Once `read_fleet` has run: nodes and the objects of DRA, of the kinds that may be listed.
     fleet: dict[kinds.Kind, dict[str, Any]] = field(default_factory=dict)
     capacity: Resources = field(default_factory=dict)  # of all nodes, likewise
@@ -42,6 +43,12 @@ class Snapshot:
             kinds.POD_GROUP: self.pod_groups,
             kinds.POD: self.pods,
         }
+
+    @property
+    def paused(self) -> bool | None:
+        """Whether `muster pause` is on. None if the caller cannot see it."""
+        home = self.namespaces.get(self.installation.namespace)
+        return home.metadata.annotations.get(names.PAUSED_ANNOTATION) == "true" if home else None
 
     @property
     def asides(self) -> dict[str, Aside]:
@@ -82,6 +89,11 @@ async def take_snapshot(client: Client, namespace: str, *, everywhere: bool = Tr
         path = api_path("v1", "namespaces", name=namespace)
         if own := await get_if_visible(client, path, objects.Object):
             snapshot.namespaces[namespace] = own
+        home = snapshot.installation.namespace
+        if own := await get_if_visible(
+            client, api_path("v1", "namespaces", name=home), objects.Object
+        ):
+            snapshot.namespaces[home] = own
     return snapshot
 
 

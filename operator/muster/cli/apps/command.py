@@ -20,7 +20,7 @@ def apps(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """List applications with their queue, state, pods and tags."""
+    """List applications with their queue, user, state, requests, position and start."""
     from muster.cli.apps.summary import applications
     from muster.cli.apps.view import draw
     from muster.cli.layout import show, show_document

@@ -29,6 +29,7 @@ def doctor(
     from muster.cli.doctor.gangs import gangs_in_part
     from muster.cli.doctor.health import check_crds, check_health
     from muster.cli.doctor.obstacles import check_obstacles
+    from muster.cli.doctor.stops import check_stops
     from muster.cli.doctor.view import draw
     from muster.cli.installation import require_muster
     from muster.cli.layout import show, show_document
@@ -44,7 +45,8 @@ def doctor(
         gangs = gangs_in_part(snapshot, time.time())
         await read_fleet(client, snapshot)
         health = await check_health(client, snapshot, own, time.time())
-        return [crds, *health, gangs, *await check_obstacles(client, snapshot)]
+        obstacles = await check_obstacles(client, snapshot)
+        return [crds, *health, gangs, *obstacles, *check_stops(snapshot)]
 
     findings = with_client(kubeconfig, context, examine)
     if output in (Format.JSON, Format.YAML):

@@ -12,7 +12,7 @@ from muster.cli.membership import Membership
 from muster.cli.options import Format
 from muster.cli.snapshot import Snapshot
 from muster.cli.terminal import warn
-from muster.cli.usage import QueueUsage, queue_usage
+from muster.cli.usage import ALL_PAUSED, QueueUsage, queue_usage
 
 _BAR = 16
 # Within the guarantee, borrowed, guaranteed and idle, and the rest up to max.
@@ -76,6 +76,13 @@ def draw(rows: Sequence[QueueUsage], wide: bool) -> list[Text]:
     lines = table(header, cells)
     lines += [text(line, "red") for line in dict.fromkeys(row.problem for row in rows) if line]
     lines += [text(row.warnings, "yellow") for row in rows if row.warnings]
+    lines += [
+        text(f"budget of queue {row.name}: {row.budget}", "yellow" if row.budget.state else "")
+        for row in rows
+        if row.budget
+    ]
+    if any(row.all_paused for row in rows):
+        lines.append(text(ALL_PAUSED, "bold yellow"))
     if fancy:
         meanings = ("used within guarantee", "borrowed", "idle guarantee", "free up to max")
         legend = zip(_BLOCKS, _COLOURS, meanings, strict=True)
@@ -130,8 +137,9 @@ def _usage(row: QueueUsage, resource: str, fancy: bool) -> list[str | Text]:
 
 def _state(row: QueueUsage) -> Text:
     words = row.source if row.source == "Missing" else row.state
-    style = {"Invalid": "red", "Paused": "yellow"}.get(row.state, "")
-    return text(f"{words},Implicit" if row.source == "Implicit" else words, style)
+    style = {"Invalid": "red", "Paused": "yellow"}.get(row.state, "yellow" if row.marks else "")
+    implicit = ["Implicit"] if row.source == "Implicit" else []
+    return text(",".join([words, *implicit, *row.marks]), style)
 
 
 def _branches(rows: Sequence[QueueUsage], fancy: bool) -> Iterator[tuple[str, str]]:
@@ -179,4 +187,8 @@ def _document(row: QueueUsage) -> dict[str, object]:
         "waitingPods": row.waiting.total(),
         "waiting": dict(row.waiting),
         "partial": row.partial,
+        "allPaused": row.all_paused,
+        "draining": row.draining or None,
+        "drainingSince": row.draining_since,
+        "budget": row.budget,
     }

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from muster.cli.connection import Context, Kubeconfig, with_client
-from muster.cli.terminal import fail, say
+from muster.cli.terminal import fail, printable, say
 
 
 def release(
+    extra: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")
     ] = False,
@@ -31,6 +32,12 @@ def release(
     Removes the webhook configurations, stops the operator, lifts Muster's gates and removes its
     placeholders. Running pods, Queues, PodGroups and Reservations stay. It is safe to repeat.
     """
+    if extra:  # Slurm's users expect it to end a hold
+        work = next((word for word in extra if "/" in word), "job/NAME")
+        raise typer.BadParameter(
+            f"release switches Muster off in the whole cluster, and takes no {extra[0]!a}. "
+            f"Nothing was changed. To end a hold, run: muster resume {printable(work)}"
+        )
     from muster.cli.release import plan, steps
 
     found = with_client(kubeconfig, context, lambda client: plan.survey(client, system_namespace))

@@ -21,6 +21,7 @@ from muster.engine.model import decisions
 from muster.engine.model.decisions import Ref
 
 _RUNNING = objects.PodStatus("Running")
+_TIME_LIMIT = "TimeLimitReached"
 
 
 class Member(NamedTuple):
@@ -39,6 +40,7 @@ class Cluster:
         self.slowest_stop = 0.0
         self.pods: dict[str, Member] = {}
         self.usage = Usage()
+        self.user_usage = Usage()
         self.flavor_usage = FlavorUsage(engine, flavors)
         self.started: list[Outcome] = []
         self.warnings: dict[str, None] = {}
@@ -50,6 +52,7 @@ class Cluster:
         self._unsorted: list[str] = []  # lifted without a planned node
         self._room_changed = False
         self._changes: dict[Work, list[int]] = defaultdict(lambda: [0, 0])  # running, waiting
+        self._overran: dict[Work, float | None] = {}  # and the grace that its pods get
         self._new: dict[Outcome, objects.Metadata] = {}
 
     @property
@@ -89,12 +92,15 @@ class Cluster:
             for decision in made:
                 engine.confirm(decision)
                 self._carry_out(decision)
+            self._end_overrun_work()
         self._find_queues()
         self.flavor_usage.learn_flavors()
         self.flavor_usage.record(self.time)
         for work, (running, waiting) in self._changes.items():
             if work.outcome:
                 self.usage.change(work.outcome.queue, self.time, work.requests, running, waiting)
+                if running and (user := work.outcome.user):
+                    self.user_usage.change(user, self.time, work.requests, running, 0)
                 self.last_change = self.time
         self._changes.clear()
 
@@ -109,7 +115,12 @@ class Cluster:
                 self._create(self._placeholder(decision), None, math.inf)
             case decisions.Release(place) if place.key in self.pods:
                 self._remove(place.key)
-            case decisions.Evict(pod, grace=grace) if pod.key in self.pods:
+            case decisions.Evict(pod, _, message, reason, grace) if pod.key in self.pods:
+                if reason == _TIME_LIMIT and (work := self.pods[pod.key].work):
+                    self._give_up(work)
+                    self._overran[work], self.last_progress = grace, self.time
+                    if work.outcome:
+                        work.outcome.reason, work.outcome.message = reason, message
                 self._evict(pod.key, grace)
             case decisions.Fail(pod) if pod.key in self.pods:
                 self._give_up(self._remove(pod.key, "Failed"))
@@ -126,6 +137,16 @@ class Cluster:
                 self.engine.tell(kinds.POD_GROUP, ref.key, None)
             case decisions.Notice(Ref("Reservation") as ref, reason, message, True):
                 self.warnings[f"Reservation {ref.namespace}/{ref.name}: {reason}: {message}"] = None
+
+    def _end_overrun_work(self) -> None:
+        """Starting it again would only reach the limit again."""
+        for work, grace in self._overran.items():
+            pods = self.pods.items() if work.live else ()
+            for key in [k for k, one in pods if one.work is work and k not in self._stopping]:
+                self._evict(key, grace)
+            if work.group:
+                self.engine.tell(kinds.POD_GROUP, work.group.metadata.key, None)
+        self._overran.clear()
 
     def _add_group(self, group: crds.PodGroup) -> None:
         metadata = replace(group.metadata, creation_timestamp=self._timestamp())
@@ -279,6 +300,7 @@ class Cluster:
             namespace=place.pod.namespace,
             uid=f"place-{next(self._numbers)}",
             creation_timestamp=self._timestamp(),
+            annotations={names.USER_ANNOTATION: place.user} if place.user else {},
         )
         requests = format_resources(dict(place.shape.traits.requests))
         amounts = objects.ResourceRequirements(dict(requests))

@@ -4,11 +4,11 @@ import time
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated
 
 import typer
 
+from muster.cli.plotting import PlotError, check_plot
 from muster.cli.simulate.inputs import InputError
 from muster.cli.terminal import fail, warn
 
@@ -55,6 +55,7 @@ def simulate(
 
     from muster.api import objects
     from muster.cli.simulate import display, simulation
+    from muster.cli.simulate.fleet import no_dra
     from muster.cli.simulate.manifests import Manifests
     from muster.cli.simulate.report import report_on
     from muster.cli.simulate.trace import read_trace
@@ -63,13 +64,16 @@ def simulate(
     try:
         if queue and not trace:
             raise InputError("--queue is for the jobs of a trace; give one with --trace")
-        plotter = _plotter(plot) if plot else None
+        if plot:
+            check_plot(plot)
         began = _moment(start) if start else float(int(time.time()))
         manifests = Manifests(files, began)
         if not manifests.of(objects.Node):
             raise InputError("the manifests have no Node; add those of `kubectl get nodes -o yaml`")
         if manifests.ignored:
             warn(f"kinds that are not simulated: {', '.join(sorted(manifests.ignored))}")
+        if manifests.with_dra:
+            warn(no_dra(manifests.with_dra))
         workload = Workload(manifests, began, durations=not no_durations)
         if trace:
             read = read_trace(trace)
@@ -87,19 +91,12 @@ def simulate(
             typer.echo(json.dumps(msgspec.to_builtins(report), indent=2))
         else:
             display.show(report)
-        if plotter:
-            plotter.draw(cluster, plot)
-    except InputError as error:
+        if plot:
+            from muster.cli.simulate.plot import draw
+
+            draw(cluster, plot)
+    except (InputError, PlotError) as error:
         fail(str(error))
-
-
-def _plotter(path: Path) -> ModuleType:
-    try:
-        from muster.cli.simulate import plot
-    except ImportError:
-        raise InputError("--plot needs matplotlib: pip install 'kube-muster[plot]'") from None
-    plot.check_target(path)
-    return plot
 
 
 def _moment(text: str) -> float:

@@ -44,6 +44,11 @@ def show(report: Report) -> None:
     rows = [[name, *_cells(figures)] for name, figures in report.queues.items()]
     total = [["(all)", *_cells(report)]] if len(rows) != 1 else []
     _table([["QUEUE", *_TITLES], *rows, *total])
+    if report.users:
+        say("")
+        _table(_user_rows(report))
+    if len(report.users) > _LISTED:
+        say(f"and {len(report.users) - _LISTED:,} more; -o json lists them all")
     if report.flavors:
         say("")
         _table(_flavor_rows(report))
@@ -51,10 +56,27 @@ def show(report: Report) -> None:
     started = [job for job in jobs if job.start_seconds is not None]
     _list("Would start", started, _start)
     evicted = [job for job in jobs if job.evictions]
-    _list("Would be evicted", evicted, lambda job: counted(job.evictions, "pod"))
+    _list("Would be evicted", evicted, _eviction)
     _list("Would fail", [job for job in jobs if job.state == "Failed"], lambda _: "timed out")
     waiting = [job for job in jobs if job.state == "Waiting"]
     _list("Would still wait", waiting, lambda job: f"{job.reason}: {job.message}")
+
+
+def _user_rows(report: Report) -> list[list[str]]:
+    """The largest users, by devices before CPU."""
+    users = report.users
+    devices = sorted({name for one in users.values() for name in one.hours if is_device(name)})
+    resources = [*devices, "cpu"]
+    hours = {name: [one.hours.get(r, 0) for r in resources] for name, one in users.items()}
+    rows = [["USER", *_TITLES[:6], *(f"{name} HOURS" for name in (*devices, "CPU"))]]
+    for name in sorted(users, key=hours.__getitem__, reverse=True)[:_LISTED]:
+        rows.append([name, *_cells(users[name])[:6], *(f"{n:,.1f}" for n in hours[name])])
+    return rows
+
+
+def _eviction(job: JobResult) -> str:
+    why = f": {job.message}" if job.state == "Evicted" and job.message else ""
+    return counted(job.evictions, "pod") + why
 
 
 def _flavor_rows(report: Report) -> list[list[str]]:

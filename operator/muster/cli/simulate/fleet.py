@@ -1,24 +1,22 @@
 """Checks of flavors, topology and DRA in what a simulation is given."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from muster.api import crds, kinds, names, objects
+from muster.api import crds, names, objects
 from muster.api.locality import topology_in
-from muster.api.resource_names import is_class_resource
+from muster.api.resource_names import without_classes
+from muster.cli.terminal import some_of
 
-_NO_DRA = "DRA is not simulated. Give the nodes and pods a resource such as nvidia.com/gpu instead"
-_DRA_VIEWS = tuple(kind.view for kind in kinds.DEVICES)
 _SLICE_MARKS = (names.SLICE_REQUIRED_ANNOTATION, names.SLICE_SIZE_ANNOTATION)
 
 
 def check_fleet(view: objects.Object, document: Mapping[str, Any]) -> None:
     """Raises ValueError."""
     spec = document.get("spec", {})
-    if isinstance(view, _DRA_VIEWS):
-        raise ValueError(f"{_NO_DRA}, and leave this object out")
     if isinstance(view, crds.Flavor) and not view.spec.node_selector:
         raise ValueError("spec.nodeSelector must have the labels of its nodes")
     if isinstance(view, crds.Queue):
@@ -33,14 +31,32 @@ def check_fleet(view: objects.Object, document: Mapping[str, Any]) -> None:
         for index, role in enumerate(spec.get("roles", ())):
             check_fields(f"spec.roles[{index}]", role, crds.Role)
             _check_topology(f"spec.roles[{index}]", role)
-        asked = (view.spec.min_resources, *(role.resources or {} for role in view.spec.roles))
-        if any(is_class_resource(name) for amounts in asked for name in amounts):
-            raise ValueError(f"it asks for the devices of a DeviceClass, and {_NO_DRA}")
+
+
+def without_dra(view: objects.Object) -> objects.Object:
+    """It would wait for ever for devices that no simulated node has."""
+    if isinstance(view, objects.Pod | objects.PodTemplate):
+        return replace(view, spec=replace(view.spec, resource_claims=()))
+    if isinstance(view, crds.Reservation):
+        return replace(view, spec=replace(view.spec, template=without_dra(view.spec.template)))
+    if isinstance(view, crds.PodGroup):
+        roles = tuple(
+            replace(role, resources=role.resources and without_classes(role.resources))
+            for role in view.spec.roles
+        )
+        least = without_classes(view.spec.min_resources)
+        return replace(view, spec=replace(view.spec, roles=roles, min_resources=least))
+    return view
+
+
+def no_dra(named: Collection[str]) -> str:
+    return (
+        f"DRA is not simulated, so the devices of {some_of(named)} are left out. "
+        "To count them, give the nodes and pods a resource such as nvidia.com/gpu"
+    )
 
 
 def check_pod_marks(pod: objects.Pod | objects.PodTemplate) -> None:
-    if pod.spec.resource_claims:
-        raise ValueError(f"it has resourceClaims, and {_NO_DRA}")
     marks = pod.metadata.annotations
     topology = topology_in(marks)
     if any(marks.get(key, "").strip() for key in _SLICE_MARKS) and not (

@@ -14,7 +14,7 @@ from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.quantity import parse_resources
 from muster.api.requests import effective_requests
 from muster.cli.simulate.documents import Document, read_documents
-from muster.cli.simulate.fleet import check_fields, check_fleet, check_pod_marks
+from muster.cli.simulate.fleet import check_fields, check_fleet, check_pod_marks, without_dra
 from muster.cli.simulate.inputs import InputError
 from muster.engine.model.settings import QueuePolicy
 
@@ -47,6 +47,12 @@ _KINDS["Job"] = Job
 _CLUSTER_KINDS = {name for name, kind in kinds.BY_NAME.items() if not kind.namespaced}
 # Other batch systems have kinds of the same names.
 _GROUPS = {kind.name: names.GROUP for kind in kinds.OURS} | {"Job": "batch"}
+_QUEUE_PARTS: dict[str, type[msgspec.Struct]] = {
+    "perUser": crds.UserLimits,
+    "fairShare": crds.FairShare,
+    "budget": crds.Budget,
+    "shortJobs": crds.ShortJobs,
+}
 
 
 class Manifests:
@@ -58,6 +64,7 @@ class Manifests:
         self.places: dict[str, str] = {}  # the file, line and name of each object, by uid
         self.in_order: dict[tuple[str, str], objects.Object] = {}
         self.ignored: Counter[str] = Counter()
+        self.with_dra: set[str] = set()  # the kinds of DRA, and the work that uses it
         for path in paths:
             for document in read_documents(path):
                 self._add(document, f"{path}, line {document.line}")
@@ -74,6 +81,9 @@ class Manifests:
         if kind not in _KINDS or group not in ("", _GROUPS.get(kind, group)):
             self.ignored[f"{kind}.{group}" if kind in _KINDS else kind] += 1
             return
+        if kinds.BY_NAME[kind] in kinds.DEVICES:
+            self.with_dra.add(f"each {kind}")
+            return
         try:
             view = msgspec.convert(document, _KINDS[kind])
             view = replace(view, metadata=self._identified(kind, view.metadata))
@@ -82,7 +92,9 @@ class Manifests:
             _check(view, document)
         except ValueError as error:
             raise InputError(f"{place}: {error}") from None
-        key = view.metadata.key
+        if (plain := _without_dra(view)) != view:
+            self.with_dra.add(f"{kind} {view.metadata.name}")
+        view, key = plain, view.metadata.key
         self._views[type(view)][key] = self.in_order[kind, key] = view
         self.places[view.metadata.uid] = place
 
@@ -100,6 +112,12 @@ class Manifests:
         created = metadata.creation_timestamp or before.creation_timestamp or self._created
         parse_time(created)
         return replace(named, uid=metadata.uid or before.uid, creation_timestamp=created)
+
+
+def _without_dra(view: objects.Object) -> objects.Object:
+    if isinstance(view, Job):
+        return replace(view, spec=replace(view.spec, template=without_dra(view.spec.template)))
+    return without_dra(view)
 
 
 def _completed(view: objects.Object, document: Document) -> objects.Object:
@@ -147,6 +165,7 @@ def _check(view: objects.Object, document: Document) -> None:
         case objects.Node():
             parse_resources(view.status.allocatable)
         case crds.Queue():
+            _check_people(view.spec, document.get("spec", {}))
             QueuePolicy.of(view.spec, crds.QueueSpec())
             if view.spec.weight is not None and view.spec.weight <= 0:
                 raise ValueError("spec.weight must be above 0")
@@ -169,6 +188,24 @@ def _check(view: objects.Object, document: Document) -> None:
             _check_pod(view.spec.template)
             if min(view.spec.parallelism, view.spec.completions or 0) < 0:
                 raise ValueError("parallelism and completions may not be negative")
+
+
+def _check_people(spec: crds.QueueSpec, given: dict[str, Any]) -> None:
+    for field, view in _QUEUE_PARTS.items():
+        check_fields(f"spec.{field}", given.get(field, {}), view)
+    for index, entry in enumerate(given.get("users", ())):
+        check_fields(f"spec.users[{index}]", entry, crds.UserLimits)
+        if not entry.get("name"):
+            raise ValueError(f"spec.users[{index}] has no name")
+    for limits in filter(None, (spec.per_user, *(spec.users or ()))):
+        _check_int32("maxRunningApplications", limits.max_running_applications)
+    lengths = {
+        "fairShare.halfLife": spec.fair_share.half_life if spec.fair_share else None,
+        "maxDuration": spec.max_duration,
+    }
+    for field, length in lengths.items():
+        if length and not parse_duration(length):
+            raise ValueError(f"spec.{field} must be above 0")
 
 
 def _check_pod(pod: objects.Pod | objects.PodTemplate) -> None:

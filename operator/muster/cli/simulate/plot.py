@@ -5,30 +5,14 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
+from muster.cli.plotting import NAMED, literal, save
 from muster.cli.simulate.cluster import Cluster
-from muster.cli.simulate.inputs import InputError
 from muster.cli.simulate.usage import Sample
-from muster.cli.terminal import printable
 
 _POINTS = 600
-_NAMED = 9  # queues; the rest share the tenth colour
 _UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
-
-
-def check_target(path: Path) -> None:
-    """Before the run, which may be long."""
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"--plot: end {path} in .png, .svg or .pdf")
-    if not path.parent.is_dir():
-        raise InputError(f"--plot: there is no directory {path.parent}")
-
-
-def _literal(name: str) -> str:
-    """matplotlib reads what stands between dollar signs as a formula."""
-    return printable(name).replace("$", r"\$")
 
 
 def draw(cluster: Cluster, path: Path) -> None:
@@ -37,8 +21,8 @@ def draw(cluster: Cluster, path: Path) -> None:
     unit, size = next((u for u in _UNITS if end >= 3 * u[1]), _UNITS[-1])
     edges = np.linspace(0, end, _POINTS + 1)
     queues = sorted(samples, key=lambda queue: (-cluster.usage.busy(queue, "cpu", end), queue))
-    labels = [_literal(queue) for queue in queues[:_NAMED]]
-    labels += ["other queues"] if queues[_NAMED:] else []
+    labels = [literal(queue) for queue in queues[:NAMED]]
+    labels += ["other queues"] if queues[NAMED:] else []
 
     def stack(axes: Axes, title: str, value: Callable[[Sample], float]) -> None:
         layers = []
@@ -48,14 +32,14 @@ def draw(cluster: Cluster, path: Path) -> None:
             areas = np.cumsum(np.diff(times) * [value(sample) for sample in samples[queue]])
             means = np.diff(np.interp(edges, times, [0, *areas])) / np.diff(edges)
             layers.append(np.append(means, means[-1]))
-        rest = [np.sum(layers[_NAMED:], axis=0)] if layers[_NAMED:] else []
+        rest = [np.sum(layers[NAMED:], axis=0)] if layers[NAMED:] else []
         if layers:
-            axes.stackplot(edges / size, *layers[:_NAMED], *rest, labels=labels, step="post", lw=0)
+            axes.stackplot(edges / size, *layers[:NAMED], *rest, labels=labels, step="post", lw=0)
         axes.set(ylabel=title, xlim=(0, end / size), ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
 
     def draw_usage(axes: Axes, name: str) -> None:
-        scale, title = (1000, "CPUs") if name == "cpu" else (1, _literal(name))
+        scale, title = (1000, "CPUs") if name == "cpu" else (1, literal(name))
         capacity = total.get(name, 0) / scale
         axes.axhline(capacity, color="black", lw=1, ls="--", label="capacity")
         stack(axes, f"{title} in use", lambda sample: sample.used.get(name, 0) / scale)
@@ -71,7 +55,4 @@ def draw(cluster: Cluster, path: Path) -> None:
     last.set_xlabel(f"Time since the start, in {unit}")
     figure.suptitle("Usage and waiting by queue")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
-    try:
-        figure.savefig(path, dpi=120)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    save(figure, path)

@@ -27,6 +27,7 @@ class JobResult(msgspec.Struct):
     reason: str
     message: str
     flavors: list[str]
+    user: str
 
 
 class Figures(msgspec.Struct):
@@ -38,6 +39,10 @@ class Figures(msgspec.Struct):
     mean_bounded_slowdown: float
     utilization: float
     evictions: int
+
+
+class UserFigures(Figures):
+    hours: dict[str, float]  # of cores, bytes or units
 
 
 class FlavorFigures(msgspec.Struct):
@@ -54,6 +59,7 @@ class Report(Figures):
     simulated_seconds: float
     utilization_by_resource: dict[str, float]
     queues: dict[str, Figures]
+    users: dict[str, UserFigures]  # of the work that has one
     flavors: dict[str, FlavorReport]
     job_results: list[JobResult]  # in the order in which they started
 
@@ -62,8 +68,10 @@ def report_on(cluster: Cluster, works: Sequence[Work]) -> Report:
     submitted = (work.outcome for work in works if work.outcome)
     outcomes = list(dict.fromkeys([*cluster.started, *submitted]))
     by_queue: dict[str, list[Outcome]] = defaultdict(list)
+    by_user: dict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         by_queue[outcome.queue].append(outcome)
+        by_user[outcome.user].append(outcome)
     capacity, end = cluster.engine.queries.capacity, cluster.last_change
     span = end - min((outcome.submit for outcome in outcomes), default=0)
 
@@ -82,6 +90,15 @@ def report_on(cluster: Cluster, works: Sequence[Work]) -> Report:
         jobs = sum(flavor in outcome.flavors for queue in queues for outcome in by_queue[queue])
         return FlavorFigures(jobs, {n: part(usage, total, queues, n) for n in sorted(total)})
 
+    def of_user(user: str) -> UserFigures:
+        usage = cluster.user_usage
+        figures = _figures(by_user[user], part(usage, capacity, [user], "cpu"))
+        hours = {
+            name: usage.busy(user, name, end) / (3_600_000 if name == "cpu" else 3600)
+            for name in sorted(usage.samples[user][-1].used)
+        }
+        return UserFigures(**msgspec.structs.asdict(figures), hours=hours)
+
     queues, flavors = sorted(by_queue), {}
     for flavor, usage in cluster.flavor_usage.of.items():
         users = sorted(usage.samples)
@@ -95,6 +112,7 @@ def report_on(cluster: Cluster, works: Sequence[Work]) -> Report:
             name: utilization(queues, name) for name in sorted(stated(capacity))
         },
         queues={name: _figures(by_queue[name], utilization([name])) for name in queues},
+        users={name: of_user(name) for name in sorted(by_user) if name},
         flavors=flavors,
         job_results=list(map(_result, outcomes)),
     )
@@ -142,4 +160,5 @@ def _result(outcome: Outcome) -> JobResult:
         reason=str(outcome.reason),
         message=outcome.message,
         flavors=list(outcome.flavors),
+        user=outcome.user,
     )

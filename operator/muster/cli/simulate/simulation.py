@@ -17,6 +17,7 @@ _PATIENCE = 86400.0
 # After this many alarms without progress, retries share a step, or idle years would take hours.
 _EXACT_ALARMS = 500
 _MAX_YEARS = 1000
+_MONTH = 31 * 86400.0
 
 
 def run(
@@ -24,7 +25,7 @@ def run(
 ) -> Cluster:
     """`progress` is told how many jobs have started."""
     # Pods are bound where they were planned, so nothing needs to be nominated.
-    engine = Engine(Settings(nominate=False))
+    engine = Engine(Settings(nominate=False, usage_days=_MAX_YEARS * 366))
     _describe_cluster(engine, manifests, workload)
     flavors = manifests.of(crds.Flavor)
     cluster = Cluster(engine, start, flavors)
@@ -47,7 +48,9 @@ def run(
         if not arrivals and following > cluster.last_progress + _PATIENCE:
             running_until = cluster.last_progress + longest if cluster.next_end < math.inf else 0
             last_date = max(engine.queries.dates(), default=0)
-            if following > max(running_until, last_date - start) + cluster.slowest_stop + _PATIENCE:
+            if following > max(
+                running_until, last_date - start
+            ) + cluster.slowest_stop + _PATIENCE + _timed(cluster, manifests):
                 break
         if following > _MAX_YEARS * 365 * 86400:
             cluster.warnings[f"stopped early: a run spans at most {_MAX_YEARS:,} years"] = None
@@ -58,6 +61,14 @@ def run(
     statuses = {name: census.flavor_status(name) for name in flavors}
     cluster.warnings |= dict.fromkeys(flavor_warnings(statuses, manifests.of(crds.Queue)))
     return cluster
+
+
+def _timed(cluster: Cluster, manifests: Manifests) -> float:
+    """The longest that a time limit, or the renewal of a budget, may take to change anything."""
+    levels = [cluster.engine.queues.named(name) for name in manifests.of(crds.Queue)]
+    limits = [level.max_duration for level in levels if level.used]
+    month = _MONTH if any(level.spent for level in levels) else 0
+    return max([month, *filter(math.isfinite, limits)])
 
 
 def _stride(cluster: Cluster) -> float:

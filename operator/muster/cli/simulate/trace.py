@@ -24,16 +24,18 @@ _HEADER_WITHIN = 20
 _RESOURCES = {"cpu": "cpu", "memory": "memory", "gpu": "nvidia.com/gpu"}
 _COLUMNS = (
     *("name", "submit", "runtime", "duration", "pods", "queue", "namespace", "priority"),
-    *("flavor", "topology", "preferredtopology"),
+    *("flavor", "topology", "preferredtopology", "user"),
 )
 # As the annotations and fields are named, and as the British write it.
 _ALIASES = {
     **dict.fromkeys(("flavors", "flavour", "flavours"), "flavor"),
     **dict.fromkeys(("topologyrequired", "requiredtopology"), "topology"),
+    **dict.fromkeys(("username", "userid"), "user"),
     "topologypreferred": "preferredtopology",
 }
 _BETWEEN_NAMES = re.compile(r"[\s,;|]+")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]{1,3})?")
+_UNKNOWN = re.compile(r"-1(\.0*)?")
 _CLOCK = re.compile(r"([0-9]{1,9}):([0-5][0-9]):([0-5][0-9])")
 _DECIMAL_COMMA = re.compile(r"0,[0-9]+|[0-9]+,([0-9]{1,2}|[0-9]{4,})")
 _THOUSANDS_POINT = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
@@ -53,6 +55,7 @@ class Row(NamedTuple):
     flavors: tuple[str, ...] = ()
     required: str = ""  # node labels, as in a PodGroup's topology
     preferred: str = ""
+    user: str = ""
 
 
 @dataclass
@@ -83,8 +86,8 @@ def _lines(path: Path) -> Iterator[str]:
     data = read_bytes(path)
     if max(data.count(b"\n"), data.count(b"\r")) > _MAX_LINES:
         raise InputError(f"{path} has more than the limit of {_MAX_LINES:,} lines")
-    # Only a job's name can be other than ASCII, so a legacy code page changes no figure.
-    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), errors="replace")
+    # Only names can be other than ASCII. Escapes keep those of a legacy code page apart.
+    text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data), "backslashreplace")
     for number, line in enumerate(iter(lambda: text.readline(_MAX_LINE_LENGTH + 1), ""), 1):
         if "\0" in line:
             raise InputError(f"{path} is not text; unpack it, or save it as CSV")
@@ -113,7 +116,8 @@ def _swf_rows(trace: Trace, lines: Iterable[str]) -> Iterator[Row]:
         if runtime is None or not (pods := given or asked):
             skipped += 1  # real logs list the jobs that were cancelled before they ran
         else:
-            yield Row(number, fields[0], submit, runtime, duration or runtime, pods)
+            user = fields[11] if len(fields) > 11 and not _UNKNOWN.fullmatch(fields[11]) else ""
+            yield Row(number, fields[0], submit, runtime, duration or runtime, pods, user=user)
     if skipped:
         trace.warnings.append(f"{trace.path}: jobs with no run time or size left out: {skipped}")
 
@@ -187,6 +191,7 @@ def _csv_row(line: int, cells: dict[str, str], delimiter: str) -> Row:
         tuple(dict.fromkeys(filter(None, _BETWEEN_NAMES.split(cells.get("flavor", ""))))),
         cells.get("topology", ""),
         cells.get("preferredtopology", ""),
+        cells.get("user", ""),
     )
 
 

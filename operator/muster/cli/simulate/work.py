@@ -13,6 +13,7 @@ class Outcome:
     name: str
     submit: float = 0.0
     queue: str = ""
+    user: str = ""
     already_running: bool = False
     start: float | None = None
     end: float | None = None

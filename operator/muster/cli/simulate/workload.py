@@ -36,6 +36,7 @@ class Workload:
         self.finished: list[objects.Pod] = []  # a gang counts the members that have succeeded
         self.namespaces = dict(manifests.of(objects.Object))
         jobs = {job.metadata.uid: self._from_job(job) for job in manifests.of(Job).values()}
+        marks = {job.metadata.uid: job.metadata for job in manifests.of(Job).values()}
         for view in manifests.in_order.values():
             self._is_managed(view.metadata.namespace or "default")
             if isinstance(view, Job) and (work := jobs[view.metadata.uid]):
@@ -43,8 +44,10 @@ class Workload:
             elif isinstance(view, crds.PodGroup | crds.Reservation):
                 self.groups.setdefault(len(self.works), []).append(view)
             elif isinstance(view, objects.Pod):
-                owner = view.metadata.controller
-                self._add_pod(view, jobs.get(owner.uid) if owner else None)
+                pod, owner = view, view.metadata.controller
+                if owner and owner.uid in marks:
+                    pod = replace(view, metadata=_controlled(view.metadata, marks[owner.uid]))
+                self._add_pod(pod, jobs.get(owner.uid) if owner else None)
         if sum(work.remaining for work in self.works) > MAX_PODS:
             raise InputError(f"the Jobs make more than the limit of {MAX_PODS:,} pods")
 
@@ -92,6 +95,8 @@ class Workload:
             names.POD_GROUP_LABEL: name,
         }
         declared = {names.DURATION_ANNOTATION: f"{row.duration:f}s"} if self._durations else {}
+        if row.user:
+            declared[names.USER_ANNOTATION] = row.user
         identity = objects.Metadata(name, namespace=namespace, uid=name)
         owner = objects.OwnerReference("batch/v1", "Job", name, name, controller=True)
         topology = (
@@ -99,7 +104,7 @@ class Workload:
         )
         spec = crds.PodGroupSpec(queue, row.pods, flavors=row.flavors, topology=topology)
         return Work(
-            Outcome(row.name, submit, runtime=row.runtime),
+            Outcome(row.name, submit, user=row.user, runtime=row.runtime),
             replace(identity, labels=labels, annotations=declared, owner_references=(owner,)),
             *_trace_spec(row.requests, row.priority),
             runtime=row.runtime,
@@ -122,7 +127,7 @@ class Workload:
             annotations.setdefault(names.MIN_MEMBER_ANNOTATION, str(size))
         owner = objects.OwnerReference("batch/v1", "Job", own.name, own.uid, controller=True)
         metadata = replace(own, labels=labels, annotations=annotations, owner_references=(owner,))
-        work = self._work(objects.Pod(metadata, template.spec), own.name)
+        work = self._work(objects.Pod(_controlled(metadata, own), template.spec), own.name)
         work.parallelism, work.remaining = size, remaining
         if work.outcome:
             waves = math.ceil(remaining / size)
@@ -160,6 +165,7 @@ class Workload:
             key = f"{metadata.namespace}/{group or name}"
             outcome = self._outcomes.setdefault((key, "" if group else metadata.uid), Outcome(key))
             outcome.runtime = max(outcome.runtime, runtime)
+            outcome.user = outcome.user or metadata.annotations.get(names.USER_ANNOTATION, "")
             fresh = self._as_created(fresh)
         fresh = self._declaring(fresh)
         return Work(outcome, fresh.metadata, fresh.spec, effective_requests(pod.spec), runtime)
@@ -215,6 +221,18 @@ class Workload:
 def _ours(marks: dict[str, str]) -> dict[str, str]:
     """Muster's marks on a Job itself count for its pods."""
     return {key: value for key, value in marks.items() if key.startswith(f"{names.GROUP}/")}
+
+
+def _controlled(pod: objects.Metadata, job: objects.Metadata) -> objects.Metadata:
+    """The operator reads a Job's hold, priority and move live; this engine is told of no Jobs."""
+    labels, own, its = pod.labels, dict(pod.annotations), job.annotations
+    if hold := its.get(names.HOLD_ANNOTATION):
+        own[names.HOLD_ANNOTATION] = hold
+    if priority := its.get(names.PRIORITY_ANNOTATION):
+        own.setdefault(names.PRIORITY_ANNOTATION, priority)
+    if queue := its.get(names.MOVED_TO_ANNOTATION):
+        labels = labels | {names.QUEUE_LABEL: queue}
+    return replace(pod, labels=labels, annotations=own)
 
 
 def _runtime(pod: objects.Pod) -> float:

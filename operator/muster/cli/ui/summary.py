@@ -100,7 +100,10 @@ def _queue_row(queue: QueueUsage) -> Json:
     return {
         "name": queue.name,
         "depth": queue.depth,
-        "marks": [_QUEUE_MARKS[key] for key in (queue.source, queue.state) if key in _QUEUE_MARKS],
+        "marks": [
+            *(_QUEUE_MARKS[key] for key in (queue.source, queue.state) if key in _QUEUE_MARKS),
+            *queue.marks,
+        ],
         "problem": queue.problem or queue.warning,
         "known": queue.source != "Unknown",
         "used": _plain(queue.used),
@@ -126,6 +129,8 @@ def _work_row(work: Work) -> Json:
 
 def _notes(digest: Digest) -> list[str]:
     notes = []
+    if any(queue.all_paused for queue in digest.queues):
+        notes.append("Every queue is paused, until muster resume --all.")
     if digest.only_namespace:
         notes.append(f"You may see the work of namespace {digest.only_namespace} only.")
     if "queues" in digest.denied:

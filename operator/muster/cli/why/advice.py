@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import asdict
+
 from muster.api import names
 from muster.api.names import Reason
 from muster.api.quantity import parse_resources
@@ -19,6 +21,9 @@ _GENERAL: dict[str, str] = {
     Reason.QUEUE_NOT_ALLOWED: "Submit again to another queue, or have an administrator admit "
     "this namespace.",
     Reason.QUEUE_PAUSED: "Ask an administrator to end the pause.",
+    Reason.QUEUE_DRAINING: "Move it to another queue with `muster move`, or ask an administrator "
+    "when spec.draining will be unset.",
+    Reason.BUDGET_SPENT: "Wait for the budget to renew, have it raised, or use `muster move`.",
     Reason.OTHER_GATES: "See the controller that owns each gate. Muster lifts only its own.",
     Reason.WAITING_FOR_TURN: "Wait for its turn.",
     Reason.WAITING_FOR_QUOTA: "Wait for running work to end, request less, or have the limit "
@@ -45,6 +50,8 @@ _FOR_KIND: dict[str, str] = {
     causes.TooManyApplications.__name__: "Wait for an application to end, or have "
     "maxRunningApplications of queue {queue} raised.",
     causes.AnotherIsStarting.__name__: "Wait for that application to start.",
+    causes.BudgetSpent.__name__: "Wait until {renews_at}, have budget.hours.{resource} of queue "
+    "{queue} raised, or use `muster move`. `muster usage --by user` shows who spent it.",
     causes.Booked.__name__: _BACKFILL,
     causes.Overbooked.__name__: "Book fewer places, or another time.",
 }
@@ -84,6 +91,13 @@ def advise(answer: Answer) -> list[str]:
 def _for_cause(cause: Cause, answer: Answer) -> Iterator[str]:
     if cause.kind in _ABOUT_QUOTA and answer.limits:
         yield from map(_for_limits, _binding_together(answer.limits))
+    elif cause.reason == Reason.HELD:
+        work = answer.held_by or f"{answer.kind}/{answer.name}"
+        yield f"Run `muster resume {work} -n {answer.namespace}`. It has kept its age."
+    elif cause.everywhere:
+        yield "Ask an administrator to run `muster resume --all`."
+    elif cause.user:
+        yield _for_user(cause)
     elif cause.kind == causes.NoFlavor.__name__:
         yield from _for_no_flavor(cause, answer)
     elif cause.domain and not cause.domain.labelled:
@@ -97,9 +111,17 @@ def _for_cause(cause: Cause, answer: Answer) -> Iterator[str]:
         if answer.remedies != [Remedy("Loosen", Constraint.AFFINITY)]:  # else it lacks company
             yield "Have nodes added that suit it."
     elif cause.kind in _FOR_KIND:
-        yield _FOR_KIND[cause.kind].format(queue=cause.queue)
+        yield _FOR_KIND[cause.kind].format(**asdict(cause))
     elif cause.reason in _GENERAL:
         yield _GENERAL[cause.reason]
+
+
+def _for_user(cause: Cause) -> str:
+    field = f"max.{cause.resource}" if cause.resource else "maxRunningApplications"
+    more = f"have a higher {field} given to {cause.user} in spec.users of queue {cause.queue}"
+    if cause.reason == Reason.EXCEEDS_QUOTA:
+        return f"Request less, or {more}."
+    return f"Wait for other work of {cause.user} to end, cancel some of it, or {more}."
 
 
 def _for_no_flavor(cause: Cause, answer: Answer) -> Iterator[str]:

@@ -10,6 +10,8 @@ _NEEDS_A_CHANGE = {
     Reason.QUEUE_NOT_FOUND,
     Reason.QUEUE_NOT_ALLOWED,
     Reason.QUEUE_PAUSED,
+    Reason.QUEUE_DRAINING,
+    Reason.HELD,
     Reason.EXCEEDS_QUOTA,
     Reason.EXCEEDS_CLUSTER,
 }
@@ -62,6 +64,10 @@ class Cause(Record):
     unknown_flavors: list[str] = []
     barred_flavors: list[str] = []  # by its queue
     domain: Domain | None = None
+    user: str = ""  # whose limit it is
+    resource: str = ""  # of a user's limit or a budget; empty for a number of applications
+    renews_at: str | None = None
+    everywhere: bool = False  # of a pause
 
 
 class Remedy(Record):
@@ -99,6 +105,8 @@ class Answer(Record):
     message: str = ""
     queue: str = ""
     application: str = ""
+    user: str = ""
+    held_by: str = ""  # what to resume
     part_of: list[str] = []
     pods: dict[str, int] = {}  # of a Job or a group, by state
     example: str = ""  # the pod that stands for them

@@ -1,8 +1,5 @@
 """The options of `muster why`."""
 
-import contextlib
-import io
-import re
 import time
 from typing import Annotated
 
@@ -10,48 +7,9 @@ import typer
 
 from muster.cli.connection import Context, Kubeconfig, with_client
 from muster.cli.options import Format, Namespace, Output, chosen_namespace
+from muster.cli.targets import ALL_KINDS, completer, parse_target
 
-_SPELLINGS = {
-    "pod": ("po",),
-    "job": ("job.batch", "jobs.batch"),
-    "podgroup": ("mpg", "podgroup.muster.dev", "podgroups.muster.dev"),
-    "reservation": ("mrsv", "reservation.muster.dev", "reservations.muster.dev"),
-}
-_KINDS = {word: kind for kind, more in _SPELLINGS.items() for word in (kind, f"{kind}s", *more)}
-_NAME = re.compile(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?")
 _WAITS, _NEEDS_A_CHANGE = 3, 4
-
-
-def parse_target(target: str, second: str | None) -> tuple[str, str]:
-    """Take `KIND/NAME`, `KIND NAME`, or a pod's bare name."""
-    word, slash, name = (f"{target}/{second}" if second else target).partition("/")
-    if not slash:
-        word, name = "pod", target
-    if word.lower() not in _KINDS:
-        raise typer.BadParameter(f"{word!a} is not one of the kinds {', '.join(_SPELLINGS)}")
-    if not _NAME.fullmatch(name):
-        raise typer.BadParameter(
-            f"{name!a} is not an object's name: use lower-case letters, digits, '-' and '.'"
-        )
-    return _KINDS[word.lower()], name
-
-
-def _complete(ctx: typer.Context, incomplete: str) -> list[str]:
-    word, slash, _ = incomplete.partition("/")
-    if not slash or word not in _KINDS:
-        return [f"{kind}/" for kind in _SPELLINGS]
-    from muster.cli.why.inquiry import names_of
-
-    namespace, kubeconfig, context = map(ctx.params.get, ("namespace", "kubeconfig", "context"))
-    # An error here would land in the middle of the line that is being typed.
-    with contextlib.suppress(typer.Exit), contextlib.redirect_stderr(io.StringIO()):
-        found = with_client(
-            kubeconfig,
-            context,
-            lambda c: names_of(c, _KINDS[word], chosen_namespace(namespace, kubeconfig, context)),
-        )
-        return [f"{word}/{name}" for name in found]
-    return []
 
 
 def why(
@@ -59,7 +17,7 @@ def why(
         str,
         typer.Argument(
             metavar="KIND/NAME",
-            autocompletion=_complete,
+            autocompletion=completer(ALL_KINDS),
             help="A pod, job, podgroup or reservation. A bare name is a pod's.",
         ),
     ],

@@ -12,6 +12,7 @@ from muster.api.standing import Standing, standing_of_group, standing_of_pod
 from muster.cli.membership import (
     Membership,
     application_of,
+    gang_key,
     is_gated,
     is_placeholder,
     refusal_in,
@@ -22,6 +23,7 @@ from muster.cli.usage import UNREPORTED
 from muster.cli.why.answer import Answer, Work
 
 MOST_AHEAD = 50
+_NOT_IN_LINE = (Reason.EXCEEDS_QUOTA, Reason.EXCEEDS_CLUSTER, Reason.HELD, Reason.QUEUE_DRAINING)
 
 
 def about_pod(pod: objects.Pod, snapshot: Snapshot) -> Answer:
@@ -32,6 +34,7 @@ def about_pod(pod: objects.Pod, snapshot: Snapshot) -> Answer:
         answer.queue, answer.application = membership.queue_of(pod), application_of(pod)
     else:
         answer.note = f"Muster does not manage namespace {metadata.namespace}."
+    answer.user = metadata.annotations.get(names.USER_ANNOTATION, "")
     marks = (("podgroup", names.POD_GROUP_LABEL), ("reservation", names.RESERVATION_LABEL))
     answer.part_of = [f"{kind}/{metadata.labels[k]}" for kind, k in marks if k in metadata.labels]
     if state == "Admitted":
@@ -63,6 +66,9 @@ def about_group(group: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -> 
         == (metadata.namespace, metadata.name)
     ]
     answer.pods = count_states(members)
+    answer.user = metadata.annotations.get(names.USER_ANNOTATION, "")
+    if isinstance(status, crds.PodGroupStatus):
+        answer.user = status.user
     if members and not answer.queue:
         answer.queue = Membership(snapshot).queue_of(members[-1])
     refusal = refusal_in(status.conditions, "Admitted")
@@ -83,6 +89,20 @@ def about_group(group: crds.PodGroup | crds.Reservation, snapshot: Snapshot) -> 
         answer.example, answer.waiting = pod.metadata.name, True
         _add_operator(answer, pod, snapshot, Membership(snapshot))
     return answer
+
+
+def holder_of(answer: Answer, snapshot: Snapshot) -> str:
+    """For held work. Resuming a Job also frees the pods that hold themselves."""
+    key = f"{answer.namespace}/{answer.example or answer.name}"
+    pod = snapshot.pods.get(key) if answer.example or answer.kind == "pod" else None
+    gang = gang_key(pod) if pod else f"{answer.namespace}/{answer.name}"
+    if (group := snapshot.pod_groups.get(gang)) and group.spec.hold:
+        return f"podgroup/{group.metadata.name}"
+    pods = [p for p in snapshot.pods.values() if p is pod or (gang and gang_key(p) == gang)]
+    owners = {one.metadata.controller for one in pods if is_gated(one)}
+    if len(owners) == 1 and (owner := owners.pop()) and owner.kind == "Job":
+        return f"job/{owner.name}"
+    return f"podgroup/{group.metadata.name}" if group else f"{answer.kind}/{answer.name}"
 
 
 def count_states(pods: Sequence[objects.Pod]) -> dict[str, int]:
@@ -130,7 +150,7 @@ def _add_operator(
         _add_message(answer, report.reason, report.message, standing_of_pod(pod))
     elif group and (report := refusal_in(group.status.conditions, "Admitted")):
         _add_message(answer, report.reason, report.message, standing_of_group(group.status))
-    elif twin := next((other for other in older if _report(other) and _alike(other, pod)), None):
+    elif twin := next((other for other in older if _speaks_for(other, pod)), None):
         # The operator's writes are rationed, but pods of one shape wait for one reason.
         report = _report(twin) or objects.Condition()
         answer.reason, answer.message = (
@@ -142,7 +162,7 @@ def _add_operator(
         _add_silence(answer)
     if not answer.needs_a_change and answer.position != 1:
         most = min(MOST_AHEAD, (answer.position or MOST_AHEAD) - 1) if not group else MOST_AHEAD
-        hopeful = [other for other in older if not _never_fits(other)]
+        hopeful = [other for other in older if not _is_out_of_line(other)]
         answer.ahead = [
             Work(f"pod/{other.metadata.key}", format_resources(effective_requests(other.spec)))
             for other in hopeful[:most]
@@ -163,9 +183,9 @@ def _report(pod: objects.Pod) -> objects.Condition | None:
     return refusal_in(pod.status.conditions, names.ADMITTED_CONDITION)
 
 
-def _never_fits(pod: objects.Pod) -> bool:
+def _is_out_of_line(pod: objects.Pod) -> bool:
     report = _report(pod)
-    return report is not None and report.reason in (Reason.EXCEEDS_QUOTA, Reason.EXCEEDS_CLUSTER)
+    return report is not None and report.reason in _NOT_IN_LINE
 
 
 def _turn(pod: objects.Pod) -> tuple[int, str, str]:
@@ -180,6 +200,14 @@ def _shares_a_gang(one: objects.Pod, other: objects.Pod) -> bool:
     )
 
 
+def _speaks_for(one: objects.Pod, other: objects.Pod) -> bool:
+    """A hold may come from a Job, which pods that are alike need not share."""
+    report, same_owner = _report(one), one.metadata.controller == other.metadata.controller
+    return (
+        report is not None and (same_owner or report.reason != Reason.HELD) and _alike(one, other)
+    )
+
+
 def _alike(one: objects.Pod, other: objects.Pod) -> bool:
     def traits(pod: objects.Pod) -> tuple[object, ...]:
         spec, labels = pod.spec, pod.metadata.labels
@@ -190,6 +218,10 @@ def _alike(one: objects.Pod, other: objects.Pod) -> bool:
             (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints),
             [volume.persistent_volume_claim for volume in spec.volumes],
             (flavors_in(pod.metadata.annotations), spec.resource_claims),
+            [
+                pod.metadata.annotations.get(k)
+                for k in (names.USER_ANNOTATION, names.HOLD_ANNOTATION)
+            ],
         )
 
     return traits(one) == traits(other)

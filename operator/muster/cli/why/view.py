@@ -29,6 +29,7 @@ def draw(answer: Answer, now: float, wide: bool) -> list[Text]:
         "Pods": [pods + example],
         "Part of": [", ".join(answer.part_of)],
         "Queue": [answer.queue],
+        "User": [answer.user if wide else ""],
         "Flavors": [f"its queue may use {', '.join(answer.flavors)}"] if answer.flavors else [],
         "Application": [answer.application if wide else ""],
         "Age": [age(now - read_time(answer.created, now)) if answer.created else ""],

@@ -73,6 +73,12 @@ def _cause(obstacle: Obstacle) -> Cause:
         case causes.ShortOfNodes() | causes.ExceedsCluster():
             told.flavors = list(cause.flavors)
             told.domain = _domain(cause.misfit.domain) if cause.misfit else None
+        case causes.OfUser():
+            told.user, told.resource = cause.user, str(cause.resource)
+        case causes.BudgetSpent():
+            told.resource, told.renews_at = str(cause.resource), format_time(cause.renews_at)
+        case causes.Paused():
+            told.everywhere = cause.everywhere
         case causes.ShortOfQuota():
             told.flavors = list(filter(None, (_flavor(key.resource) for key in cause.keys)))
         case causes.ExceedsQuota() | causes.QuotaKept():

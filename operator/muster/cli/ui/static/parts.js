@@ -7,7 +7,7 @@ const BYTES = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const TONES = {
   good: ["Running", "Available"],
   busy: ["Admitted", "Reserving"],
-  quiet: ["Finished", "Expired", "WaitingForTurn", "NotReported", "implicit"],
+  quiet: ["Finished", "Expired", "WaitingForTurn", "NotReported", "Held", "Drained", "implicit"],
   bad: ["Failed", "Infeasible", "Invalid", "ExceedsQuota", "ExceedsCluster", "QueueNotFound", "QueueNotAllowed"],
 };
 

@@ -1,0 +1,1 @@
+"""`muster hold`, `resume`, `prioritize`, `move`, `cancel` and `pause`."""
