@@ -77,6 +77,7 @@ class Admission(Struct):
         self.choice.follow_nodes()
         for _ in self.faults.rounds("admission"):
             self.succession.admit_first()
+            self.backfill.run_short_jobs(stretch)
             levels, room_changed = self._take_freed(prospects)
             if levels or self.gatherings.untried:
                 to_wake |= levels if room_changed or self._moves_matter else levels - {root.queue}

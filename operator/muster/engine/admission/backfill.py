@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
+from muster.engine.admission.turns import Turns
 from muster.engine.model.ask import LAST, Ask, Claim, Profile, Short
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue, QueueTree
@@ -38,6 +39,7 @@ class Backfill(Struct):
     judge: Judge
     granter: Granter
     variants: Variants
+    turns: Turns
     _tried_on: object = None
     _broken_off: bool = False
     # The rest lives for one run, in which quota and room only shrink.
@@ -60,25 +62,55 @@ class Backfill(Struct):
         version = self.available.version + self.asks.version
         if not self.backlog.timed or version == self._tried_on:
             return False
-        self._tried_on, gatherings = version, self.gatherings
-        bookings = self.available.bookings
-        booked = bookings.dues() if bookings.honoured else []
-        needed_at = [*booked, *(gathering.until for gathering in gatherings.by_ask.values())]
-        self._window = max(needed_at, default=-math.inf) - self.clock.now
-        if gatherings.by_ask and (may_delay := self.backlog.timed.longest_delay):
-            self._window = max(self._window, 0) + may_delay
-        if self._window <= 0:
+        self._tried_on, before = version, self._granted if resumes else 0
+        if not self._begin():
             return False
-        self._room_needed_at = sorted([*booked, *(g.until for g in gatherings.on_nodes)])
         # What a booking keeps back also depends on which pods could be evicted for it.
-        self.backlog.timed.reconsider(bookings.calendar.shares)
-        before = self._granted if resumes else 0
-        self._stretch, self._failed, self._granted = stretch, {}, before
+        self.backlog.timed.reconsider(self.available.bookings.calendar.shares)
+        self._stretch, self._granted = stretch, before
         while self._serve_one_queue():
             if stretch.is_over():
                 self._broken_off, self._tried_on = True, None
                 break
         return self._granted > before
+
+    def run_short_jobs(self, stretch: Slice) -> bool:
+        """They take the turn of an ask of their own queue, which bounds how long it is delayed."""
+        timed, granted = self.backlog.timed, False
+        gathering = (ask.queue for ask in self.gatherings.by_ask) if timed.longest_delay else ()
+        for queue in dict.fromkeys(queue for queue in gathering if queue.policy.short_may_delay):
+            profiles = [profile for profile in timed.own_shortest(queue) if profile.may_delay]
+            if profiles and self._begin():
+                asks = [ask for p in profiles for ask in timed.within(queue, p, self._window)]
+                for ask in self.order.in_turn(asks):
+                    if granted and stretch.is_over():
+                        return True
+                    if self._may_go_first(ask) and self._start(ask, goes_first=True):
+                        granted = True
+                        self.asks.follow_applications()
+        return granted
+
+    def _may_go_first(self, ask: Ask) -> bool:
+        """What has just come free is not kept for anyone yet, so all must be able to wait."""
+        claim = self._claim(ask.profile, ask.duration)
+        return (
+            ask in self.backlog.line_of
+            and self._untried(ask.profile, ask.duration, ask.queue)
+            and not any(gathering.binds(claim) for gathering in self.gatherings.by_ask.values())
+            and self.turns.is_in_turn(ask)
+        )
+
+    def _begin(self) -> bool:
+        """Return whether any work could be out of the way in time."""
+        gatherings, bookings = self.gatherings, self.available.bookings
+        booked = bookings.dues() if bookings.honoured else []
+        needed_at = [*booked, *(gathering.until for gathering in gatherings.by_ask.values())]
+        self._window = max(needed_at, default=-math.inf) - self.clock.now
+        if gatherings.by_ask and (may_delay := self.backlog.timed.longest_delay):
+            self._window = max(self._window, 0) + may_delay
+        self._room_needed_at = sorted([*booked, *(g.until for g in gatherings.on_nodes)])
+        self._failed, self._bounds = {}, {}
+        return self._window > 0
 
     def _serve_one_queue(self) -> bool:
         self._bounds.clear()
@@ -133,7 +165,7 @@ class Backfill(Struct):
                     break
         return self._granted > before
 
-    def _start(self, ask: Ask) -> bool:
+    def _start(self, ask: Ask, goes_first: bool = False) -> bool:
         profile, duration = ask.profile, ask.duration
         if ask.queue.limits_users and any(self.judge.refusals(ask)):
             return False
@@ -151,7 +183,8 @@ class Backfill(Struct):
                 continue
             claim = self._claim(one.profile, duration)
             if (found := self.available.place(one.seats, one.demand, claim)).plan:
-                found = self._without_delay(one, claim) or self._delaying(found, claim)
+                harmless = None if goes_first else self._without_delay(one, claim)
+                found = harmless or self._delaying(found, claim)
                 for pod in ask.pods:
                     pod.backfilled = True
                 self.granter.serve(ask, Fits([slots[i] for i in found.plan], found.options, one))
