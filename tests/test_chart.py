@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from muster.api import names
+from muster_webhook.submitters import CONTROLLERS
 from support.cluster import SYSTEM_NAMESPACE
 from support.foreign import COSCHEDULING, OLD_COSCHEDULING, VOLCANO
 from support.helm import CHART, Rendered, helm, render
@@ -94,6 +95,10 @@ def test_values_become_flags() -> None:
         ("queueDefaults.placement=Spread", "placement"),
         ("queueDefaults.flavors[0].name=H100", "name"),
         ("queueDefaults.flavors[0].max.cpu=1", "name"),
+        ("queueDefaults.fairShare.halfLife=0s", "halfLife"),
+        ("queueDefaults.budget.period=Year", "period"),
+        ("customWorkloads[0].group=ray.io", "resource"),
+        ("customWorkloads[0].group=apps,customWorkloads[0].resource=deployments", "group"),
         ("queueDefaults.parent=root", "parent"),
         ("excludedNamespaces={Not_A_Name}", "excludedNamespaces"),
     ],
@@ -212,4 +217,21 @@ def test_dashboard_shows_flavors_and_no_panel_covers_another() -> None:
     for gauge in ("used", "guaranteed", "max"):
         assert f"muster_queue_flavor_{gauge}{{" in queries
     assert "muster_flavor_capacity{" in queries
+    for counter in ("usage", "preempted"):
+        assert f"muster_{counter}_resource_seconds_total{{" in queries
+    assert "muster_queue_budget_spent_ratio{" in queries
     assert len({(panel["gridPos"]["x"], panel["gridPos"]["y"]) for panel in panels}) == len(panels)
+
+
+def test_the_chart_trusts_the_same_controllers_as_the_webhook() -> None:
+    hooks = {hook["name"]: hook for hook in render()[MUTATING, "muster"]["webhooks"]}
+    [condition] = hooks["user.replicas.muster.dev"]["matchConditions"]
+    assert str(list(CONTROLLERS)) in condition["expression"]
+
+
+def test_the_usage_reader_is_bound_to_nobody_and_reads_only_configmaps() -> None:
+    rendered = render()
+    [rule] = rendered["Role", "muster-usage-reader"]["rules"]
+    assert (rule["resources"], rule["verbs"]) == (["configmaps"], ["get", "list"])
+    bound = {item["roleRef"]["name"] for item in rendered.values() if "roleRef" in item}
+    assert "muster-usage-reader" not in bound

@@ -19,6 +19,13 @@ daemonSetNamespaces: []
 adminGroups:
 - muster:admins
 
+# Accounts that submit for others, and so may state muster.dev/user: Airflow's, JupyterHub's, or an
+# operator's, such as system:serviceaccount:kuberay:kuberay-operator.
+trustedSubmitters: []
+# Custom kinds whose creator is recorded in their pod templates, such as
+# {group: ray.io, resource: rayjobs}. List every kind that a trusted operator makes pods from.
+customWorkloads: []
+
 # Fills the unset fields of every Queue's spec, implicit queues included.
 # On a cluster with an autoscaler, set whenFull: ScaleUp.
 queueDefaults: {}

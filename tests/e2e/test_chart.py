@@ -82,6 +82,8 @@ CONFIGURATIONS = "mutatingwebhookconfigurations.admissionregistration.k8s.io"
         ("operator", "update leases.coordination.k8s.io muster-operator", SYSTEM_NAMESPACE, True),
         ("operator", "update leases.coordination.k8s.io other", SYSTEM_NAMESPACE, False),
         ("operator", "get secrets muster-webhook-tls", SYSTEM_NAMESPACE, False),
+        ("operator", "update configmaps", SYSTEM_NAMESPACE, True),
+        ("operator", "list configmaps", "default", False),
         ("operator", "create pods/binding", "default", False),
         ("operator", "patch nodes", "", False),
         ("operator", "patch queues.muster.dev", "", False),

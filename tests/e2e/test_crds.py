@@ -45,6 +45,10 @@ def roles(*minimums: int, **fields: object) -> list[Manifest]:
     return [{"name": f"r{i}", "minMember": count, **fields} for i, count in enumerate(minimums)]
 
 
+def users(count: int) -> list[Manifest]:
+    return [{"name": f"u{i}@example.com", "max": {"cpu": 1}} for i in range(count)]
+
+
 def selector(operator: str, *values: str) -> Manifest:
     return {"matchExpressions": [{"key": "team", "operator": operator, "values": list(values)}]}
 
@@ -73,6 +77,12 @@ REFUSED = {
     "no unit": (queue("q", startingTimeout="300"), "spec.startingTimeout", "90s"),
     "words": (queue("q", scaleUpTimeout="15 minutes"), "spec.scaleUpTimeout", "15m"),
     "negative delay": (queue("q", preemption={"delay": "-1s"}), "spec.preemption.delay", "90s"),
+    "no half-life": (queue("q", fairShare={"halfLife": "0h"}), "halfLife", "above zero"),
+    "no duration": (queue("q", maxDuration="0"), "spec.maxDuration", "above zero"),
+    "half of shortJobs": (queue("q", shortJobs={"upTo": "5m"}), "mayDelay", "Required"),
+    "user twice": (queue("q", users=[{"name": "a"}] * 2), "spec.users[1]", "Duplicate"),
+    "many users": (queue("q", users=users(1001)), "spec.users", "at most 1000"),
+    "period": (queue("q", budget={"period": "Year"}), "spec.budget.period", '"Week"'),
     "own parent": (queue("q", parent="q"), "spec.parent", "name another Queue"),
     "parent's name": (queue("q", parent="Team A"), "spec.parent", "lower-case"),
     "zero weight": (queue("q", weight=0), "spec.weight", "greater than 0"),
@@ -176,6 +186,18 @@ ACCEPTED = {
         preemption={"policy": "Reclaim", "delay": "500ms", "fence": True},
         paused=False,
     ),
+    "queue with users": queue(
+        "q",
+        ordering="FairUser",
+        perUser={"max": {"cpu": "500m"}, "maxRunningApplications": 4},
+        users=users(1000),
+        fairShare={"halfLife": "168h"},
+        budget={"period": "Month", "hours": {"nvidia.com/gpu": 500}, "whenSpent": "Borrow"},
+        maxDuration="24h",
+        shortJobs={"upTo": "5m", "mayDelay": "5m"},
+        draining=True,
+    ),
+    "held gang": pod_group("g", 1, hold=True, priority=-(2**31)),
     "largest gang": pod_group("g" * 63, MAX_MEMBERS),
     "most roles": pod_group("g", roles=roles(MAX_MEMBERS, *[0] * (MAX_ROLES - 1))),
     "full role": pod_group(
@@ -258,9 +280,6 @@ def test_schema_has_the_fields_of_the_typed_view(admin: Rest, kind: str, part: s
 
 
 IMMUTABLE = {
-    "gang's queue changed": (pod_group("g", 1, queue="a"), {"queue": "b"}),
-    "gang's queue added": (pod_group("g", 1), {"queue": "b"}),
-    "gang's queue removed": (pod_group("g", 1, queue="a"), {"queue": None}),
     "reservation's queue": (reservation("r", queue="a"), {"queue": "b"}),
     "mode": (reservation("r"), {"mode": "Trickle"}),
     "flavors added": (reservation("r"), {"flavors": ["a"]}),
@@ -282,6 +301,20 @@ def test_immutable_field(cluster: Cluster, manifest: Manifest, change: Manifest)
         cluster.patch(manifest["kind"], manifest["metadata"]["name"], {"spec": change})
     assert f"spec.{next(iter(change))}" in refusal.value.message
     assert "create it again" in refusal.value.message
+
+
+def test_a_gang_moves_only_until_it_is_admitted(cluster: Cluster) -> None:
+    cluster.add_nodes()
+    for name in ("a", "b"):
+        cluster.create(queue(name))
+    cluster.create(pod_group("g", 1))
+    assert cluster.patch("PodGroup", "g", {"spec": {"queue": "a"}})["spec"]["queue"] == "a"
+    cluster.create(pod("p", labels={"muster.dev/pod-group": "g"}))
+    cluster.wait_phase("g", "Running", kind="PodGroup")
+    for target in ("b", None):
+        with pytest.raises(ApiError, match=r"spec\.queue.*once the gang is admitted"):
+            cluster.patch("PodGroup", "g", {"spec": {"queue": target}})
+    assert cluster.patch("PodGroup", "g", {"spec": {"priority": 3}})["spec"]["priority"] == 3
 
 
 def test_a_gangs_flavors_and_topology_can_be_edited(cluster: Cluster) -> None:

@@ -153,7 +153,7 @@ def test_only_the_daemonset_controllers_pods_are_marked_as_its(cluster):
     copied = pod("copy", annotations={DAEMON: "true", "muster.dev/admitted-queue": "another"})
     copied["metadata"]["ownerReferences"] = real["metadata"]["ownerReferences"]
     created = cluster.create(copied, dry_run=True)
-    assert has_gate(created) and "annotations" not in created["metadata"]
+    assert has_gate(created) and set(created["metadata"]["annotations"]) == {"muster.dev/user"}
 
 
 def test_warnings_reach_the_client(cluster):

@@ -117,7 +117,7 @@ def test_a_kueue_job_can_still_be_suspended_by_hand(cluster, side):
     assert cluster.get("Job", "train")["spec"]["suspend"]
 
 
-def test_an_edit_of_the_queue_moves_a_deployment_and_is_warned_about_on_a_job(cluster):
+def test_an_edit_of_the_queue_moves_a_deployment_and_no_started_job(cluster):
     cluster.add_nodes(1)
     for name in ("vision", "speech"):
         cluster.create(queue(name))
@@ -125,11 +125,16 @@ def test_an_edit_of_the_queue_moves_a_deployment_and_is_warned_about_on_a_job(cl
     marks = {"cpu": 1, "own_labels": {QUEUE: "vision"}}
     send(cluster, "apply", [workload(kind, name=kind.lower(), **marks) for kind in kinds])
     cluster.wait_used("vision", 2)
+    cluster.eventually(lambda: cluster.get("Job", "job")["status"].get("ready"))
     moved, fixed = (
-        cluster.kubectl("label", "--overwrite", kind, kind.lower(), f"{QUEUE}=speech").stderr
+        cluster.kubectl("label", "--overwrite", kind, kind.lower(), f"{QUEUE}=speech", check=False)
         for kind in kinds
     )
-    assert "rolled out" in moved and "create the Job again" in fixed
+    assert "rolled out" in moved.stderr
+    assert fixed.returncode and "create the Job again" in fixed.stderr
+    again = workload("Job", name="job", cpu=1, own_labels={QUEUE: "speech"})
+    assert "Job is not moved" in send(cluster, "apply", [again]).stderr
+    assert names.MOVED_TO_ANNOTATION not in cluster.get("Job", "job")["metadata"]["annotations"]
     cluster.wait_used("speech", 1)
     cluster.wait_used("vision", 1)
 
@@ -173,13 +178,15 @@ def test_whatever_a_pod_would_be_told_is_told_on_apply(cluster, kind):
         assert "Warning: its pods will be refused" in told and "is not a duration" in told
 
 
-def test_a_workload_without_marks_of_its_own_does_not_depend_on_the_webhook(cluster):
+def test_a_plain_workload_needs_the_webhook_only_to_be_created(cluster):
     before = cluster.webhook_calls("muster.dev")
     for kind in KINDS:
-        cluster.create(workload(kind, own_labels={"queue": "emails"}), dry_run=True)
-    assert cluster.webhook_calls("muster.dev") == before
+        cluster.create(workload(kind, 0, name=kind.lower(), own_labels={"queue": "emails"}))
+    assert cluster.webhook_calls("muster.dev") == before + len(KINDS)
     cluster.create(workload("Deployment", 0, name="marked", own_labels={QUEUE: "vision"}))
     with cluster.stopped(WEBHOOK):
         for kind in KINDS:
-            cluster.create(workload(kind, queue="vision"), dry_run=True)
+            cluster.kubectl("label", kind, kind.lower(), "version=2")
+        cluster.kubectl("set", "image", "deployment/deployment", "*=busybox:2")
+        cluster.eventually(lambda: len(cluster.list("ReplicaSet")) == 3)
         cluster.patch("Deployment", "marked", {"spec": {"replicas": 1}})

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from muster.api import names
 from support.manifests import pod
 
+ALICE = {names.USER_ANNOTATION: "alice"}
 GATE = {"name": names.GATE}
 LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 DAEMON_CONTROLLER = "system:serviceaccount:kube-system:daemon-set-controller"
@@ -50,7 +51,7 @@ def test_other_gates_labels_and_annotations_are_kept(webhook):
     answer = webhook.mutate(pod("p", labels=marks, annotations=marks, schedulingGates=gates))
     assert answer.object["spec"]["schedulingGates"] == [*gates, GATE]
     assert marks.items() <= labels(answer).items()
-    assert annotations(answer) == marks
+    assert annotations(answer) == marks | ALICE
 
 
 @pytest.mark.parametrize("key", ["applicationId", "spark-app-selector"])
@@ -86,7 +87,7 @@ def test_a_pod_that_kubernetes_will_refuse_is_left_for_it_to_explain(webhook):
 def test_musters_annotations_are_dropped_from_a_copied_manifest(webhook):
     copied = dict.fromkeys([*names.OPERATOR_ANNOTATIONS, names.DAEMON_ANNOTATION], "true")
     answer = webhook.mutate(pod("p", annotations=copied | {"note": "kept"}))
-    assert answer.allowed and annotations(answer) == {"note": "kept"}
+    assert answer.allowed and annotations(answer) == {"note": "kept"} | ALICE
 
 
 @pytest.mark.parametrize("user", [DAEMON_CONTROLLER, "system:kube-controller-manager"])
@@ -115,7 +116,7 @@ def test_a_daemonset_pod_on_the_allow_list_is_not_gated(webhook):
 def test_half_a_daemonset_pod_is_an_ordinary_pod(webhook, manifest, user):
     answer = webhook.mutate(manifest, user=user, namespace="monitoring")
     assert answer.object["spec"]["schedulingGates"] == [GATE]
-    assert annotations(answer) == {}
+    assert names.DAEMON_ANNOTATION not in annotations(answer)
 
 
 def test_a_mirror_pod_passes_only_from_a_node(webhook):
@@ -206,7 +207,7 @@ def test_any_pod_is_gated_legally_and_a_second_call_changes_nothing(
     answer = webhook.mutate(owned(name=name, **template) if has_owner else pod(name, **template))
     assert answer.object["spec"]["schedulingGates"] == [*others, GATE]
     assert all(labels(answer)[key] == value for key, value in given_labels.items() if value)
-    assert annotations(answer) == {
+    assert annotations(answer) == ALICE | {
         key: value
         for key, value in given_annotations.items()
         if key not in names.OPERATOR_ANNOTATIONS

@@ -47,6 +47,12 @@ def test_a_sound_resource_passes_without_comment(webhook, manifest):
     ("manifest", "field", "mend"),
     [
         (queue("q", max={"memory": "1gi"}), "spec.max[memory]", "1.5Gi"),
+        (queue("q", perUser={"max": {"memory": "1gi"}}), "spec.perUser.max[memory]", "1.5Gi"),
+        (queue("q", users=[{"name": "a", "max": {"cpu": -1}}]), "spec.users[0].max[cpu]", "zero"),
+        (queue("q", budget={"hours": {"cpu": "5h"}}), "spec.budget.hours[cpu]", "1.5Gi"),
+        (queue("q", fairShare={"halfLife": "0s"}), "spec.fairShare.halfLife", "more than zero"),
+        (queue("q", maxDuration="0"), "spec.maxDuration", "more than zero"),
+        (queue("q", shortJobs={"upTo": "1d", "mayDelay": "0"}), "spec.shortJobs.upTo", "duration"),
         (queue("q", guaranteed={"cpu": "-1"}), "spec.guaranteed[cpu]", "zero or more"),
         (queue("q", guaranteed={"cpu": 1}, max={"cpu": "500m"}), "spec.guaranteed[cpu]", "raise"),
         (queue("q", guaranteed={"cpu": 1}, max={"cpu": 0}), "spec.guaranteed[cpu]", "lower"),
@@ -119,3 +125,10 @@ def test_a_likely_slip_gets_a_warning(webhook, manifest, words):
 def test_a_long_list_of_faults_is_cut_short(webhook):
     answer = webhook.validate(queue("q", max={f"example.com/r{n}": "x" for n in range(25)}))
     assert answer.message.endswith("and 15 more")
+
+
+def test_a_users_limit_or_a_budget_of_an_unknown_resource_is_warned_about(webhook):
+    gpu = {"gpu": 1}
+    spec = {"perUser": {"max": gpu}, "users": [{"name": "a", "max": gpu}], "budget": {"hours": gpu}}
+    fields = {warning.split(":")[0] for warning in webhook.validate(queue("q", **spec)).warnings}
+    assert fields == {"spec.perUser.max", "spec.users[0].max", "spec.budget.hours"}

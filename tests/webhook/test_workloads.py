@@ -78,7 +78,8 @@ def test_one_annotation_makes_a_gang_that_the_operator_sizes(webhook, kind, plac
 @pytest.mark.parametrize(("scheduler", "counts"), [("yunikorn", True), ("", False)])
 def test_the_plain_label_queue_counts_only_for_yunikorn(webhook, scheduler, counts):
     manifest = workload("Deployment", own_labels={"queue": "emails"}, schedulerName=scheduler)
-    assert bool(admit(webhook, manifest).patch) == counts
+    annotations = template_of(admit(webhook, manifest).object)["metadata"]["annotations"]
+    assert (names.INHERITED_ANNOTATION in annotations) == counts
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -108,7 +109,7 @@ def test_an_edit_of_the_mark_is_honoured(webhook, kind, labels):
 
 def test_a_mark_that_moves_to_the_template_stays_in_force(webhook):
     stored = admit(webhook, workload("Deployment", own_labels={QUEUE: "vision"})).object
-    moved = workload("Deployment", queue="vision")
+    moved = workload("Deployment", queue="vision", annotations={names.USER_ANNOTATION: "alice"})
     assert admit(webhook, moved, stored).object == moved
 
 
@@ -125,7 +126,7 @@ def test_an_older_workload_takes_its_marks_with_its_next_rollout_and_not_before(
     assert answer.warnings == [] and next_pod(webhook, answer.object)[QUEUE] == "vision"
 
 
-@pytest.mark.parametrize("labels", [{QUEUE: "speech"}, {}])
+@pytest.mark.parametrize("labels", [{QUEUE: "vision", names.RESERVATION_LABEL: "r"}, {}])
 def test_a_jobs_marks_can_change_only_before_it_starts(webhook, labels):
     stored = admit(webhook, workload("Job", own_labels={QUEUE: "vision"})).object
     answer = admit(webhook, relabelled(stored, labels), stored)
@@ -135,7 +136,8 @@ def test_a_jobs_marks_can_change_only_before_it_starts(webhook, labels):
     stored["spec"]["suspend"] = True
     answer = admit(webhook, relabelled(stored, labels), stored)
     assert answer.warnings == []
-    assert next_pod(webhook, answer.object).get(QUEUE) == labels.get(QUEUE)
+    marks = next_pod(webhook, answer.object)
+    assert all(marks.get(key) == labels.get(key) for key in (QUEUE, names.RESERVATION_LABEL))
 
 
 def test_a_job_keeps_what_an_earlier_release_wrote_into_its_template(webhook):

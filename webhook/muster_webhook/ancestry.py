@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from muster.api import names
 from muster.api.crds import QueueSpec
+from muster.api.objects import LabelSelector
 from muster.api.quantity import Resources, parse_resources
 from muster.api.yunikorn import read_namespace_queue
 from muster_webhook.stored import Stored
@@ -18,6 +19,7 @@ class Level(NamedTuple):
     name: str
     max: Resources
     used: Resources | None  # None if there is no Queue to report it
+    namespaces: LabelSelector | None
 
 
 async def default_queue(namespace: str, stored: Stored) -> str:
@@ -38,7 +40,8 @@ async def levels(name: str, stored: Stored, recorded: Sequence[str] = ()) -> Asy
             spec = await _namespace_spec(name, stored) or QueueSpec(parent=former_parents.get(name))
             used = None
         most = defaults.max if spec.max is None else spec.max
-        yield Level(name, parse_resources(most or {}), used)
+        selector = spec.namespace_selector or defaults.namespace_selector
+        yield Level(name, parse_resources(most or {}), used, selector)
         name = (defaults.parent if spec.parent is None else spec.parent) or ""
 
 

@@ -45,6 +45,11 @@ def bad_name(field: str, name: str, kind: str) -> Iterator[str]:
         )
 
 
+def bad_choice(field: str, choice: str) -> Iterator[str]:
+    if choice not in ("true", "false"):
+        yield f'{field}: {quoted(choice)} is not understood; write "true" or "false"'
+
+
 def bad_label_key(field: str, key: str) -> Iterator[str]:
     prefix, slash, name = key.rpartition("/")
     if not LABEL_VALUE.fullmatch(name) or (slash and not is_name(prefix, _MAX_SUBDOMAIN)):

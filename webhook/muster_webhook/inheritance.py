@@ -52,11 +52,15 @@ def passed_down(metadata: Metadata, dialects: Collection[str], scheduler: str) -
     )
 
 
+def inherited_by(metadata: Metadata) -> Marks:
+    return (names.INHERITED_ANNOTATION in metadata.annotations and _decode(metadata)) or Marks()
+
+
 def with_inherited(metadata: Metadata) -> Metadata:
     """Its own marks win: a controller that selects on a label would otherwise lose the pod."""
     if names.INHERITED_ANNOTATION not in metadata.annotations:
         return metadata
-    inherited = _decode(metadata) or Marks()
+    inherited = inherited_by(metadata)
     return replace(
         metadata,
         labels=inherited.labels | metadata.labels,

@@ -61,6 +61,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--operator-user", help="the operator's user, if not muster-operator in --namespace")
     add("--admin-group", action="append", default=[], help="may lift the gate; repeatable")
     add(
+        "--trusted-submitter",
+        action="append",
+        default=[],
+        help="account that may state another user; repeatable",
+    )
+    add(
         "--daemonset-namespace",
         action="append",
         default=[],
@@ -114,6 +120,7 @@ async def _serve(options: argparse.Namespace) -> None:
         absent_schedulers(options.rewrite_scheduler_name, options.dialect),
         options.observe,
         asides=standing_aside,
+        trusted_submitters=frozenset(options.trusted_submitter),
     )
     names = Installation(options.namespace, options.service, options.secret, options.configuration)
     tls = ServingContext()

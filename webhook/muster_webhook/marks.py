@@ -7,8 +7,8 @@ from muster.api import kinds, names
 from muster.api.duration import DurationError, parse_duration
 from muster.api.labels import group_name, owner_id
 from muster.api.objects import Metadata, OwnerReference
-from muster_webhook import fields, locality, pod_groups
-from muster_webhook.fields import annotation_field, label_field
+from muster_webhook import controls, fields, locality, pod_groups
+from muster_webhook.fields import annotation_field, bad_choice, label_field
 from muster_webhook.review import quoted
 
 Marks = Mapping[str, str]
@@ -28,10 +28,12 @@ PUBLIC = {
     names.DURATION_ANNOTATION: "annotation",
     names.PREEMPTIBLE_ANNOTATION: "annotation",
     **dict.fromkeys((names.FLAVORS_ANNOTATION, *names.TOPOLOGY_ANNOTATIONS), "annotation"),
+    **dict.fromkeys(controls.NEUTRAL, "annotation"),
 }
 _INTERNAL = {
     *(names.PLACEHOLDER_LABEL, names.DAEMON_ANNOTATION, *names.OPERATOR_ANNOTATIONS),
     *(names.INHERITED_ANNOTATION, names.UNSUSPENDED_ANNOTATION, names.WOKEN_ANNOTATION),
+    *(names.USER_ANNOTATION, names.USER_FROM_ANNOTATION, names.MOVED_TO_ANNOTATION),
 }
 _SIZED = {(kind.api_version, kind.name) for kind in kinds.OWNERS}
 _MAX_SUGGESTIONS = 3
@@ -54,16 +56,12 @@ def min_member(annotations: Marks) -> int | None:
     return fields.member_count(annotations.get(names.MIN_MEMBER_ANNOTATION, ""))
 
 
-def bad_choice(field: str, choice: str) -> Iterator[str]:
-    if choice not in ("true", "false"):
-        yield f'{field}: {quoted(choice)} is not understood; write "true" or "false"'
-
-
 def refusals(labels: Marks, annotations: Marks, owner: OwnerReference | None) -> Iterator[str]:
     for key, kind in _NAMING_LABELS.items():
         if name := labels.get(key):
             yield from fields.bad_name(label_field(key), name, kind)
     yield from locality.bad_marks(annotations)
+    yield from controls.refusals(annotations, {})
     yield from _bad_gang(labels, annotations, owner)
     if (duration := annotations.get(names.DURATION_ANNOTATION)) is not None:
         try:

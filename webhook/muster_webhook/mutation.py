@@ -13,6 +13,7 @@ from muster_webhook.pod import DEFAULT_SCHEDULER, Draft, Pod
 from muster_webhook.policy import Policy, is_daemon
 from muster_webhook.reapplied import keep_edits
 from muster_webhook.review import Request, Verdict
+from muster_webhook.submitters import record_on_pod
 from muster_webhook.validation import forgeries, preset_node
 
 
@@ -29,6 +30,7 @@ def mutate_pod(request: Request, policy: Policy) -> Verdict:
     # Not part of what a workload is warned about, since it passes.
     aside = policy.enforce(stands_aside(draft, request.namespace, policy.asides))
     refusals, warnings = [*verdict.refusals, *aside.refusals], [*aside.warnings, *verdict.warnings]
+    warnings += record_on_pod(draft, pod.metadata, request, policy)
     return Verdict(refusals, warnings, draft.patch(pod))
 
 

@@ -23,6 +23,7 @@ class Policy:
     absent_schedulers: frozenset[str] = frozenset()
     observe: bool = False  # translate and label, but gate and refuse nothing
     asides: Mapping[str, Aside] = field(default_factory=dict)  # a watch keeps this up to date
+    trusted_submitters: frozenset[str] = frozenset()  # may state another user
 
     def enforce(self, faults: Iterable[str], forgeries: Iterable[str] = ()) -> Verdict:
         """Faults matter only to gating. A forged mark would still be there once gating is on."""

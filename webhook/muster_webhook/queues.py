@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from muster.api.crds import FlavorQuota, Queue, QueueSpec
+from muster.api.duration import parse_duration
 from muster.api.quantity import Quantity, parse_millis
 from muster.kube.client import ApiError
 from muster_webhook import fields, locality
@@ -20,6 +21,9 @@ async def check_queue(queue: Queue, old: Queue | None, find: FindQueue) -> Verdi
     quotas: dict[str, QueueSpec | FlavorQuota] = {"spec": spec}
     quotas |= {f"spec.flavors[{index}]": flavor for index, flavor in enumerate(flavors)}
     refusals = list(_bad_amounts(quotas))
+    allowances = _allowances(spec)
+    for field, amounts in allowances.items():
+        refusals += fields.bad_quantities(field, amounts)
     refusals += locality.bad_flavor_names("spec.flavors", [flavor.name for flavor in flavors])
     durations = {
         "spec.startingTimeout": spec.starting_timeout,
@@ -28,13 +32,18 @@ async def check_queue(queue: Queue, old: Queue | None, find: FindQueue) -> Verdi
         "spec.bookingHorizon": spec.booking_horizon,
         "spec.preemption.deadline": spec.preemption.deadline if spec.preemption else None,
         "spec.preemption.delay": spec.preemption.delay if spec.preemption else None,
+        "spec.shortJobs.upTo": spec.short_jobs.up_to if spec.short_jobs else None,
+        "spec.shortJobs.mayDelay": spec.short_jobs.may_delay if spec.short_jobs else None,
     }
+    refusals += _bad_span("spec.maxDuration", spec.max_duration)
+    if spec.fair_share:
+        refusals += _bad_span("spec.fairShare.halfLife", spec.fair_share.half_life)
     for field, text in durations.items():
         refusals += fields.bad_duration(field, text)
     refusals += fields.bad_selector("spec.namespaceSelector", spec.namespace_selector)
     warnings = [
         warning
-        for field, amounts in _amounts(quotas).items()
+        for field, amounts in (_amounts(quotas) | allowances).items()
         for warning in fields.unknown_resources(field, amounts)
     ]
     ancestry = await _check_ancestry(queue, not old or old.spec.parent != spec.parent, find)
@@ -47,6 +56,24 @@ def _amounts(quotas: _Quotas) -> dict[str, Mapping[str, Quantity]]:
         for field, quota in quotas.items()
         for name, amounts in (("guaranteed", quota.guaranteed), ("max", quota.max))
     }
+
+
+def _allowances(spec: QueueSpec) -> dict[str, Mapping[str, Quantity]]:
+    lists: dict[str, Mapping[str, Quantity]] = {
+        f"spec.users[{index}].max": user.max for index, user in enumerate(spec.users or ())
+    }
+    if spec.per_user:
+        lists["spec.perUser.max"] = spec.per_user.max
+    if spec.budget:
+        lists["spec.budget.hours"] = spec.budget.hours
+    return lists
+
+
+def _bad_span(field: str, text: str | None) -> list[str]:
+    faults = list(fields.bad_duration(field, text))
+    if text is not None and not faults and parse_duration(text) <= 0:
+        return [f"{field}: {quoted(text)} is no time at all; write more than zero, or remove it"]
+    return faults
 
 
 def _bad_amounts(quotas: _Quotas) -> Iterator[str]:

@@ -24,6 +24,10 @@ def keep_edits(request: Request, policy: Policy) -> Verdict:
         kept = {
             key: before[key] for key in keys if before.get(key) and (not now or now.get(key) == "")
         }
+        if field == "annotations" and not policy.is_operator(request):
+            # The manifest never had the user, or had one that was overwritten.
+            users = (key for key in names.PROTECTED_USER_ANNOTATIONS if key in before)
+            kept |= {key: before[key] for key in users if now.get(key) != before[key]}
         patch += map_edits(f"/metadata/{field}", now, now | kept)
         if kept:
             warnings.append(f"metadata.{field}: kept {', '.join(kept)}, which cannot change")

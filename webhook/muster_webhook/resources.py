@@ -9,8 +9,11 @@ from muster.api.duration import parse_time
 from muster.api.objects import Object, PodSpec
 from muster.api.requests import effective_requests
 from muster_webhook import fields, locality, pod_groups
+from muster_webhook.document import Document
 from muster_webhook.flavors import bad_flavor
 from muster_webhook.limits import exceeded_limits
+from muster_webhook.moves import bad_destination
+from muster_webhook.policy import Policy
 from muster_webhook.queues import check_queue
 from muster_webhook.review import MalformedError, Request, Verdict, quoted
 from muster_webhook.stored import Stored
@@ -25,7 +28,7 @@ _VIEWS: dict[str, type[Flavor | Queue | PodGroup | Reservation]] = {
 _TEMPLATE = "spec.template.spec"
 
 
-async def validate_resource(request: Request, stored: Stored) -> Verdict:
+async def validate_resource(request: Request, policy: Policy, stored: Stored) -> Verdict:
     view = _VIEWS.get(request.kind.kind)
     if view is None:
         kinds = ", ".join(_VIEWS)
@@ -45,6 +48,7 @@ async def validate_resource(request: Request, stored: Stored) -> Verdict:
         verdict = await check_queue(resource, old, stored.queue)
     elif isinstance(resource, PodGroup):
         verdict = Verdict(list(pod_groups.bad_spec("spec", resource.spec)))
+        verdict += Verdict(await _bad_move(resource.spec.queue, request, policy, stored))
     else:
         verdict = _check_reservation(resource.spec)
     if verdict.refusals:
@@ -53,6 +57,17 @@ async def validate_resource(request: Request, stored: Stored) -> Verdict:
     if not isinstance(resource, Queue):
         warnings += await exceeded_limits(resource.spec, request.namespace, stored)
     return Verdict(warnings=[*warnings, *verdict.warnings])
+
+
+async def _bad_move(
+    queue: str | None, request: Request, policy: Policy, stored: Stored
+) -> list[str]:
+    """The CRD itself refuses to move an admitted gang. The operator only follows others' moves."""
+    if request.operation != "UPDATE" or policy.is_operator(request):
+        return []
+    if queue == Document(request.old_object).read(("spec",), "queue"):
+        return []
+    return await bad_destination("spec.queue", queue, request.namespace, stored)
 
 
 def _check_reservation(spec: ReservationSpec) -> Verdict:

@@ -6,9 +6,10 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
+from muster.api import names
 from muster.api.objects import View
 
-T = TypeVar("T", bound=View)
+T = TypeVar("T")
 
 _ABSENT = msgspec.Raw(b"null")
 _MAX_QUOTED = 80
@@ -22,10 +23,16 @@ class MalformedError(ValueError):
 class User(View, frozen=True):
     username: str = ""
     groups: tuple[str, ...] = ()
+    extra: dict[str, tuple[str, ...] | None] = {}
 
 
 class Kind(View, frozen=True):
     kind: str = ""
+    group: str = ""
+
+    @property
+    def is_custom(self) -> bool:
+        return self.group not in ("", "apps", "batch", names.GROUP)
 
 
 class Request(View, frozen=True):
@@ -63,6 +70,13 @@ class Verdict:
     warnings: Sequence[str] = ()
     patch: Sequence[dict[str, Any]] = ()
 
+    def __add__(self, later: "Verdict") -> "Verdict":
+        return Verdict(
+            [*self.refusals, *later.refusals],
+            [*self.warnings, *later.warnings],
+            [*self.patch, *later.patch],
+        )
+
     @property
     def message(self) -> str:
         unlisted = len(self.refusals) - _MAX_LISTED
@@ -72,6 +86,10 @@ class Verdict:
 
 def decode_request(body: bytes) -> Request:
     return _decode(body, _Review, "the body").request
+
+
+def decode_tree(raw: msgspec.Raw) -> dict[str, Any]:
+    return _decode(raw, dict[str, Any], "an object of the request")
 
 
 def encode_response(request: Request, verdict: Verdict) -> bytes:

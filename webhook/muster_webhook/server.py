@@ -24,7 +24,7 @@ from muster_webhook.review import (
 )
 from muster_webhook.stored import Stored
 from muster_webhook.validation import validate_pod
-from muster_webhook.workloads.mutation import mutate_workload
+from muster_webhook.workloads.admission import admit_other, admit_workload
 from muster_webhook.workloads.warnings import warn_of_workload
 
 log = logging.getLogger(__name__)
@@ -45,10 +45,13 @@ def admission_app(
         return mutate_pod(_about("Pod", request), policy)
 
     async def mutate_jobs(request: Request) -> Verdict:
-        return mutate_workload(_about("Job", request), policy)
+        return await admit_workload(_about("Job", request), policy, stored)
 
     async def mutate_workloads(request: Request) -> Verdict:
-        return mutate_workload(request, policy)
+        return await admit_workload(request, policy, stored)
+
+    async def mutate_users(request: Request) -> Verdict:
+        return admit_other(request, policy)
 
     async def validate_workloads(request: Request) -> Verdict:
         return await warn_of_workload(request, policy, stored)
@@ -56,16 +59,17 @@ def admission_app(
     async def validate_pods(request: Request) -> Verdict:
         if _about("Pod", request).sub_resource == "resize":
             return await resizes.validate(request)
-        return validate_pod(request, policy)
+        return await validate_pod(request, policy, stored)
 
     async def validate_resources(request: Request) -> Verdict:
-        return await validate_resource(request, stored)
+        return await validate_resource(request, policy, stored)
 
     app = web.Application(client_max_size=MAX_BODY)
     for path, judge in (
         ("/mutate/pods", mutate_pods),
         ("/mutate/jobs", mutate_jobs),
         ("/mutate/workloads", mutate_workloads),
+        ("/mutate/users", mutate_users),
         ("/validate/pods", validate_pods),
         ("/validate/workloads", validate_workloads),
         ("/validate/resources", validate_resources),

@@ -3,21 +3,26 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from muster.api import names
-from muster_webhook import fields, marks
+from muster_webhook import controls, fields, marks
+from muster_webhook.moves import bad_pod_move
 from muster_webhook.pod import Pod
 from muster_webhook.policy import Policy, is_daemon
 from muster_webhook.review import Request, Verdict, quoted
+from muster_webhook.stored import Stored
 
 _OWN_ANNOTATIONS = (*names.OPERATOR_ANNOTATIONS, names.DAEMON_ANNOTATION)
-_USERS_ANNOTATIONS = [key for key in names.PROTECTED_ANNOTATIONS if key not in _OWN_ANNOTATIONS]
-_USERS_LABELS = [key for key in names.PROTECTED_LABELS if key != names.PLACEHOLDER_LABEL]
+_RECORDED = (*_OWN_ANNOTATIONS, *names.PROTECTED_USER_ANNOTATIONS)
+_USERS_ANNOTATIONS = [key for key in names.PROTECTED_ANNOTATIONS if key not in _RECORDED]
+_USERS_LABELS = [
+    key for key in names.PROTECTED_LABELS if key not in (names.PLACEHOLDER_LABEL, names.QUEUE_LABEL)
+]
 
 
-def validate_pod(request: Request, policy: Policy) -> Verdict:
+async def validate_pod(request: Request, policy: Policy, stored: Stored) -> Verdict:
     if request.operation == "CREATE":
         return _on_create(request, policy)
     if request.operation == "UPDATE":
-        return _on_update(request, policy)
+        return await _on_update(request, policy, stored)
     return Verdict()
 
 
@@ -69,7 +74,7 @@ def _on_create(request: Request, policy: Policy) -> Verdict:
     return policy.enforce(faults, [*forgeries(pod), *forged])
 
 
-def _on_update(request: Request, policy: Policy) -> Verdict:
+async def _on_update(request: Request, policy: Policy, stored: Stored) -> Verdict:
     old, new = request.old(Pod), request.new(Pod)
     before, after = set(old.gates), set(new.gates)
     faults = [
@@ -89,8 +94,10 @@ def _on_update(request: Request, policy: Policy) -> Verdict:
     labels = old.metadata.labels, new.metadata.labels, fields.label_field
     annotations = old.metadata.annotations, new.metadata.annotations, fields.annotation_field
     faults += [*_changes(_USERS_LABELS, *labels), *_changes(_USERS_ANNOTATIONS, *annotations)]
+    faults += controls.refusals(new.metadata.annotations, old.metadata.annotations)
+    faults += await bad_pod_move(old, new, request.namespace, stored)
     forged = list(_changes([names.PLACEHOLDER_LABEL], *labels))
-    forged += _changes(_OWN_ANNOTATIONS, *annotations)
+    forged += _changes(_RECORDED, *annotations)
     return policy.enforce(faults, forged)
 
 

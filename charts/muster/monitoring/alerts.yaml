@@ -70,3 +70,9 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Work within the guarantee of queue {{ $labels.queue }} has waited past its deadline, or 15 minutes.
+  - alert: MusterBudgetLow
+    expr: max by (queue, resource) (muster_queue_budget_spent_ratio) >= 0.8
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Queue {{ $labels.queue }} has spent 80% or more of its budget of {{ $labels.resource }}.

@@ -53,6 +53,27 @@ request.userInfo.username != '{{ include "muster.operatorUser" . }}'
 (has(object.spec.jobTemplate) ? object.spec.jobTemplate.spec.template : object.spec.template)
 {{- end }}
 
+{{/* Kubernetes' own controllers carry a user down as it is. A test holds the list to the webhook's. */}}
+{{- define "muster.notAController" -}}
+!(request.userInfo.username in [
+{{- range list "job" "cronjob" "deployment" "replicaset" "statefulset" "daemon-set" "replication" -}}
+'system:serviceaccount:kube-system:{{ . }}-controller', {{ end }}'system:kube-controller-manager'])
+{{- end }}
+
+{{/* The user in a workload's pod template. Takes "object" or "oldObject". */}}
+{{- define "muster.templateUser" -}}
+(has({{ . }}.spec.jobTemplate) ? {{ . }}.spec.jobTemplate.spec : {{ . }}.spec).?template.?metadata.?annotations[?'muster.dev/user']
+{{- end }}
+
+{{/* Whether a workload's user must be recorded or put back, or an annotation that the operator reads live is set. */}}
+{{- define "muster.setsUserOrControl" -}}
+(oldObject == null ? {{ include "muster.notAController" . }}
+: {{ include "muster.templateUser" "object" }} != {{ include "muster.templateUser" "oldObject" }})
+|| ['muster.dev/hold', 'muster.dev/priority', 'muster.dev/moved-to'].exists(k, oldObject == null
+? k in object.metadata.?annotations.orValue({})
+: object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
+{{- end }}
+
 {{/* Whether a workload has a mark that its template lacks, or has handed one down before. */}}
 {{- define "muster.handsMarksDown" -}}
 {{- $template := include "muster.template" "object" -}}
@@ -83,7 +104,7 @@ oldObject == null
 {{- end }}
 
 {{- define "muster.protectedAnnotations" -}}
-['muster.dev/admitted-flavor', 'muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration', 'muster.dev/flavors', 'muster.dev/topology-required', 'muster.dev/topology-preferred', 'muster.dev/topology-slice-required', 'muster.dev/topology-slice-size', 'muster.dev/rank-label', 'muster.dev/holder', 'muster.dev/place-role', 'muster.dev/kept-until', 'muster.dev/follows']
+['muster.dev/admitted-flavor', 'muster.dev/admitted-queue', 'muster.dev/admitted-at', 'muster.dev/backfilled', 'muster.dev/admitted-under', 'muster.dev/daemon', 'muster.dev/min-member', 'muster.dev/group-spec', 'muster.dev/preferred-queue', 'muster.dev/duration', 'muster.dev/flavors', 'muster.dev/topology-required', 'muster.dev/topology-preferred', 'muster.dev/topology-slice-required', 'muster.dev/topology-slice-size', 'muster.dev/rank-label', 'muster.dev/holder', 'muster.dev/place-role', 'muster.dev/kept-until', 'muster.dev/follows', 'muster.dev/user', 'muster.dev/user-from']
 {{- end }}
 
 {{- define "muster.operatorAnnotations" -}}

@@ -41,31 +41,39 @@ webhooks:
       && (!has(object.metadata.{{ $field }}) || object.metadata.{{ $field }}[?k] == optional.of('')))
       {{- end }}
       || {{ include "muster.notTheOperator" . }}
+      && object.metadata.?annotations != oldObject.metadata.?annotations
+      && ['muster.dev/user', 'muster.dev/user-from'].exists(k,
+      object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
+      || {{ include "muster.notTheOperator" . }}
       && 'muster.dev/admitted-queue' in oldObject.metadata.?annotations.orValue({})
       && (object.spec.?nodeSelector != oldObject.spec.?nodeSelector
       || object.spec.?affinity != oldObject.spec.?affinity
       || oldObject.spec.?tolerations.orValue([]).exists(t, !(t in object.spec.?tolerations.orValue([]))))
-# Only a workload that knows something its pods need is sent, so others never depend on the webhook.
+# A new workload is sent for its user. An update is sent only if it bears on what its pods need.
 - name: prepare.jobs.muster.dev
   {{- include "muster.webhook" (list . "/mutate/jobs") | nindent 2 }}
   reinvocationPolicy: IfNeeded
   rules:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE], scope: Namespaced}
   matchConditions:
-  - name: has-a-mark-for-its-pods
+  - name: sets-a-user-a-control-or-a-mark
     expression: >-
+      {{- include "muster.setsUserOrControl" . | nindent 6 }}
+      || oldObject != null
+      && object.metadata.?labels[?'muster.dev/queue'] != oldObject.metadata.?labels[?'muster.dev/queue']
+      || (
       {{- include "muster.handsMarksDown" . | nindent 6 }}
       || 'muster.dev/gang' in object.spec.template.?metadata.?annotations.orValue({})
       {{- if (.Values.dialects).kueue }}
       || 'kueue.x-k8s.io/queue-name' in object.metadata.?labels.orValue({})
       {{- end }}
-  - name: is-new-or-edited
-    expression: >-
+      ) && (
       {{- include "muster.newOrEdited" . | nindent 6 }}
       {{- if (.Values.dialects).kueue }}
       || 'kueue.x-k8s.io/queue-name' in object.metadata.?labels.orValue({})
       && object.spec.?suspend.orValue(false) && !oldObject.spec.?suspend.orValue(false)
       {{- end }}
+      )
 - name: prepare.workloads.muster.dev
   {{- include "muster.webhook" (list . "/mutate/workloads") | nindent 2 }}
   reinvocationPolicy: IfNeeded
@@ -73,12 +81,41 @@ webhooks:
   - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
   - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE], scope: Namespaced}
   matchConditions:
-  - name: has-a-mark-for-its-pods
+  - name: sets-a-user-a-control-or-a-mark
     expression: >-
+      {{- include "muster.setsUserOrControl" . | nindent 6 }}
+      || (
       {{- include "muster.handsMarksDown" . | nindent 6 }}
-  - name: is-new-or-edited
-    expression: >-
+      ) && (
       {{- include "muster.newOrEdited" . | nindent 6 }}
+      )
+# A Deployment's own ReplicaSets are never sent, so their templates stay equal to its.
+- name: user.replicas.muster.dev
+  {{- include "muster.webhook" (list . "/mutate/users") | nindent 2 }}
+  reinvocationPolicy: IfNeeded
+  rules:
+  - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets], operations: [CREATE, UPDATE], scope: Namespaced}
+  - {apiGroups: [""], apiVersions: [v1], resources: [replicationcontrollers], operations: [CREATE, UPDATE], scope: Namespaced}
+  matchConditions:
+  - name: sets-a-user-or-a-control
+    expression: >-
+      {{ include "muster.notAController" . }} && (
+      {{- include "muster.setsUserOrControl" . | nindent 6 }}
+      )
+- name: user.resources.muster.dev
+  {{- include "muster.webhook" (list . "/mutate/users") | nindent 2 }}
+  reinvocationPolicy: IfNeeded
+  rules:
+  - {apiGroups: [muster.dev], apiVersions: [v1alpha1], resources: [reservations], operations: [CREATE, UPDATE], scope: Namespaced}
+  {{- range .Values.customWorkloads }}
+  - {apiGroups: [{{ .group | quote }}], apiVersions: ["*"], resources: [{{ .resource | quote }}], operations: [CREATE, UPDATE], scope: Namespaced}
+  {{- end }}
+  matchConditions:
+  - name: could-set-a-user
+    expression: >-
+      oldObject == null
+      || object.metadata.?annotations[?'muster.dev/user'] != oldObject.metadata.?annotations[?'muster.dev/user']
+      || request.resource.group != 'muster.dev' && object.?spec != oldObject.?spec
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -120,8 +157,10 @@ webhooks:
       && {{ include "muster.protectedLabels" . }}.exists(k,
       object.metadata.?labels[?k] != oldObject.metadata.?labels[?k])
       || object.metadata.?annotations != oldObject.metadata.?annotations
-      && {{ include "muster.protectedAnnotations" . }}.exists(k,
-      object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])))
+      && ({{ include "muster.protectedAnnotations" . }}.exists(k,
+      object.metadata.?annotations[?k] != oldObject.metadata.?annotations[?k])
+      || !(object.metadata.?annotations[?'muster.dev/hold'].orValue('true') in ['true', 'false'])
+      || !object.metadata.?annotations[?'muster.dev/priority'].orValue('0').matches('^-?[0-9]{1,9}$'))))
 # A resize passes no gate, so it is checked against the queue's max here.
 - name: resize.pods.muster.dev
   {{- include "muster.webhook" (list . "/validate/pods" "remembers") | nindent 2 }}
@@ -140,7 +179,7 @@ webhooks:
       {{- include "muster.handsMarksDown" . | nindent 6 }}
       || [{{ include "muster.template" "object" }}, {{ include "muster.podTemplate" . }}].exists(t,
       t.?metadata.?labels.orValue({}).exists(k, k in ['stateAware', 'disableStateAware'] || k.matches({{ include "muster.markKeys" . }}))
-      || t.?metadata.?annotations.orValue({}).exists(k, k.matches({{ include "muster.markKeys" . }}))
+      || t.?metadata.?annotations.orValue({}).exists(k, k != 'muster.dev/user' && k.matches({{ include "muster.markKeys" . }}))
       || t.?spec.?managedBy.orValue('').matches({{ include "muster.markKeys" . }})
       || t.?spec.?schedulingGates.orValue([]).exists(g, g.name.matches({{ include "muster.markKeys" . }}))
       || t.?spec.?nodeName.orValue('') != ''

@@ -52,6 +52,9 @@ spec:
         {{- range .Values.adminGroups }}
         - {{ printf "--admin-group=%s" . | quote }}
         {{- end }}
+        {{- range .Values.trustedSubmitters }}
+        - {{ printf "--trusted-submitter=%s" . | quote }}
+        {{- end }}
         {{- range .Values.daemonSetNamespaces }}
         - --daemonset-namespace={{ . }}
         {{- end }}

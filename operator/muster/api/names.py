@@ -97,7 +97,8 @@ PLACE_ANNOTATIONS = (
     FOLLOWS_ANNOTATION,
 )
 
-# Marks that decide who is charged, and so cannot change once the pod exists.
+# Marks that decide who is charged, and so cannot change once the pod exists. The one exception
+# is the queue of a pod that waits.
 PROTECTED_LABELS = (
     APPLICATION_LABEL,
     SPARK_APPLICATION_LABEL,
@@ -108,6 +109,7 @@ PROTECTED_LABELS = (
     RESERVATION_LABEL,
     PLACEHOLDER_LABEL,
 )
+PROTECTED_USER_ANNOTATIONS = (USER_ANNOTATION, USER_FROM_ANNOTATION)
 PROTECTED_ANNOTATIONS = (
     *OPERATOR_ANNOTATIONS,
     DAEMON_ANNOTATION,
@@ -118,6 +120,7 @@ PROTECTED_ANNOTATIONS = (
     FLAVORS_ANNOTATION,
     *TOPOLOGY_ANNOTATIONS,
     *PLACE_ANNOTATIONS,
+    *PROTECTED_USER_ANNOTATIONS,
 )
 
 # On a PodGroup that the operator made from its pods' annotations.

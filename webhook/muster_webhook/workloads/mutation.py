@@ -26,7 +26,7 @@ def mutate_workload(request: Request, policy: Policy) -> Verdict:
     new, old = read_workloads(request)
     template = new.template or Metadata()
     labels, annotations = template.labels, template.annotations
-    record, warnings = new.wanted_record(policy.dialects), []
+    record, warnings = new.wanted_record(policy.dialects, old), []
     if old and old.is_fixed:
         record = old.record
         labels, annotations = _with_earlier_copies(new, old)
@@ -53,7 +53,7 @@ def job_refusals(job: Workload) -> Iterator[str]:
     if names.GANG_ANNOTATION in job.pod().metadata.annotations:
         field = f"spec.template.{field}"
     choice = annotations.get(names.GANG_ANNOTATION, "false")
-    yield from marks.bad_choice(field, choice)
+    yield from fields.bad_choice(field, choice)
     sized_by_job = choice == "true" and not marks.states_size(annotations)
     if sized_by_job and not 1 <= job.size <= names.MAX_MEMBERS:
         yield (

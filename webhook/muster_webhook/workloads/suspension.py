@@ -1,32 +1,18 @@
 """A Job written for Kueue arrives suspended, and leaves it to Kueue to resume it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from muster.api import names
-from muster.api.objects import Object, View
+from muster.api.objects import Object
 from muster_webhook.dialects import kueue
 from muster_webhook.pod import map_edits, put
 from muster_webhook.review import Request, Verdict
+from muster_webhook.workloads.managers import managers_of
 from muster_webhook.workloads.workload import Workload
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # Field managers that send a whole manifest, though not by server-side apply.
 _APPLIERS = ("kubectl-client-side-apply", "kubectl-replace", "argocd", "helm")
-
-
-class _Manager(View, frozen=True):
-    manager: str = ""
-    operation: str = ""
-    fields_v1: dict[str, dict[str, Any]] = {}
-
-
-class _Managers(View, frozen=True):
-    managed_fields: tuple[_Manager, ...] = ()
-
-
-class _Managed(View, frozen=True):
-    metadata: _Managers = _Managers()
 
 
 def stand_in_for_kueue(request: Request, job: Workload, old: Workload | None) -> Verdict:
@@ -72,9 +58,7 @@ def _came_suspended(old: Workload) -> bool:
 
 
 def _is_applied(request: Request) -> bool:
-    """The API server has already made the sender the manager of the field that it changes."""
     return any(
         entry.operation == "Apply" or entry.manager.startswith(_APPLIERS)
-        for entry in request.new(_Managed).metadata.managed_fields
-        if "f:suspend" in entry.fields_v1.get("f:spec", {})
+        for entry in managers_of(request, "spec", "suspend")
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from muster.api import names
 from muster.api.objects import Metadata
-from muster_webhook import marks
+from muster_webhook import controls, marks
 from muster_webhook.dialects.translation import DIALECTS
 from muster_webhook.inheritance import with_inherited
 from muster_webhook.mutation import prepare_pod
@@ -95,6 +95,14 @@ def _not_in_effect(workload: Workload, policy: Policy, fixed: bool = False) -> I
     template, kind = workload.template or Metadata(), workload.kind
     own = workload.own_marks(policy.dialects).by_place()
     stated, given = _by_place(template), _by_place(with_inherited(template))
+    # What the operator reads from the workload itself need not reach its pods.
+    live = {("annotation", key) for key in controls.NEUTRAL if kind != "CronJob"}
+    if kind == "Job" and names.MOVED_TO_ANNOTATION in workload.metadata.annotations:
+        live.add(("label", names.QUEUE_LABEL))
+    own = {mark: value for mark, value in own.items() if mark not in live}
+    if kind == "DaemonSet":
+        for key in controls.among(workload.metadata.annotations):
+            yield f"Muster does not read the annotation {key} on a DaemonSet; put it on the pods"
     if fixed:
         mend = "since the Job has started; create the Job again"
     elif workload.rolls_out:
@@ -109,7 +117,7 @@ def _not_in_effect(workload: Workload, policy: Policy, fixed: bool = False) -> I
             )
         elif given.get((place, key)) != value:
             yield f"the {place} {key} on the {kind} does not reach its pods {mend}"
-    for place, key in sorted(given.keys() - stated.keys() - own.keys()):
+    for place, key in sorted(given.keys() - stated.keys() - own.keys() - live):
         yield f"its pods keep the {place} {quoted(key)} {mend}"
 
 

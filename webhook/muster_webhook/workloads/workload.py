@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from muster.api import kinds, names
 from muster.api.objects import Metadata, Object, OwnerReference, View
-from muster_webhook.inheritance import Marks, passed_down, with_inherited
+from muster_webhook import controls
+from muster_webhook.inheritance import Marks, inherited_by, passed_down, with_inherited
 from muster_webhook.pod import Pod, Spec
 from muster_webhook.review import MalformedError, Request, quoted
 
@@ -105,10 +106,20 @@ class Workload:
 
     def own_marks(self, dialects: Collection[str]) -> Marks:
         template = (self.spec.job_template or self).spec.template
-        return passed_down(self.metadata, dialects, template.spec.scheduler_name)
+        own = passed_down(self.metadata, dialects, template.spec.scheduler_name)
+        if self.kind == "CronJob":
+            return own
+        # The operator reads these from the pods' controller, so that a change replaces no pod.
+        rest = {k: v for k, v in own.annotations.items() if k not in controls.NEUTRAL}
+        return Marks(own.labels, rest)
 
-    def wanted_record(self, dialects: Collection[str]) -> str:
-        return self.own_marks(dialects).without(self.template or Metadata()).encode()
+    def wanted_record(self, dialects: Collection[str], old: "Workload | None" = None) -> str:
+        own = self.own_marks(dialects)
+        if self.kind == "Job":
+            # As they were at its creation: the operator may see a pod before its Job.
+            source = inherited_by(old.template or Metadata()) if old else self.metadata
+            own = Marks(own.labels, own.annotations | controls.among(source.annotations))
+        return own.without(self.template or Metadata()).encode()
 
     def job(self, dialects: Collection[str]) -> "Workload | None":
         """A CronJob's next Job, as it will be once it is admitted."""
