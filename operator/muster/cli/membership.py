@@ -55,6 +55,16 @@ def refusal_in(conditions: tuple[objects.Condition, ...], kind: str) -> objects.
     return next((c for c in conditions if c.type == kind and c.status == "False"), None)
 
 
+def own_mark(metadata: objects.Metadata, key: str) -> str | None:
+    """A hold or priority that a pod has inherited does not count: its controller's is read live."""
+    text = metadata.annotations.get(key)
+    return None if text is None or inherits(metadata, key, text) else text
+
+
+def inherits(metadata: objects.Metadata, key: str, text: str) -> bool:
+    return f'"{key}":"{text}"' in metadata.annotations.get(names.INHERITED_ANNOTATION, "")
+
+
 def application_of(pod: objects.Pod) -> str:
     """Its id, within the namespace."""
     return names.application_in(pod.metadata.labels) or f"pod/{pod.metadata.name}"
@@ -105,9 +115,16 @@ class Membership:
         ) or snapshot.pod_groups.get(f"{namespace.name}/{labels.get(names.POD_GROUP_LABEL, '')}")
         marks = QueueMarks(
             (group.status.queue or group.spec.queue) if group else "",
-            labels.get(names.QUEUE_LABEL, ""),
+            self._moved_to(metadata) or labels.get(names.QUEUE_LABEL, ""),
             metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION, ""),
         )
         name = self.tree.choose(marks, namespace)
         waits = pod.spec.scheduling_gates or "queues" in snapshot.denied
         return name if waits else self.tree.payer(name, namespace)
+
+    def _moved_to(self, pod: objects.Metadata) -> str:
+        owner = pod.controller
+        job = self._snapshot.jobs.get(f"{pod.namespace}/{owner.name}") if owner else None
+        if job and owner and job.metadata.uid == owner.uid:
+            return job.metadata.annotations.get(names.MOVED_TO_ANNOTATION, "")
+        return ""

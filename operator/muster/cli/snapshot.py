@@ -28,6 +28,7 @@ class Snapshot:
     pod_groups: dict[str, crds.PodGroup] = field(default_factory=dict)
     reservations: dict[str, crds.Reservation] = field(default_factory=dict)
     flavors: dict[str, crds.Flavor] = field(default_factory=dict)
+    jobs: dict[str, objects.Job] = field(default_factory=dict)  # a move is noted on the Job
     past: list[usage.Day] = field(default_factory=list)  # only if a replay needs it
     # Once `read_fleet` has run: nodes and the objects of DRA, of the kinds that may be listed.
     fleet: dict[kinds.Kind, dict[str, Any]] = field(default_factory=dict)
@@ -41,6 +42,7 @@ class Snapshot:
             kinds.QUEUE: self.queues,
             kinds.RESERVATION: self.reservations,
             kinds.POD_GROUP: self.pod_groups,
+            kinds.JOB: self.jobs,
             kinds.POD: self.pods,
         }
 
@@ -83,7 +85,7 @@ async def take_snapshot(client: Client, namespace: str, *, everywhere: bool = Tr
             snapshot.denied.add(kind.plural)
         snapshot.tables[kind].update(found or {})
 
-    await asyncio.gather(*map(fill, (kinds.NAMESPACE, *kinds.OURS)))
+    await asyncio.gather(*map(fill, (kinds.NAMESPACE, kinds.JOB, *kinds.OURS)))
     if "namespaces" in snapshot.denied:
         # A RoleBinding lets its subject get the namespace that it is in.
         path = api_path("v1", "namespaces", name=namespace)

@@ -39,13 +39,14 @@ def annotate(kind: str, view: objects.Object, key: str, value: str | None) -> Ch
 async def carry_out(client: Client, changes: Sequence[Change], dry_run: bool) -> None:
     """In order. Each kind is tried first, so that a missing right leaves nothing half done."""
     runs = [list(run) for _, run in itertools.groupby(changes, lambda change: change.kind)]
-    if dry_run or len(changes) > 1:
-        for run in runs:
-            await _write(client, run[0], dry_run=True, may_be_gone=len(changes) > 1)
+    several = len(changes) > 1
+    for run in runs if dry_run or several else ():
+        await _write(client, run[-1], dry_run=True, may_be_gone=several)
     for run in () if dry_run else runs:
-        for start in range(0, len(run), _AT_ONCE):
-            batch = run[start : start + _AT_ONCE]
-            writes = (_write(client, c, dry_run=False, may_be_gone=len(changes) > 1) for c in batch)
+        size = _AT_ONCE if run[0].kind == "pod" else 1
+        for start in range(0, len(run), size):
+            batch = run[start : start + size]
+            writes = (_write(client, one, dry_run=False, may_be_gone=several) for one in batch)
             for outcome in await asyncio.gather(*writes, return_exceptions=True):
                 if outcome:
                     raise outcome

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from muster.api import crds, names, objects
 from muster.cli.control.changes import Change, Plan, annotate
-from muster.cli.control.target import Job, RefusedError, Target
+from muster.cli.control.target import Job, RefusedError, Target, owner_name
 from muster.cli.terminal import counted, some_of
 from muster.kube.client import Client
 
@@ -15,8 +15,9 @@ async def plan_hold(_: Client, target: Target) -> Plan:
     target.require_waiting()
     view = target.view
     if isinstance(view, objects.Pod) and _says(target.owner(view)) == "false":
-        owner = _owner_name(view)
+        owner = owner_name(view)
         raise RefusedError(f'{owner} has {_HOLD}: "false", which overrules its pods; hold {owner}')
+    target.require_effect(_HOLD, "true")
     plan = Plan("held", [annotate(target.kind, view, _HOLD, "true")])
     if isinstance(view, crds.PodGroup):
         plan.changes = [Change(target.kind, view.metadata, {"spec": {"hold": True}})]
@@ -47,13 +48,8 @@ def _other_holders(target: Target) -> Iterator[str]:
     if target.kind != "podgroup":
         yield from (f"podgroup/{gang.metadata.name}" for gang in target.gangs if gang.spec.hold)
     if target.kind != "job":
-        yield from (_owner_name(p) for p in target.waiting if _says(target.owner(p)) == "true")
+        yield from (owner_name(p) for p in target.waiting if _says(target.owner(p)) == "true")
 
 
 def _says(view: objects.Object | None) -> str | None:
     return view.metadata.annotations.get(_HOLD) if view else None
-
-
-def _owner_name(pod: objects.Pod) -> str:
-    owner = pod.metadata.controller or objects.OwnerReference()
-    return f"{owner.kind.lower()}/{owner.name}"

@@ -3,7 +3,7 @@
 from muster.api import crds, names, objects
 from muster.cli.control.changes import Change, Plan, annotate
 from muster.cli.control.target import Job, RefusedError, Target, awaits_admission
-from muster.cli.membership import Membership, gang_key, is_gated
+from muster.cli.membership import Membership, gang_key, is_gated, own_mark
 from muster.cli.owners import list_owners
 from muster.cli.snapshot import Snapshot, take_snapshot
 from muster.cli.terminal import counted
@@ -23,15 +23,16 @@ async def plan_priority(client: Client, target: Target, number: int | None) -> P
         snapshot = await take_snapshot(client, target.namespace)
         owners = await list_owners(client, snapshot.only_namespace)
         number, notes = first_in_queue(target, snapshot, {o.metadata.uid: o for o in owners})
+    target.require_effect(_PRIORITY, str(number))
     plan = Plan(f"has priority {number}", notes=notes)
     if not isinstance(view, crds.PodGroup):
         plan.changes.append(annotate(target.kind, view, _PRIORITY, str(number)))
-    # What a PodGroup or a pod states would overrule its Job, and so would a pod's a gang's 0.
+    # A PodGroup's priority counts unless it is 0, then a pod's own, and only then its Job's.
     gangs = (gang for gang in target.gangs if gang is view or gang.spec.priority)
     plan.changes += [Change("podgroup", g.metadata, {"spec": {"priority": number}}) for g in gangs]
     if isinstance(view, Job) or (isinstance(view, crds.PodGroup) and not number):
-        stating = (pod for pod in target.waiting if _stated(pod) not in (None, number))
-        plan.changes += [annotate("pod", pod, _PRIORITY, str(number)) for pod in stating]
+        stating = (pod for pod in target.waiting if own_mark(pod.metadata, _PRIORITY))
+        plan.changes += [annotate("pod", pod, _PRIORITY, None) for pod in stating]
     if isinstance(view, Job) and (later := _stated(view.spec.template)) not in (None, number):
         plan.notes.append(f"the pods that it makes later have its template's priority, {later}")
     return plan

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from muster.api import crds, names, objects
 from muster.cli.listing import get_if_visible, get_named, list_all, path_of
-from muster.cli.membership import is_gated, is_placeholder, state_of
+from muster.cli.membership import inherits, is_gated, is_placeholder, state_of
 from muster.cli.owners import owner_of
 from muster.kube.client import Client
 
@@ -54,6 +54,14 @@ class Target:
     def owner(self, pod: objects.Pod) -> objects.Object | None:
         return self.owners.get(pod.metadata.controller.uid) if pod.metadata.controller else None
 
+    def require_effect(self, key: str, value: str) -> None:
+        """On a pod, the value that it was born with reads as inherited, and so as outdated."""
+        pod = self.view
+        if isinstance(pod, objects.Pod) and (owner := self.owner(pod)):
+            stale = inherits(pod.metadata, key, value)
+            if stale and owner.metadata.annotations.get(key) != value:
+                raise RefusedError(f"{self} takes this from {owner_name(pod)}; name that instead")
+
     def require_waiting(self) -> None:
         """A Job that has more pods to make counts, since they will wait."""
         view = self.view
@@ -65,6 +73,11 @@ class Target:
                 return
         state = "Muster does not hold it back" if self.pods else "it has ended"
         raise RefusedError(f"{self} is not waiting: {state}")
+
+
+def owner_name(pod: objects.Pod) -> str:
+    owner = pod.metadata.controller or objects.OwnerReference()
+    return f"{owner.kind.lower()}/{owner.name}"
 
 
 def awaits_admission(group: crds.PodGroup) -> bool:

@@ -10,7 +10,7 @@ from muster.api.duration import parse_duration, parse_time
 from muster.api.labels import group_name
 from muster.api.quantity import Resources
 from muster.api.requests import effective_requests
-from muster.cli.membership import is_fence
+from muster.cli.membership import is_fence, own_mark
 from muster.cli.simulate.inputs import MAX_PODS, InputError
 from muster.cli.simulate.manifests import RUN_FOR_ANNOTATION, Job, Manifests
 from muster.cli.simulate.trace import Row, Trace
@@ -226,6 +226,9 @@ def _ours(marks: dict[str, str]) -> dict[str, str]:
 def _controlled(pod: objects.Metadata, job: objects.Metadata) -> objects.Metadata:
     """The operator reads a Job's hold, priority and move live; this engine is told of no Jobs."""
     labels, own, its = pod.labels, dict(pod.annotations), job.annotations
+    for key in (names.HOLD_ANNOTATION, names.PRIORITY_ANNOTATION):
+        if own_mark(pod, key) is None:
+            own.pop(key, None)
     if hold := its.get(names.HOLD_ANNOTATION):
         own[names.HOLD_ANNOTATION] = hold
     if priority := its.get(names.PRIORITY_ANNOTATION):

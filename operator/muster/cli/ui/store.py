@@ -42,6 +42,7 @@ class Store:
         return replace(
             snapshot,
             pods=dict(snapshot.pods),
+            jobs=dict(snapshot.jobs),
             namespaces=dict(snapshot.namespaces),
             flavors=dict(snapshot.flavors),
             queues=dict(snapshot.queues),
