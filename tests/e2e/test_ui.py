@@ -173,3 +173,14 @@ def test_a_guarantee_in_a_flavor_is_not_drawn_as_borrowing(cluster, page, addres
     expect(row(page, "queues", "ui-spot")).to_contain_text(
         re.compile("3 of 61 borrowed31 borrowed")
     )
+
+
+def test_held_work_and_a_drained_queue_are_shown(cluster, page, address):
+    cluster.create(queue("closing", draining=True))
+    cluster.wait_observed("closing")
+    cluster.create(pod("late", queue="closing"))
+    cluster.create(pod("kept", annotations={"muster.dev/hold": "true"}))
+    page.goto(address)
+    expect(row(page, "waiting", "/late")).to_contain_text("QueueDraining")
+    expect(row(page, "waiting", "/kept")).to_contain_text("Held")
+    expect(row(page, "queues", "closing")).to_contain_text("Drained")
