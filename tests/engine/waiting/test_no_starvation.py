@@ -119,3 +119,17 @@ def test_nothing_that_a_backfilled_pod_gains_later_keeps_it_past_its_word(model,
     model.finish("running")
     model.wait(3)
     assert model.running() == ["large"]
+
+
+@pytest.mark.parametrize("small_in", ["a", "b", "top"])
+def test_a_trickle_does_not_stand_back_for_work_that_waits_for_its_places(model, small_in):
+    model.nodes(4)
+    model.queue("top", max={"cpu": 6}, overtakeFor="0s")
+    for name in "abc":
+        model.queue(name, parent="top", overtakeFor="0s")
+    model.pod("first", queue="c", cpu=2)
+    model.add(reservation("r", 3, cpu=2, queue="c", mode="Trickle"))
+    model.pod("big", queue="a", cpu=4)
+    model.pod("small", queue=small_in, cpu=1)
+    model.finish("first")
+    assert model.status("r", "Reservation").phase == "Available"

@@ -220,7 +220,9 @@ class Admission(Struct):
             if self.turns.seats_in_turn(ask := gathering.ask):
                 self.gatherings.retry(gathering)
             elif not any(self.judge.refusals(ask)):
-                self.policy.grant_part(gathering, len(ask.seats))
+                self.policy.grant_part(
+                    gathering, len(ask.seats), self.turns.rank_for_the_rest(gathering)
+                )
         return self.is_due
 
     def _take_freed(self, prospects: Prospects) -> tuple[set[Queue], bool]:

@@ -259,8 +259,8 @@ class GatheringPolicy(Struct):
             return room
         return {name: np.where(left, amounts, _NEVER_ENOUGH) for name, amounts in room.items()}
 
-    def grant_part(self, gathering: Gathering, in_turn: int) -> None:
-        ask, rank = gathering.ask, gathering.rank
+    def grant_part(self, gathering: Gathering, in_turn: int, rank: Rank | None = None) -> None:
+        ask, rank = gathering.ask, rank or gathering.rank
         size, claim = ask.seats[0].shape.requests, ask.beside_bookings(rank)
         affordable = (
             self.available.quota(k, claim) // size[k.resource] for k in ask.queue.quotas_of(size)

@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.judge import Judge
-from muster.engine.model.ask import OVERDUE, Ask
+from muster.engine.model.ask import OVERDUE, Ask, Rank
 from muster.engine.model.group import Group
+from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue
 from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gathering, Gatherings
@@ -44,6 +45,18 @@ class Turns(Struct):
         own = [g for g in on_nodes if g.ask.queue is queue and g.rank[0] == OVERDUE]
         first = min((served, *own), key=lambda gathering: gathering.rank)
         return [g.ask for g in own if g is not first and not self.is_in_turn(g.ask)]
+
+    def rank_for_the_rest(self, trickle: Gathering) -> Rank:
+        """Ahead of any gathering that needs the held places, or each would wait for the other."""
+        keys = trickle.ask.queue.quotas_of(trickle.ask.demand.total)
+        rivals = filter(None, (self.gatherings.quota_rival(key, trickle.rank) for key in keys))
+        overdue = (one for one in rivals if one.rank[0] == OVERDUE)
+        stuck = (one for one in overdue if not self.policy.is_in_sight(one.ask, self._held()))
+        return min((one.rank for one in stuck), default=trickle.rank)
+
+    def _held(self) -> list[Pod]:
+        trickling = (one.subject for one in self.gatherings.by_ask if one.partial)
+        return [place for group in trickling if isinstance(group, Group) for place in group.places]
 
     def _in_turn(self, ask: Ask, most: int) -> int:
         rivals: dict[Queue, list[tuple[Share, Ask]]] = {}
@@ -83,9 +96,7 @@ class Turns(Struct):
             return False
         if shared.isdisjoint(keys) and not self.gatherings.overlap(ask.demand, other.demand):
             return False
-        trickling = (one.subject for one in self.gatherings.by_ask if one.partial)
-        held = [place for group in trickling if isinstance(group, Group) for place in group.places]
-        return not any(self.judge.refusals(other)) and self.policy.is_in_sight(other, held)
+        return not any(self.judge.refusals(other)) and self.policy.is_in_sight(other, self._held())
 
 
 def _fork(one: Queue, other: Queue) -> Queue:
