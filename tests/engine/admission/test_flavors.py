@@ -324,3 +324,14 @@ def test_fair_order_weighs_each_flavor_by_its_own_size(model):
         model.pod(f"{queue}-next", queue=queue, gpu=2, **naming("h100"))
     model.finish("team")
     assert model.gated() == ["rare-next"]
+
+
+def test_room_gathers_in_a_flavor_that_no_service_holds(fleet):
+    fleet.queue("team", overtakeFor="0s")
+    fleet.pod("service", gpu=1, restartPolicy="Always")
+    fleet.pods("job", 3, gpu=8, **naming("a100"))
+    gang = fleet.gang("g", 2, gpu=8)
+    fleet.pods("later", 2, gpu=8, **naming("a100"))
+    fleet.finish("job0")
+    fleet.finish("job1")
+    assert fleet.labels_of(gang, MODEL) == ["a100"] * 2

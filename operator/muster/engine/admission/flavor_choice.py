@@ -67,4 +67,5 @@ class FlavorChoice(Struct):
         if ask.partial:  # its first place binds it
             return sorted(blocked, key=lambda variant: not self.policy.is_in_sight(variant, ()))
         rank = gathering.rank if gathering else LAST
-        return sorted(blocked, key=lambda variant: self.policy.foreseen_start(variant, rank))
+        start, is_stuck = self.policy.foreseen_start, self.policy.is_behind_services
+        return sorted(blocked, key=lambda variant: (start(variant, rank), is_stuck(variant)))

@@ -230,10 +230,16 @@ class GatheringPolicy(Struct):
                 return plan
         return []
 
-    def _is_within_reach(self, ask: Ask) -> bool:
+    def is_behind_services(self, ask: Ask) -> bool:
+        """Whether it needs the room of pods that restart for ever."""
+        services = self.ledger.nodes.services
+        return bool(services) and not self._is_within_reach(ask, services)
+
+    def _is_within_reach(self, ask: Ask, staying: Tally | None = None) -> bool:
         """Whether it would fit once all the work that Muster admitted has ended."""
-        demand, ledger = ask.demand, self.ledger
-        room = ledger.nodes.room(demand.total, demand.preempts_below, self._attainable(ask))
+        demand, ledger, ever = ask.demand, self.ledger, self._attainable(ask)
+        ever = less(ever, staying) if staying else ever
+        room = ledger.nodes.room(demand.total, demand.preempts_below, ever)
         request = Request(ask.seats, room, ledger.is_fixed)
         return demand.quota_only or bool(self.placer.place(request).plan)
 
