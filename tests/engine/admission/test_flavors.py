@@ -335,3 +335,14 @@ def test_room_gathers_in_a_flavor_that_no_service_holds(fleet):
     fleet.finish("job0")
     fleet.finish("job1")
     assert fleet.labels_of(gang, MODEL) == ["a100"] * 2
+
+
+def test_roles_with_long_lists_of_their_own_share_the_last_flavor_if_it_is_free(model):
+    listed = [f"f{number}" for number in range(8)]
+    for name in listed:
+        model.flavor(name, gpu=4)
+    model.pods("full", 7, gpu=4)
+    roles = [{"name": f"r{n}", "flavors": listed[:n] + listed[n + 1 :]} for n in range(2, 6)]
+    model.add(pod_group("g", roles=roles))
+    pods = [model.pod(role["name"], group="g", role=role["name"], gpu=1) for role in roles]
+    assert model.labels_of(pods, MODEL) == ["f7"] * 4

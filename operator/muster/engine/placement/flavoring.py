@@ -145,7 +145,15 @@ class Flavoring(Struct):
 
 def _choices(parts: Parts) -> list[tuple[Flavor, ...]]:
     every = itertools.product(*(flavors for _, flavors in parts))
-    return sorted(itertools.islice(every, _MOST_COMBINATIONS), key=_flavors_in)[:_MOST_OPTIONS]
+    found = dict.fromkeys((*itertools.islice(every, _MOST_COMBINATIONS), *_shared(parts)))
+    return sorted(found, key=_flavors_in)[:_MOST_OPTIONS]
+
+
+def _shared(parts: Parts) -> Iterator[tuple[Flavor, ...]]:
+    """One flavor for all that can have it. The combinations may be cut off before these."""
+    if all(flavors for _, flavors in parts):
+        for one in dict.fromkeys(flavor for _, flavors in parts for flavor in flavors):
+            yield tuple(one if one in flavors else flavors[0] for _, flavors in parts)
 
 
 def _flavors_in(choice: tuple[Flavor, ...]) -> int:
