@@ -89,6 +89,7 @@ class Traits(NamedTuple):
     quota_only: bool = False
     wish: Wish = NO_WISH
     claimed: Claimed = NO_CLAIMS
+    daemon_needing_room: bool = False
 
     def completed(self, requests: Resources) -> Resources:
         """These, with its claimed devices, and counted in its flavor too."""
@@ -159,7 +160,7 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
         return Shape.of(self.traits._replace(rules=rules, wish=added.wish, claimed=added.claimed))
 
     def needing_room(self) -> "Shape":
-        return Shape.of(self.traits._replace(quota_only=False))
+        return Shape.of(self.traits._replace(quota_only=False, daemon_needing_room=True))
 
     def as_placeholder(self) -> "Shape":
         return Shape.of(self.traits._replace(may_preempt=False))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
+from muster.api.selectors import named_nodes
 from muster.engine.model.ask import Demand
 from muster.engine.model.causes import NoFlavor
 from muster.engine.model.locality import UNFLAVORED, Flavor, Site
@@ -58,7 +59,9 @@ class Flavoring(Struct):
         shape = next(shape for shape in demand.shapes if not self.candidates(shape, queue))
         named, allowed = shape.traits.wish.flavors, self.allowed(demand, queue) or ()
         selected = self.flavors.of({rule.key: rule.values[0] for rule in shape.rules.labels})
-        named = tuple(filter(None, named or (selected and selected.name,)))
+        named = tuple(
+            filter(None, named or self._of_its_node(shape) or (selected and selected.name,))
+        )
         unknown = tuple(name for name in named if name not in self.flavors.by_name)
         barred = tuple(name for name in named if name not in (*allowed, *unknown))
         return NoFlavor(queue, named, unknown, barred)
@@ -84,14 +87,26 @@ class Flavoring(Struct):
             yield own
             return
         # A DaemonSet's pod belongs on its node, unless it would take devices there.
-        anywhere = queue.flavors is None or (shape.traits.quota_only and not shape.wants_devices)
+        theirs = self._of_its_node(shape)
+        anywhere = queue.flavors is None or (theirs is not None and not shape.wants_devices)
         allowed = ("", *(self.flavors.names if anywhere else queue.flavors or ()))
+        if theirs is not None:  # it may be lifted without a plan, so no other may pay for it
+            allowed = tuple(name for name in allowed if name in theirs)
         labels = {rule.key: rule.values[0] for rule in shape.rules.labels}
         selected = self.flavors.of(labels)  # by its own nodeSelector
         for name in shape.traits.wish.flavors or allowed:
             flavor = self.flavors.named(name) if name in allowed else None
             if flavor and not flavor.excludes(labels) and (name or selected in (None, UNFLAVORED)):
                 yield flavor
+
+    def _of_its_node(self, shape: Shape) -> tuple[str, ...] | None:
+        """For a DaemonSet's pod: the flavor of its node, once that is known. Else None."""
+        traits, affinity = shape.traits, shape.rules.affinity
+        is_daemon = traits.quota_only or traits.daemon_needing_room
+        if not (is_daemon and affinity and (named := named_nodes(affinity))):
+            return None
+        nodes = map(self.placer.nodes.by_name.get, named)
+        return tuple((node.flavor or UNFLAVORED).name for node in nodes if node and node.present)
 
     def _is_hopeful(self, shape: Shape, flavor: Flavor, scale_up: bool) -> bool:
         nodes = self.placer.nodes
