@@ -94,7 +94,9 @@ class Intake(Struct):
         if pod.stage is Stage.ENDED:
             return
         managed = self.choices.namespaces[pod.namespace].managed
-        if pod.stage is Stage.GRANTED and not (managed and _grant_stands(pod)):
+        if pod.stage is Stage.GRANTED and (
+            pod in self.claims.misjudged or not (managed and _grant_stands(pod))
+        ):
             self.launcher.revoke(pod)
         if self.flavors.by_name and self.groups.gangs and managed and not pod.gang:
             self.groups.recall_own_gang(pod)

@@ -207,3 +207,14 @@ def test_without_any_class_claims_are_passed_with_a_warning(model):
     model.nodes()
     model.pod("p", **from_template("t"))
     assert model.running() == ["p"] and "no DeviceClass" in model.notices("DevicesNotSized")[0]
+
+
+def test_a_claim_that_is_swapped_for_a_larger_one_before_the_lift_is_judged_again(model, node):
+    model.queue("team", max={DEVICES: 1})
+    model.eager = False
+    ask(model, "p")
+    model.deliver()
+    model.delete("ResourceClaim", "p")
+    model.add(claim("p", claim_spec(4)))
+    model.settle()
+    assert model.describe("p")[0] == "ExceedsQuota"

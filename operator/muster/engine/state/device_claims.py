@@ -42,14 +42,17 @@ class DeviceClaims(Struct):
     claims: dict[str, dra.ResourceClaim] = {}
     templates: dict[str, dra.ClaimSpec] = {}
     pods: dict[Pod, set[str]] = {}  # all that DRA concerns, and the keys of their claims
+    misjudged: set[Pod] = set()  # sized by a claim that has since been deleted or replaced
     _uses: dict[str, _Use] = {}
     _warned: set[Pod] = set()
 
     def observe(self, key: str, claim: dra.ResourceClaim | None) -> None:
-        self.claims.pop(key, None)
+        old, users = self.claims.pop(key, None), self._uses[key].users if key in self._uses else {}
         if claim:
             self.claims[key] = claim
-        self.agenda.touch_all(self._uses[key].users if key in self._uses else ())
+        if old and not (claim and claim.metadata.uid == old.metadata.uid):
+            self.misjudged.update(users)
+        self.agenda.touch_all(users)
         self.note_holding(key)
 
     def concern(self, pod: Pod) -> bool:
@@ -62,6 +65,7 @@ class DeviceClaims(Struct):
         keys = {f"{pod.namespace}/{claim.name}" for claim in pod.device_claims if claim.name}
         self._leave(pod, self.pods.get(pod, set()) - keys)
         self.pods[pod] = keys
+        self.misjudged.discard(pod)
         reading, why = _Reading(self._as_extended(pod.shape, pod)), None
         if not self.inventory.classes:
             reading.doubts += ["Muster sees no DeviceClass, so it counts none"] * bool(
@@ -89,6 +93,7 @@ class DeviceClaims(Struct):
 
     def forget(self, pod: Pod) -> None:
         self._warned.discard(pod)
+        self.misjudged.discard(pod)
         self._leave(pod, self.pods.pop(pod, ()))
 
     def of_template(
