@@ -3,6 +3,7 @@
 import pytest
 
 from muster.engine.model import decisions as d
+from muster.engine.state import device_claims
 from support.devices import (
     DEVICES,
     DRIVER,
@@ -218,3 +219,11 @@ def test_a_claim_that_is_swapped_for_a_larger_one_before_the_lift_is_judged_agai
     model.add(claim("p", claim_spec(4)))
     model.settle()
     assert model.describe("p")[0] == "ExceedsQuota"
+
+
+def test_users_of_a_claim_that_go_together_do_not_hand_it_down_the_line(model, node, monkeypatch):
+    model.add(claim("c", claim_spec(9)))
+    pods, weighed = model.pods("p", 100, **sharing("c")), []
+    monkeypatch.setattr(device_claims, "_claim_to_bear", lambda pod: weighed.append(pod) or 0)
+    model.delete("Pod", *pods[:-1])
+    assert len(weighed) < 100 and model.describe("p99")[0] == "ExceedsCluster"

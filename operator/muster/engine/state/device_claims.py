@@ -225,7 +225,9 @@ class DeviceClaims(Struct):
         for key in keys:
             del (use := self._uses[key]).users[pod]
             if use.bearer is pod:
-                use.bearer = max(use.users, key=_claim_to_bear, default=None)
+                # Were one that is about to leave chosen, each leaving would cost a pass.
+                staying = (user for user in use.users if not user.finished)
+                use.bearer = max(staying, key=_claim_to_bear, default=None)
             self._spread(key, pod)
             if not use.users:
                 del self._uses[key]
