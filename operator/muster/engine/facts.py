@@ -11,7 +11,7 @@ from muster.engine.device_facts import DeviceFacts
 from muster.engine.groups.reconciler import Reconciler
 from muster.engine.launch.fences import Fences
 from muster.engine.model.decisions import Ref
-from muster.engine.model.group import Group
+from muster.engine.model.group import Gang, Group
 from muster.engine.model.namespaces import Namespaces, read_namespace
 from muster.engine.model.pod import Placeholder
 from muster.engine.model.queues import Queue, QueueTree
@@ -198,7 +198,9 @@ class Facts(Struct):
             self.asks.backlog.forget(below)
 
     def _waits(self, group: Group) -> bool:
-        return bool(group.why or group in self.asks.of)
+        return bool(
+            group.why or group in self.asks.of or (isinstance(group, Gang) and group.followers)
+        )
 
     def _review_waiting_groups(self, namespace: str) -> None:
         here = (group for group in self.groups if group.ref.namespace == namespace)

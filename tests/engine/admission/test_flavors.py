@@ -346,3 +346,26 @@ def test_roles_with_long_lists_of_their_own_share_the_last_flavor_if_it_is_free(
     model.add(pod_group("g", roles=roles))
     pods = [model.pod(role["name"], group="g", role=role["name"], gpu=1) for role in roles]
     assert model.labels_of(pods, MODEL) == ["f7"] * 4
+
+
+class TestLaterMembers:
+    @pytest.fixture(autouse=True)
+    def driver(self, fleet):
+        fleet.nodes(cpu=4)
+        fleet.gang("g", 1, cpu=1)
+
+    def test_one_that_can_never_fit_holds_up_no_other(self, fleet):
+        fleet.pod("huge", group="g", gpu=9)
+        fleet.pod("small", group="g", gpu=1)
+        assert fleet.gated() == ["huge"]
+
+    def test_those_that_follow_are_told_what_the_first_waits_for(self, fleet):
+        fleet.pods("e", 2, group="g", gpu=9)
+        reason, message = fleet.describe("e1")
+        assert reason == "ExceedsCluster" and "pod e0 of its gang goes first" in message
+
+    def test_one_goes_first_once_a_node_for_it_has_come(self, fleet):
+        fleet.pod("huge", group="g", gpu=32)
+        fleet.pod("large", group="g", gpu=16)
+        fleet.nodes(gpu=16, labels={MODEL: "a100"})
+        assert fleet.gated() == ["huge"]

@@ -133,6 +133,8 @@ class GangLife(Life[Gang]):
             return Why(Reason.WAITING_FOR_MEMBERS, message)
         if gang.one_by_one and gang.reservation and not gang.why:
             return self.offers.why_waiting(gang.reservation, pod)
+        if (leader := gang.followers.get(pod)) and (why := self.offers.explainer.why(leader)):
+            return Why(why.reason, f"pod {leader.name} of its gang goes first: {why.message}")
         why, ask = self.offers.explainer.why(gang), self.asks.of.get(gang)
         if why and not (ask and gang.opened and pod not in ask.seats):
             return why

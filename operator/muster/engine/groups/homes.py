@@ -38,7 +38,7 @@ class Homes(Struct):
         stated += {(pod.flavors, pod.topology) for pod in roster.live}
         gang.is_local = bool(self.flavors) or any(map(any, stated))
         gang.is_local |= any(pod.shape.traits.claimed.shared for pod in roster.live)
-        gang.topology, gang.followers = spec.topology or (first.topology if first else None), set()
+        gang.topology, gang.followers = spec.topology or (first.topology if first else None), {}
         if not (gang.is_local or was_local):
             return False
         self._warn(gang, stated)
@@ -46,21 +46,30 @@ class Homes(Struct):
             message = "in a Reservation, slices and roles' topologies hold only as its places lie"
             self.outbox.warn_once(gang, "TopologyNotHonoured", message)
         waiting = [pod for pod in roster.live if pod.stage is Stage.WAITING]
-        asks_alone = gang.admitted_at is not None or gang.released
-        pioneers: dict[object, Pod] = {}
         for pod, shape in zip(waiting, self.shapes(gang, queue, waiting), strict=True):
             pod.reshape(shape)
-            choice = self._open_choice(shape, pod.rank) if asks_alone else None
-            # Members that ask one by one would each choose for themselves.
-            if (
-                choice
-                and not (pod.why or gang.reservation)
-                and pioneers.setdefault(choice, pod) is not pod
-            ):
-                gang.followers.add(pod)
-            if self.claims.follows(pod):
-                gang.followers.add(pod)
+            if leader := self.claims.leader_of(pod):
+                gang.followers[pod] = leader
+        if (gang.admitted_at is not None or gang.released) and not gang.reservation:
+            self._line_up(gang, queue, [p for p in waiting if not (p.why or p in gang.followers)])
         return True
+
+    def _line_up(self, gang: Gang, queue: Queue, pods: Sequence[Pod]) -> None:
+        """Members that ask one by one would each choose for themselves, so one goes first."""
+        by_choice: dict[object, list[Pod]] = {}
+        for pod in pods:
+            if choice := self._open_choice(pod.shape, pod.rank):
+                by_choice.setdefault(choice, []).append(pod)
+        flavoring = self.flavoring
+
+        def could_start(pod: Pod) -> bool:
+            return any(flavoring.is_possible(*way, queue) for way in flavoring.ways([pod], queue))
+
+        for together in (found for found in by_choice.values() if len(found) > 1):
+            oldest = {pod.shape: pod for pod in reversed(together)}
+            samples = (pod for pod in together if oldest[pod.shape] is pod)
+            leader = next(filter(could_start, samples), together[0])
+            gang.followers |= {pod: leader for pod in together if pod is not leader}
 
     def shapes(self, gang: Gang, queue: Queue, seats: Sequence[Seat]) -> list[Shape]:
         """For its waiting pods, or for those and the seats of its unborn ones. Ranks them too."""

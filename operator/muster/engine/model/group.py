@@ -116,7 +116,7 @@ class Gang(Group):
     # Where it runs; `Homes` writes these.
     is_local: bool = False  # flavors or a topology concern it
     topology: crds.Topology | None = None
-    followers: set[Pod] = set()  # they wait for one that chooses their flavor or domain
+    followers: dict[Pod, Pod] = {}  # each waits for one that chooses its flavor, domain or devices
     # After a restart.
     restored: bool = False
     found_done: Counter[str] = field(default_factory=Counter)

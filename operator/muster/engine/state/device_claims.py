@@ -151,10 +151,10 @@ class DeviceClaims(Struct):
                     use.bearer = pod
                     self.resolve(pod)
 
-    def follows(self, pod: Pod) -> bool:
-        """Whether it shares a claim with a pod that must be admitted before it, or with it."""
+    def leader_of(self, pod: Pod) -> Pod | None:
+        """One that shares a claim with it, and must be admitted before it, or with it."""
         bearers = (self._uses[key].bearer for key in self.pods.get(pod, ()))
-        return any(bearer and bearer is not pod and not bearer.charge for bearer in bearers)
+        return next((one for one in bearers if one and one is not pod and not one.charge), None)
 
     def prune(self) -> None:
         if any(name.selectors for name in self.inventory.supplies):
