@@ -6,6 +6,7 @@ import pytest
 
 from model.cluster import START
 from muster.api.duration import format_time
+from muster.engine.groups.homes import Homes
 from support.manifests import BLOCK, GPU, RACK, lasting, pod_group, reservation
 
 INDEX = "batch.kubernetes.io/job-completion-index"
@@ -233,3 +234,23 @@ def test_a_preferred_label_that_no_node_has_is_reported_once(model):
     model.racks(a=1)
     model.gang("g", 2, {"topology": {"preferred": "example.com/row"}}, gpu=1)
     assert model.notices("UnknownTopology") == ["no node has the label example.com/row"]
+
+
+def test_the_replacements_of_many_slices_read_the_gangs_home_once(model, monkeypatch):
+    model.racks(**{f"r{number}": 2 for number in range(20)})
+    pods = ranked(model, 40, PAIRS)
+    racks, at_home, calls = model.labels_of(pods[::2], RACK), Homes._at_home, []
+    model.finish(*pods[::2], phase="Failed")
+    monkeypatch.setattr(Homes, "_at_home", lambda *args: calls.append(args) or at_home(*args))
+    model.eager = False
+    new = [member(model, f"new{rank}", rank) for rank in range(0, 40, 2)]
+    model.settle()
+    assert model.labels_of(new, RACK) == racks and len(calls) < 10
+
+
+def test_a_role_keeps_away_from_one_that_was_placed_before_it_and_repels_it(model):
+    model.racks(a=2)
+    model.add(pod_group("g", roles=[{"name": name, **IN_A_RACK} for name in ("big", "small")]))
+    model.pod("big", group="g", role="big", gpu=4, affinity=ONE_A_NODE["affinity"])
+    model.pod("small", group="g", role="small", gpu=1, labels=ONE_A_NODE["labels"])
+    assert len({model.node_of("big"), model.node_of("small")} - {None}) == 2

@@ -94,16 +94,17 @@ class Homes(Struct):
                 named = (seat.flavors if isinstance(seat, Pod) else ()) or (role and role.flavors)
                 if not named and (named := gang.spec.flavors) and with_devices:
                     named = named if seat.shape.wants_devices else ("", *named)
-                key = (seat.shape, named, ranking.domains(seat))
-                if key not in known:
+                if (key := (seat.shape, named)) not in known:
                     shape = seat.shape.at(ANYWHERE)
                     tie = shape.traits.wish.shared_claim
                     wished = wish._replace(flavors=named or (), shared_claim=tie)
                     shape = shape.wishing(
                         wished if gang.is_local else NO_WISH._replace(shared_claim=tie)
                     )
-                    known[key] = self._at_home(shape, queue, own, holders, key[2])
-                shapes[position] = known[key]
+                    if shape not in known:  # that reads all holders, so not once for each slice
+                        known[shape] = self._at_home(shape, queue, own, holders)
+                    known[key] = known[shape]
+                shapes[position] = ranking.in_its_slice(seat, known[key])
         return shapes
 
     def seats(self, reservation: Reservation, queue: Queue, seat: Seat, count: int) -> list[Seat]:
@@ -116,16 +117,13 @@ class Homes(Struct):
             return [seat] * count
         holders, wish = [*reservation.places, *reservation.claimants], seat.shape.traits.wish
         shape = seat.shape.wishing(wish._replace(near=_near(wish, holders)))
+        shape = self._at_home(shape, queue, holders, holders)
         if not shape.topological:
-            return [seat.shaped(self._at_home(shape, queue, holders, holders, ()))] * count
+            return [seat.shaped(shape)] * count
         seats = [seat.shaped(shape) for _ in range(count)]
         ranking = Ranking(wish, holders, seats)
-        known = {
-            d: self._at_home(shape, queue, holders, holders, d)
-            for d in set(map(ranking.domains, seats))
-        }
         for one in seats:
-            one.shape = known[ranking.domains(one)]
+            one.shape = ranking.in_its_slice(one, shape)
         return seats
 
     def wishing(self, reservation: Reservation, seat: Seat, flavors: tuple[str, ...]) -> Seat:
@@ -148,12 +146,7 @@ class Homes(Struct):
         return min(enough, key=len, default=max(by_domain.values(), key=len))
 
     def _at_home(
-        self,
-        shape: Shape,
-        queue: Queue,
-        own: Sequence[Pod],
-        all_roles: Sequence[Pod],
-        of_slice: tuple[tuple[str, str], ...],
+        self, shape: Shape, queue: Queue, own: Sequence[Pod], all_roles: Sequence[Pod]
     ) -> Shape:
         if not all_roles:
             return shape
@@ -162,7 +155,7 @@ class Homes(Struct):
             found = (domain_of(pod, key) for pod in holders if key)
             if (value := next((value for value in found if value is not None), None)) is not None:
                 domains[key] = value
-        shape = shape.at(Site(None, tuple((domains | dict(of_slice)).items())))
+        shape = shape.at(Site(None, tuple(domains.items())))
         if not self.flavors:
             return shape
         suiting, theirs = self.flavoring.candidates(shape, queue), _flavors_of(own)

@@ -4,8 +4,9 @@ import itertools
 from collections.abc import Sequence
 
 from muster.api.locality import NO_RANK
-from muster.engine.model.locality import Labels, Wish, natural
+from muster.engine.model.locality import Wish, natural
 from muster.engine.model.pod import Placeholder, Pod, Seat
+from muster.engine.model.shape import Shape
 
 
 class Ranking:
@@ -22,10 +23,13 @@ class Ranking:
         staying = (pod for pod in (*holders, *pods) if not pod.leaving)
         _number([seat for seat in seats if not isinstance(seat, Pod)], {p.rank for p in staying})
 
-    def domains(self, seat: Seat) -> Labels:
-        slices = self._slices
-        value = self._homes.get(seat.rank // slices.size) if slices else None
-        return ((slices.required, value),) if slices and value is not None else ()
+    def in_its_slice(self, seat: Seat, shape: Shape) -> Shape:
+        """The shape, pinned to the domain of the seat's slice if that has one."""
+        slices, site = self._slices, shape.rules.site
+        if slices is None or (value := self._homes.get(seat.rank // slices.size)) is None:
+            return shape
+        domains = dict(site.domains) | {slices.required: value}
+        return shape.at(site._replace(domains=tuple(domains.items())))
 
     def _settle(self, holders: Sequence[Pod]) -> None:
         """Ranks that Muster gave are not stored, so after a restart it gives them by domain."""

@@ -70,9 +70,7 @@ class Filler(Struct):
         return layout
 
     def minds_others(self, request: Request) -> bool:
-        return self.neighbours.matter_to(request.seats) or (
-            bool(request.beside) and any(seat.shape.inter_pod for seat, _ in request.beside)
-        )
+        return request.beside_inter_pod or self.neighbours.matter_to(request.seats)
 
     def slots(self, request: Request, seats: Sequence[Seat]) -> Amounts:
         """A bound on how many of these seats, of one shape, each node could take."""

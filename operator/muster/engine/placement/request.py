@@ -21,6 +21,7 @@ class Request(Struct, frozen=True):
     first: Room | None = None  # the part of the room to use before the rest
     any_health: bool = False  # leaves aside cordons and the taints of a node's health
     beside: Sequence[tuple[Seat, int]] = ()  # others of the same plan, whose room is taken already
+    beside_inter_pod: bool = False  # whether any of those has rules about other pods
 
     def within(self, nodes: Mask) -> "Request":
         return replace(self, room={**self.room, "pods": self.room["pods"] * nodes})
@@ -36,7 +37,8 @@ class Request(Struct, frozen=True):
                 for account in (room, first) if first else (room,):
                     np.subtract.at(account[name], indexes, amount)
         beside = (*self.beside, *zip(seats, plan, strict=True))
-        return replace(self, room=room, first=first, beside=beside)
+        inter_pod = self.beside_inter_pod or any(seat.shape.inter_pod for seat in seats)
+        return replace(self, room=room, first=first, beside=beside, beside_inter_pod=inter_pod)
 
 
 class Placement(Struct, frozen=True):
