@@ -86,10 +86,19 @@ class Rig:
         )
         created = format_time(self.now)
         metadata = objects.Metadata(
-            name, namespace=NAMESPACE, uid=name, creation_timestamp=created, labels=labels
+            name,
+            namespace=NAMESPACE,
+            uid=name,
+            creation_timestamp=created,
+            labels=labels,
+            annotations=self.annotations(labels[names.QUEUE_LABEL]),
         )
         self.views[metadata.key] = objects.Pod(metadata, replace(spec, **rules))
         self.engine.tell(kinds.POD, metadata.key, self.views[metadata.key])
+
+    def annotations(self, queue: str) -> dict[str, str]:
+        """Of a new pod."""
+        return {}
 
     def add_backlog(self, pods: int, shapes: int) -> None:
         self.shapes = shapes

@@ -27,6 +27,7 @@ from muster_bench.scenarios import (
     latency,
     locality,
     packing,
+    people,
     preemption,
     scale,
     trace,
@@ -40,6 +41,7 @@ _SCENARIOS = (
     "full",
     "domains",
     "locality",
+    "people",
     "burst",
     "latency",
     "clients",
@@ -132,6 +134,8 @@ def _run(flags: argparse.Namespace) -> None:
     if "locality" in flags.scenarios:
         _show("locality, half full", locality.run(crowded=False))
         _show("locality, room in the last flavor only", locality.run(crowded=True))
+    if "people" in flags.scenarios:
+        _show("people", people.run())
     if archive:
         _show("locality, unused", against.run(flags.against, archive, flags.runs))
     asyncio.run(_without_scheduler(flags))

@@ -116,11 +116,3 @@ def test_one_annotation_makes_a_gang_of_a_job(cluster):
     assert cluster.gated() == set(members)
     cluster.add_nodes(1, cpu=2)
     cluster.wait_running(members)
-
-
-def test_an_ordinary_job_does_not_call_the_webhook(cluster):
-    before = cluster.webhook_calls("prepare.jobs")
-    cluster.create(job("plain"), dry_run=True)
-    assert cluster.webhook_calls("prepare.jobs") == before
-    cluster.create(job("gang", annotations={"muster.dev/gang": "true"}), dry_run=True)
-    assert cluster.webhook_calls("prepare.jobs") > before

@@ -87,6 +87,24 @@ def work_that_runs_before_its_nodes_have_a_flavor(cluster: Cluster) -> Iterator[
 
 
 @case
+def work_from_before_users_has_no_limit_of_its_own(cluster: Cluster) -> Iterator[None]:
+    here = own_nodes(cluster, 1, cpu=8)
+    cluster.create(queue("people", max={"cpu": "1"}))
+    cluster.wait_observed("people")
+    cluster.create(job("early", 2, cpu=1, queue="people", **here))
+    early = cluster.wait_pods("early", 2)
+    cluster.wait_status("Queue", "people", runningPods=1, waitingPods=1)
+    (waiting,) = cluster.gated()
+    cluster.wait_reason(waiting, "WaitingForQuota")
+    cluster.wait_running(set(early) - {waiting})
+    yield
+    cluster.patch("Queue", "people", {"spec": {"max": None, "perUser": {"max": {"cpu": 0}}}})
+    cluster.wait_running(early)
+    cluster.create(pod("late", cpu=1, queue="people", **here))
+    cluster.wait_reason("late", "ExceedsQuota", saying="may use 0")
+
+
+@case
 def a_running_gang_and_one_that_waits_for_its_nodes(cluster: Cluster) -> Iterator[None]:
     here = own_nodes(cluster, 2, cpu=2)
     cluster.create(queue("training"))
