@@ -9,7 +9,7 @@ from muster.engine.groups.progress import Progress
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
 from muster.engine.model.clock import Clock
-from muster.engine.model.decisions import Lift, Ref, Release
+from muster.engine.model.decisions import Evict, Lift, Ref, Release
 from muster.engine.model.locality import ANYWHERE, UNFLAVORED, Flavor
 from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod, Stage
@@ -260,7 +260,7 @@ class Intake(Struct):
             if node is None:
                 self._unplanned.append(pod)
         if self.claims.concern(pod):
-            self.claims.resolve(pod)
+            self._resize_devices(pod)
         self._follow_flavor(pod, node if pod.node_name else None)
         pod.payer = self.groups.user_of(pod)
         self.ledger.charge(pod, self._charged_queue(pod), node)
@@ -269,6 +269,15 @@ class Intake(Struct):
             self._unplanned += self.launcher.make_way(pod)
         elif pod.unschedulable:
             self.launcher.not_bound(pod)
+
+    def _resize_devices(self, pod: Pod) -> None:
+        granted = dict(pod.shape.traits.claimed.amounts)
+        self.claims.resolve(pod)
+        grown = any(n > granted.get(name, 0) for name, n in pod.shape.traits.claimed.amounts)
+        if grown and pod in self.claims.swapped and not (pod.leaving or self.settings.observe):
+            pod.evicted = pod.hurried = True
+            rule = "its ResourceClaim was replaced by a larger one after it was admitted"
+            self.outbox.append(Evict(pod.ref, pod.admitted_queue, rule, "ClaimReplaced", 1))
 
     def _follow_flavor(self, pod: Pod, node: Node | None) -> None:
         """It counts in the flavor of its node, and without one in that which it was given."""

@@ -227,3 +227,26 @@ def test_users_of_a_claim_that_go_together_do_not_hand_it_down_the_line(model, n
     monkeypatch.setattr(device_claims, "_claim_to_bear", lambda pod: weighed.append(pod) or 0)
     model.delete("Pod", *pods[:-1])
     assert len(weighed) < 100 and model.describe("p99")[0] == "ExceedsCluster"
+
+
+@pytest.mark.parametrize(("count", "evicted"), [(1, []), (4, ["p"])])
+def test_a_claim_that_is_swapped_after_the_lift_may_not_be_larger(model, node, count, evicted):
+    model.queue("team", max={DEVICES: 1})
+    model.scheduling = False
+    ask(model, "p")
+    model.delete("ResourceClaim", "p")
+    model.add(claim("p", claim_spec(count)))
+    model.scheduling = True
+    model.settle()
+    assert model.evicted() == evicted
+
+
+@pytest.mark.parametrize("other", [{}, {"group": "h"}, {"group": "a"}])
+def test_work_that_shares_claims_crosswise_does_not_wait_for_each_other(model, node, other):
+    both = [{"name": name, "resourceClaimName": name} for name in "cd"]
+    model.add(claim("c"), claim("d"), pod_group("g", 2), pod_group("h", 1), pod_group("a", 1))
+    model.pod("g0", group="g", **sharing("c"))
+    model.pod("other", resourceClaims=both, **other)
+    model.pod("g1", group="g", **sharing("d"))
+    model.wait(10)
+    assert sorted(model.running()) == ["g0", "g1", "other"]

@@ -43,6 +43,7 @@ class DeviceClaims(Struct):
     templates: dict[str, dra.ClaimSpec] = {}
     pods: dict[Pod, set[str]] = {}  # all that DRA concerns, and the keys of their claims
     misjudged: set[Pod] = set()  # sized by a claim that has since been deleted or replaced
+    swapped: set[Pod] = set()  # likewise, but lifted by then
     _uses: dict[str, _Use] = {}
     _warned: set[Pod] = set()
 
@@ -52,6 +53,7 @@ class DeviceClaims(Struct):
             self.claims[key] = claim
         if old and not (claim and claim.metadata.uid == old.metadata.uid):
             self.misjudged.update(users)
+            self.swapped.update(pod for pod in users if pod.admitted_queue and _holds(pod))
         self.agenda.touch_all(users)
         self.note_holding(key)
 
@@ -92,8 +94,8 @@ class DeviceClaims(Struct):
         return why
 
     def forget(self, pod: Pod) -> None:
-        self._warned.discard(pod)
-        self.misjudged.discard(pod)
+        for pods in (self._warned, self.misjudged, self.swapped):
+            pods.discard(pod)
         self._leave(pod, self.pods.pop(pod, ()))
 
     def of_template(
@@ -217,7 +219,7 @@ class DeviceClaims(Struct):
     def _join(self, pod: Pod, key: str) -> None:
         use = self._uses.setdefault(key, _Use())
         use.users[pod] = None
-        if use.bearer is None or _claim_to_bear(pod) > _claim_to_bear(use.bearer):
+        if use.bearer is None or _bears_before(pod, use.bearer):
             use.bearer = pod
         self._spread(key, pod)
 
@@ -262,6 +264,13 @@ def _claim_to_bear(pod: Pod) -> int:
     if isinstance(pod, Placeholder) and (pod.spent or pod.heir):
         return -1
     return 2 if _holds(pod) else int(pod.charge is not None)
+
+
+def _bears_before(pod: Pod, bearer: Pod) -> bool:
+    """Waiting work has one order over all claims, or two could each wait for the other's."""
+    if (own := _claim_to_bear(pod)) or _claim_to_bear(bearer):
+        return own > _claim_to_bear(bearer)
+    return (not pod.gang, pod.gang) < (not bearer.gang, bearer.gang)
 
 
 def _sorted(amounts: Counter[str]) -> tuple[tuple[str, int], ...]:
