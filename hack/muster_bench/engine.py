@@ -3,7 +3,8 @@
 import gc
 import random
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec.structs import replace
@@ -141,16 +142,33 @@ class Rig:
             self.bind(lifts)
         return admitted
 
+    def admission_rate(self) -> float:
+        """Settle. Taking in the bindings is not timed."""
+        before, spent = len(self.running), 0.0
+        with _collector_as_in_the_operator():
+            while True:
+                started = time.process_time()
+                lifts = self.decide()
+                spent += time.process_time() - started
+                if not lifts:
+                    return (len(self.running) - before) / spent
+                self.bind(lifts)
+
+
+@contextmanager
+def _collector_as_in_the_operator() -> Iterator[None]:
+    gc.collect()
+    gc.freeze()  # what it has listed
+    gc.set_threshold(20_000, 20, 20)
+    yield
+    gc.unfreeze()
+
 
 def cpu_seconds(action: Callable[[], object]) -> float:
-    gc.collect()
-    gc.freeze()  # as the operator does with what it has listed
-    gc.set_threshold(20_000, 20, 20)
-    started = time.process_time()
-    action()
-    spent = time.process_time() - started
-    gc.unfreeze()
-    return spent
+    with _collector_as_in_the_operator():
+        started = time.process_time()
+        action()
+        return time.process_time() - started
 
 
 def admissions_per_second(timed: bool) -> float:

@@ -3,12 +3,11 @@
 from msgspec.structs import replace
 
 from muster.api import crds, kinds, names
-from muster.engine.model.decisions import Lift
-from muster_bench.engine import PODS, SHAPES, Rig, cpu_seconds
+from muster_bench.engine import PODS, SHAPES, Rig
 from muster_bench.report import Figure, ratios
 
 _USERS = 10_000
-_ROUNDS, _ENDS_IN_A_ROUND = 20, 2500
+_ROUNDS, _ENDS_IN_A_ROUND = 5, 2500
 _POLICY = {
     "per_user": crds.UserLimits(max={"cpu": 16}, max_running_applications=100),
     "fair_share": crds.FairShare("168h"),
@@ -30,24 +29,30 @@ class Peopled(Rig):
 
 def run() -> list[Figure]:
     """The two engines take turns, so that both meet the same noise."""
-    rigs = [_half_waiting(kind()) for kind in (Peopled, Rig)]
-    rates = [_admissions_per_second(rig) for _ in range(_ROUNDS) for rig in rigs]
+    rigs = [Peopled(), Rig()]
+    first = [_rate_as_nodes_arrive(rig) for rig in rigs]
+    later = [_rate_as_pods_end(rig) for _ in range(_ROUNDS) for rig in rigs]
+    return [*_compared("as nodes arrive", first), *_compared("as pods end", later)]
+
+
+def _compared(when: str, rates: list[float]) -> list[Figure]:
     with_people, without = rates[::2], rates[1::2]
     return [
-        Figure("admissions, with 10,000 users", with_people, "/s"),
+        Figure(f"admissions {when}, with 10,000 users", with_people, "/s"),
         Figure("  without", without, "/s"),
         Figure("  against that", ratios(with_people, without), "x", at_least=0.8),
     ]
 
 
-def _half_waiting(rig: Rig) -> Rig:
-    rig.add_nodes(1500)
+def _rate_as_nodes_arrive(rig: Rig) -> float:
+    """They have room for half of the backlog."""
     rig.add_backlog(PODS, SHAPES)
-    rig.settle()
-    return rig
+    rig.decide()
+    rig.add_nodes(1500)
+    return rig.admission_rate()
 
 
-def _admissions_per_second(rig: Rig) -> float:
+def _rate_as_pods_end(rig: Rig) -> float:
     """Time passes, some pods end, and others take their room. The ends are timed too."""
     rig.now += 10
     for index in range(_ENDS_IN_A_ROUND):
@@ -57,8 +62,4 @@ def _admissions_per_second(rig: Rig) -> float:
     for _ in range(_ENDS_IN_A_ROUND):
         rig.engine.tell(kinds.POD, rig.running.pop(), None)
     rig.now += 1
-    lifts: list[Lift] = []
-    spent = cpu_seconds(lambda: lifts.extend(rig.decide()))
-    rig.bind(lifts)
-    rig.settle()
-    return len(lifts) / spent
+    return rig.admission_rate()

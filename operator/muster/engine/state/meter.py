@@ -94,8 +94,7 @@ class Meter(Struct):
         self._settled_at = now
 
     def history(self, queue: str, user: str | None = None) -> Iterator[tuple[int, Seconds]]:
-        """What its own pods have used, by the number of the day."""
-        self.settle()
+        """What its own pods have used, by the number of the day, up to the last `settle`."""
         users = self._by_queue.get(queue, {})
         for rows in users.values() if user is None else (users.get(user, {}),):
             yield from ((day, sums.used) for (day, _), sums in rows.items())

@@ -33,7 +33,9 @@ class Pasts(Struct):
         """Call before a charge comes or goes. `is_new` unless a restart has found it."""
         accounts: list[tuple[Queue, Whose, float]] = []
         for level in queue.path:
-            accounts += ((level, True, level.half_life), (level, user, level.users_half_life))
+            accounts.append((level, True, level.half_life))
+            if level is queue or (level, user) in self._pasts:  # most parents have no pods to order
+                accounts.append((level, user, level.users_half_life))
         if queue.children:
             accounts.append((queue, False, queue.policy.half_life))
         for level, whose, half_life in accounts:
@@ -72,6 +74,8 @@ class Pasts(Struct):
     def _from_history(self, level: Queue, whose: Whose, half_life: float) -> dict[str, float]:
         """As if use had been even within each day."""
         now, average = self.clock.now, dict[str, float]()
+        if _in_use(level, whose):  # what has ended is counted already
+            self.meter.settle()
         for queue in (level,) if whose is False else level.subtree():
             for day, seconds in self.meter.history(
                 queue.name, whose if isinstance(whose, str) else None

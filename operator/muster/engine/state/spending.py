@@ -90,6 +90,7 @@ class Spending(Struct, eq=False):
         """Periods are whole days, so this is exact."""
         start, end = budget.period_at(self.clock.now)
         seconds = dict.fromkeys(budget.seconds, 0.0)
+        self.meter.settle()
         for queue in level.subtree():
             for day, used in self.meter.history(queue.name):
                 for name in seconds if start <= day * DAY < end else ():

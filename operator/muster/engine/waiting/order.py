@@ -166,10 +166,16 @@ class Order(Struct):
         counted = self.pasts.blended(queue, False, half_life, own) if half_life else own
         return (1, self._dominant(counted, {}, queue), queue.own_turn)
 
-    def of_line(self, line: Line) -> Position:
-        """Too early, if its head has gone since it was last asked for."""
+    def of_line(self, line: Line, known: dict[LineKey, float] | None = None) -> Position:
+        """Too early, if its head has gone since it was last asked for.
+
+        `known` keeps the shares between calls for one queue, while nothing is charged.
+        """
         queue, key = line.level.queue, line.key
-        share = 0.0 if key is ANYONES else self._share_of(queue, key, self._used_by(queue, key))
+        if (share := 0.0 if key is ANYONES else known.get(key) if known else None) is None:
+            share = self._share_of(queue, key, self._used_by(queue, key))
+            if known is not None:
+                known[key] = share
         return (-line.profile.demand.priority, share, *line.earliest)
 
     def in_turn(self, asks: Iterable[Ask]) -> Iterator[Ask]:

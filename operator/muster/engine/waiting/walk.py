@@ -7,7 +7,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from muster.engine.model.ask import Ask, Profile
-from muster.engine.waiting.backlog import ANYONES, Backlog, Level, Line, Position
+from muster.engine.waiting.backlog import ANYONES, Backlog, Level, Line, LineKey, Position
 from muster.engine.waiting.order import Order, is_covered
 
 _Sibling = tuple[int, float, int, str, Level]  # a Share comes first: flat tuples compare quicker
@@ -93,10 +93,11 @@ class Walk(Struct):
         return (tier, share, turn, queue.name, child)
 
     def _first_own(self, level: Level, opens: _Opens) -> Ask | None:
-        turns = self._lines.get(level)
+        turns, of_line = self._lines.get(level), self._order.of_line
+        shares: dict[LineKey, float] = {}
         if turns is None:
             lines = (line for p in _common(opens) for line in level.lines.get(p, {}).values())
-            turns = self._lines[level] = [(self._order.of_line(line), line) for line in lines]
+            turns = self._lines[level] = [(of_line(line, shares), line) for line in lines]
             turns.sort(key=_POSITION)
         while turns:
             position, line = turns[0]
@@ -108,7 +109,7 @@ class Walk(Struct):
                 # Only the line of an application or a user moves while its head stays.
                 if len(turns) == 1 or (line.key is ANYONES and line.earliest == position[2:]):
                     return ask
-                if (current := self._order.of_line(line)) == position:
+                if (current := of_line(line, shares)) == position:
                     return ask
                 bisect.insort(turns, (current, line), lo=1, key=_POSITION)
             del turns[0]
