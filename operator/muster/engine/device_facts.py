@@ -56,7 +56,9 @@ class DeviceFacts(Struct):
         )
         self._supplies_seen = inventory.supplies
         if resized or nodes:
-            self.agenda.touch_all(p for p in self.claims.pods if resized or p.node_name in nodes)
+            self.agenda.touch_all(
+                p for p in self.claims.users.keys if resized or p.node_name in nodes
+            )
             for key in self.claims.claims:
                 self.claims.note_holding(key)
         if resized:

@@ -157,10 +157,12 @@ class Intake(Struct):
         if managed and place.deadline is not None and not (place.hurried or place.released):
             place.hurried = True  # a tenant can give it a long grace, and an image that uses it
             self.outbox.append(Release(place.ref))
+        name = place.admitted_queue or place.namespace
         if place.uid and self.claims.concern(place):
+            if managed:
+                self.claims.users.charge_to([place], self.choices.tree.named(name), place.user)
             self.claims.resolve(place, managed)
         if not (place.spent or place.heir):
-            name = place.admitted_queue or place.namespace
             queue = self.choices.tree.named(name) if managed else None
             node = self._node(place.node_name or place.pinned_to)
             # A place whose node leaves its flavor is lost, so that the others' stays theirs.
@@ -231,6 +233,8 @@ class Intake(Struct):
             self.outbox.warn(pod, UNKNOWN_FLAVOR, warning)
         queue, refusal = self.choices.choose(pod, pod.queue_marks)
         pod.why = refusal or pod.why or self.controls.of_pod(pod, queue)
+        if pod.device_claims:
+            self.claims.users.charge_to([pod], queue, pod.user)
         if pod.why:
             self.asks.withdraw(pod)
         else:
@@ -259,11 +263,12 @@ class Intake(Struct):
             self.launcher.expect_binding(pod)
             if node is None:
                 self._unplanned.append(pod)
+        queue, pod.payer = self._charged_queue(pod), self.groups.user_of(pod)
         if self.claims.concern(pod):
+            self.claims.users.charge_to([pod], queue, pod.payer)
             self._resize_devices(pod)
         self._follow_flavor(pod, node if pod.node_name else None)
-        pod.payer = self.groups.user_of(pod)
-        self.ledger.charge(pod, self._charged_queue(pod), node)
+        self.ledger.charge(pod, queue, node)
         self.time_limits.watch(pod)
         if pod.node_name:
             self._unplanned += self.launcher.make_way(pod)

@@ -3,7 +3,7 @@
 import pytest
 
 from muster.engine.model import decisions as d
-from muster.engine.state import device_claims
+from muster.engine.state import claim_users
 from support.devices import (
     DEVICES,
     DRIVER,
@@ -224,7 +224,7 @@ def test_a_claim_that_is_swapped_for_a_larger_one_before_the_lift_is_judged_agai
 def test_users_of_a_claim_that_go_together_do_not_hand_it_down_the_line(model, node, monkeypatch):
     model.add(claim("c", claim_spec(9)))
     pods, weighed = model.pods("p", 100, **sharing("c")), []
-    monkeypatch.setattr(device_claims, "_claim_to_bear", lambda pod: weighed.append(pod) or 0)
+    monkeypatch.setattr(claim_users, "_claim_to_bear", lambda pod: weighed.append(pod) or 0)
     model.delete("Pod", *pods[:-1])
     assert len(weighed) < 100 and model.describe("p99")[0] == "ExceedsCluster"
 
@@ -250,3 +250,34 @@ def test_work_that_shares_claims_crosswise_does_not_wait_for_each_other(model, n
     model.pod("g1", group="g", **sharing("d"))
     model.wait(10)
     assert sorted(model.running()) == ["g0", "g1", "other"]
+
+
+@pytest.mark.parametrize("kind", ["pods", "gang", "reservation"])
+def test_each_queue_that_uses_a_claim_needs_its_quota_once(model, node, kind):
+    model.queue("other", max={DEVICES: 2})
+    ask(model, "bearer", claim_spec(2))
+    ask(model, "busy", queue="other")
+    if kind == "reservation":
+        template = pod_template(**sharing("bearer"))
+        model.add(reservation("room", 2, queue="other", template=template))
+        model.pods("p", 2, reservation="room", **sharing("bearer"))
+    else:
+        getattr(model, kind)("p", 2, queue="other", **sharing("bearer"))
+    assert model.gated() == ["p0", "p1"] and not model.placeholders()
+    model.finish("busy")
+    assert model.running("p") == ["p0", "p1"]
+    for event in (model.settle, model.restart, lambda: model.finish("bearer", "p0")):
+        assert model.used(resource=DEVICES) == 2
+        event()
+        assert model.used("other", DEVICES) == 2
+
+
+def test_a_claim_does_not_pass_to_a_user_who_is_at_the_limit(model, node):
+    model.queue("team", perUser={"max": {DEVICES: 1}})
+    ann, bob = ({"annotations": {"muster.dev/user": name}} for name in ("ann", "bob"))
+    ask(model, "bearer", **ann)
+    ask(model, "busy", **bob)
+    model.pod("p", **sharing("bearer"), **bob)
+    assert model.gated() == ["p"]
+    model.finish("busy")
+    assert model.running() == ["bearer", "p"]

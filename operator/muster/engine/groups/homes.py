@@ -48,7 +48,7 @@ class Homes(Struct):
         waiting = [pod for pod in roster.live if pod.stage is Stage.WAITING]
         for pod, shape in zip(waiting, self.shapes(gang, queue, waiting), strict=True):
             pod.reshape(shape)
-            if leader := self.claims.leader_of(pod):
+            if leader := self.claims.users.leader_of(pod):
                 gang.followers[pod] = leader
         if (gang.admitted_at is not None or gang.released) and not gang.reservation:
             self._line_up(gang, queue, [p for p in waiting if not (p.why or p in gang.followers)])
@@ -110,7 +110,9 @@ class Homes(Struct):
     def seats(self, reservation: Reservation, queue: Queue, seat: Seat, count: int) -> list[Seat]:
         """For so many more places."""
         seats = self._seats(reservation, queue, seat, count)
-        return self.claims.sharing(seats) if seat.shape.traits.claimed.shared else seats
+        if not seat.shape.traits.claimed.shared:
+            return seats
+        return self.claims.sharing(seats, queue, reservation.user)
 
     def _seats(self, reservation: Reservation, queue: Queue, seat: Seat, count: int) -> list[Seat]:
         if seat.shape.traits.wish == NO_WISH and not self.flavors:

@@ -20,7 +20,7 @@ from muster.engine.launch.rounds import BINDINGS_PER_SECOND
 from muster.engine.model.ask import Demand, Seated
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, Group, Reservation
-from muster.engine.model.pod import Seat
+from muster.engine.model.pod import Seat, Stage
 from muster.engine.model.queues import Queue, QueueMarks
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
@@ -61,6 +61,7 @@ class Life(Struct, Generic[G], eq=False):
         self.progress.forget(group)
         self._tend_places(group)
         self.reconcile(group)
+        self._file_claims(group)
         for place in (*group.places, *group.heirs) if not group.unrecorded else ():
             if place.requested_at is None or (place.to_lift and place.uid):
                 self.launcher.create(place)
@@ -146,6 +147,12 @@ class Life(Struct, Generic[G], eq=False):
             self.placeholder_failed(
                 group, "other pods keep taking the nodes that were planned for it"
             )
+
+    def _file_claims(self, group: G) -> None:
+        users = self.templates.claims.users
+        if users.keys and group.named_queue:
+            waiting = [pod for pod in group.members if pod.stage is Stage.WAITING]
+            users.charge_to(waiting, group.named_queue, group.user)
 
     def _tend_places(self, group: G) -> None:
         allowed = _PLACEHOLDER_BIND_TIMEOUT + len(group.placeholders) / BINDINGS_PER_SECOND

@@ -1,4 +1,4 @@
-"""Adds to each pod what its ResourceClaims take. Of those that share one, only its bearer pays."""
+"""Adds to each pod what its ResourceClaims take. Of those that share one, one in each queue pays."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,21 +10,17 @@ from muster.api.names import Reason, Why
 from muster.api.objects import NodeSelector, PodSpec
 from muster.api.resource_names import DeviceSet, class_resource
 from muster.api.selectors import only_node
-from muster.engine.model.pod import DeviceClaim, Placeholder, Pod, Seat, Stage
+from muster.engine.model.pod import DeviceClaim, Pod, Seat
+from muster.engine.model.queues import Queue
 from muster.engine.model.shape import LARGEST_AMOUNT, NO_CLAIMS, Claimed, Shape
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.claim_sizes import Size, sets_in, size_of_allocation, size_of_spec
+from muster.engine.state.claim_users import ClaimUsers, account_for, holds
 from muster.engine.state.inventory import Inventory
 from muster.engine.state.loose_claims import LooseClaims
 from muster.engine.state.outbox import Outbox
 
 UNSIZED = "DevicesNotSized"
-
-
-class _Use(Struct):
-    users: dict[Pod, None] = {}
-    bearer: Pod | None = None
-    seen: object = None  # what the others were last shaped by
 
 
 class _Reading(Struct):
@@ -39,48 +35,47 @@ class DeviceClaims(Struct):
     outbox: Outbox
     inventory: Inventory
     loose: LooseClaims
+    users: ClaimUsers
     claims: dict[str, dra.ResourceClaim] = {}
     templates: dict[str, dra.ClaimSpec] = {}
-    pods: dict[Pod, set[str]] = {}  # all that DRA concerns, and the keys of their claims
     misjudged: set[Pod] = set()  # sized by a claim that has since been deleted or replaced
     swapped: set[Pod] = set()  # likewise, but lifted by then
-    _uses: dict[str, _Use] = {}
     _warned: set[Pod] = set()
 
     def observe(self, key: str, claim: dra.ResourceClaim | None) -> None:
-        old, users = self.claims.pop(key, None), self._uses[key].users if key in self._uses else {}
+        old, users = self.claims.pop(key, None), self.users.of(key)
         if claim:
             self.claims[key] = claim
         if old and not (claim and claim.metadata.uid == old.metadata.uid):
             self.misjudged.update(users)
-            self.swapped.update(pod for pod in users if pod.admitted_queue and _holds(pod))
+            self.swapped.update(pod for pod in users if pod.admitted_queue and holds(pod))
         self.agenda.touch_all(users)
         self.note_holding(key)
 
     def concern(self, pod: Pod) -> bool:
         extended = self.inventory.extended
         asks = bool(extended) and any(name in extended for name, _ in pod.shape.traits.requests)
-        return asks or bool(pod.device_claims) or pod in self.pods
+        return asks or bool(pod.device_claims) or pod in self.users.keys
 
     def resolve(self, pod: Pod, managed: bool = True) -> Why | None:
         """Reshape the pod, or say why it cannot ask yet."""
         keys = {f"{pod.namespace}/{claim.name}" for claim in pod.device_claims if claim.name}
-        self._leave(pod, self.pods.get(pod, set()) - keys)
-        self.pods[pod] = keys
+        former = self.users.keys.get(pod, set())
+        self.users.join(pod, keys)
+        for key in former | keys:
+            self.note_holding(key)
         self.misjudged.discard(pod)
         reading, why = _Reading(self._as_extended(pod.shape, pod)), None
         if not self.inventory.classes:
             reading.doubts += ["Muster sees no DeviceClass, so it counts none"] * bool(
                 pod.device_claims
             )
-        for key in keys:
-            self._join(pod, key)
         for claim in pod.device_claims if self.inventory.classes else ():
             try:
                 self._read(pod, claim, managed, reading)
             except ValueError as error:
                 why = why or Why(Reason.WAITING_FOR_NODES, str(error))
-        if why and _holds(pod):  # the watch of claims lags, so what was known stands
+        if why and holds(pod):  # the watch of claims lags, so what was known stands
             reading.amounts |= dict(pod.shape.traits.claimed.amounts)
         own = [claim for claim in pod.device_claims if not claim.implied]
         templates = tuple(claim.template for claim in own if claim.template)
@@ -88,7 +83,7 @@ class DeviceClaims(Struct):
         claimed = Claimed(_sorted(reading.amounts), templates, shared, (), tuple(reading.nodes))
         shape = pod.shape.claiming(claimed if self.inventory.classes else NO_CLAIMS)
         pod.reshape(shape.wishing(shape.traits.wish._replace(shared_claim=reading.tie)))
-        if reading.doubts and managed and not _holds(pod) and pod not in self._warned:
+        if reading.doubts and managed and not holds(pod) and pod not in self._warned:
             self._warned.add(pod)
             self.outbox.warn(pod, UNSIZED, doubts_in_words(reading.doubts))
         return why
@@ -96,7 +91,10 @@ class DeviceClaims(Struct):
     def forget(self, pod: Pod) -> None:
         for pods in (self._warned, self.misjudged, self.swapped):
             pods.discard(pod)
-        self._leave(pod, self.pods.pop(pod, ()))
+        keys = self.users.keys.get(pod, ())
+        self.users.forget(pod)
+        for key in keys:
+            self.note_holding(key)
 
     def of_template(
         self, shape: Shape, spec: PodSpec, namespace: str, counts: dict[str, int]
@@ -122,17 +120,19 @@ class DeviceClaims(Struct):
             Claimed(_sorted(amounts), templates, shared, tuple(counts.items()))
         ), doubts
 
-    def sharing(self, seats: list[Seat]) -> list[Seat]:
+    def sharing(self, seats: list[Seat], queue: Queue, user: str) -> list[Seat]:
         """Like seats from `of_template`, of which the first bears what nobody bears yet."""
         claimed, tie = seats[0].shape.traits.claimed, ""
         first, nodes = Counter(dict(claimed.amounts)), list[NodeSelector]()
         for key in (f"{seats[0].namespace}/{name}" for name in claimed.shared):
-            size, bearer = self._size(key), key in self._uses and self._uses[key].bearer
-            nodes += self._nodes_of(key, bearer or None) if size.room else ()
-            if not (bearer and bearer.charge):
-                allocated = self.claims[key].status.allocation
-                first += size.quota if allocated else size.quota + size.room
-                tie = tie or (key if size.room and not allocated else "")
+            size, bearer = self._size(key), self.users.first(key)
+            nodes += self._nodes_of(key, bearer) if size.room else ()
+            payer = self.users.first(key, account_for(queue, user))
+            if not (payer and payer.charge):
+                first += size.quota
+            if not ((bearer and bearer.charge) or self.claims[key].status.allocation):
+                first += size.room
+                tie = tie or (key if size.room else "")
         rest = claimed._replace(nodes=tuple(nodes))
 
         def shaped(seat: Seat, claimed: Claimed) -> Seat:
@@ -148,15 +148,8 @@ class DeviceClaims(Struct):
         """These ask together, so one of them must bear each claim that they share."""
         together = set(pods)
         for pod in pods:
-            for use in (self._uses[key] for key in self.pods.get(pod, ())):
-                if (old := use.bearer) and not old.charge and old not in together:
-                    use.bearer = pod
-                    self.resolve(pod)
-
-    def leader_of(self, pod: Pod) -> Pod | None:
-        """One that shares a claim with it, and must be admitted before it, or with it."""
-        bearers = (self._uses[key].bearer for key in self.pods.get(pod, ()))
-        return next((one for one in bearers if one and one is not pod and not one.charge), None)
+            if self.users.put_first(pod, together):
+                self.resolve(pod)
 
     def prune(self) -> None:
         if any(name.selectors for name in self.inventory.supplies):
@@ -164,8 +157,8 @@ class DeviceClaims(Struct):
             self.inventory.keep_only({name for spec in specs for name in sets_in(spec)})
 
     def note_holding(self, key: str) -> None:
-        bearer = key in self._uses and self._uses[key].bearer
-        self.loose.note(key, None if bearer and _holds(bearer) else self.claims.get(key))
+        bearer = self.users.first(key)
+        self.loose.note(key, None if bearer and holds(bearer) else self.claims.get(key))
 
     def _read(self, pod: Pod, claim: DeviceClaim, managed: bool, reading: _Reading) -> None:
         if not claim.name:
@@ -174,22 +167,24 @@ class DeviceClaims(Struct):
         allocated = key in self.claims and self.claims[key].status.allocation
         if not allocated and (claim.implied or not managed):
             return
-        size, bearer = self._size(key), self._uses[key].bearer or pod
+        size, (bearer, payer) = self._size(key), self.users.leaders(key, pod)
         reading.doubts += size.doubts
         if claim.implied:  # its requests have the rest
             reading.amounts += {n: a for n, a in size.room.items() if isinstance(n, DeviceSet)}
-        elif bearer is pod:
+        else:
+            for one in (bearer, payer):
+                if not (one is pod or one.charge or (pod.gang and pod.gang == one.gang)):
+                    raise ValueError(
+                        f"pod {one.name} shares its ResourceClaim {claim.name}, and goes first"
+                    )
+            if payer is pod:
+                reading.amounts += size.quota
             # Until it holds an allocated claim, `LooseClaims` counts the room.
-            reading.amounts += (
-                size.quota + size.room if _holds(pod) or not allocated else size.quota
-            )
-        elif not (bearer.charge or (pod.gang and pod.gang == bearer.gang)):
-            raise ValueError(
-                f"pod {bearer.name} shares its ResourceClaim {claim.name}, and goes first"
-            )
-        if size.room and not _holds(pod):
+            if bearer is pod and (holds(pod) or not allocated):
+                reading.amounts += size.room
+        if size.room and not holds(pod):
             reading.nodes += self._nodes_of(key, bearer)
-            if not (allocated or bearer.charge) and pod.gang and len(self._uses[key].users) > 1:
+            if not (allocated or bearer.charge) and pod.gang and len(self.users.of(key)) > 1:
                 reading.tie = reading.tie or key
 
     def _size(self, key: str) -> Size:
@@ -216,33 +211,6 @@ class DeviceClaims(Struct):
             }
         )
 
-    def _join(self, pod: Pod, key: str) -> None:
-        use = self._uses.setdefault(key, _Use())
-        use.users[pod] = None
-        if use.bearer is None or _bears_before(pod, use.bearer):
-            use.bearer = pod
-        self._spread(key, pod)
-
-    def _leave(self, pod: Pod, keys: Iterable[str]) -> None:
-        for key in keys:
-            del (use := self._uses[key]).users[pod]
-            if use.bearer is pod:
-                # Were one that is about to leave chosen, each leaving would cost a pass.
-                staying = (user for user in use.users if not user.finished)
-                use.bearer = max(staying, key=_claim_to_bear, default=None)
-            self._spread(key, pod)
-            if not use.users:
-                del self._uses[key]
-
-    def _spread(self, key: str, source: Pod) -> None:
-        use = self._uses[key]
-        bearer = use.bearer
-        seen = (bearer, bearer and bearer.stage, bearer and bearer.node, len(use.users) > 1)
-        if seen != use.seen:
-            use.seen = seen
-            self.agenda.touch_all(user for user in use.users if user is not source)
-        self.note_holding(key)
-
 
 def doubts_in_words(doubts: Iterable[str]) -> str:
     return f"its devices cannot be sized exactly: {'; '.join(dict.fromkeys(doubts))}"
@@ -252,25 +220,6 @@ def claim_for(device_class: str, count: int) -> dra.ClaimSpec:
     """For a role that states only how many devices of a class its pods take."""
     exact = dra.ExactRequest(device_class_name=device_class, count=count)
     return dra.ClaimSpec(dra.DeviceClaim((dra.DeviceRequest("devices", exact),)))
-
-
-def _holds(pod: Pod) -> bool:
-    return bool(pod.node_name) or (
-        pod.stage is Stage.LIFTED and not (isinstance(pod, Placeholder) and pod.heir)
-    )
-
-
-def _claim_to_bear(pod: Pod) -> int:
-    if isinstance(pod, Placeholder) and (pod.spent or pod.heir):
-        return -1
-    return 2 if _holds(pod) else int(pod.charge is not None)
-
-
-def _bears_before(pod: Pod, bearer: Pod) -> bool:
-    """Waiting work has one order over all claims, or two could each wait for the other's."""
-    if (own := _claim_to_bear(pod)) or _claim_to_bear(bearer):
-        return own > _claim_to_bear(bearer)
-    return (not pod.gang, pod.gang) < (not bearer.gang, bearer.gang)
 
 
 def _sorted(amounts: Counter[str]) -> tuple[tuple[str, int], ...]:
