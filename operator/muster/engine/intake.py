@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from muster.api.names import UNKNOWN_FLAVOR, Reason, Why
+from muster.engine.admission.bearers import Bearers
 from muster.engine.admission.succession import Succession
 from muster.engine.groups.losses import Losses
 from muster.engine.groups.progress import Progress
@@ -55,6 +56,7 @@ class Intake(Struct):
     succession: Succession
     flavors: Flavors
     claims: DeviceClaims
+    bearers: Bearers
     controls: Controls
     time_limits: TimeLimits
     _unmanaged_since: dict[Pod, float] = {}
@@ -76,6 +78,7 @@ class Intake(Struct):
         agenda = self.agenda
         if self._put_off:
             agenda.pods, self._put_off = self._put_off | agenda.pods, {}
+        self.bearers.review()
         while agenda.pods:
             stale, agenda.pods = agenda.pods, {}
             for pod in stale:
@@ -121,6 +124,7 @@ class Intake(Struct):
     def _stop_waiting(self, pod: Pod) -> None:
         self.asks.withdraw(pod)
         self.volumes.forget(pod)
+        self.bearers.forget(pod)
         pod.why = None
 
     def _drop_out(self, pod: Pod) -> None:
@@ -234,7 +238,7 @@ class Intake(Struct):
         queue, refusal = self.choices.choose(pod, pod.queue_marks)
         pod.why = refusal or pod.why or self.controls.of_pod(pod, queue)
         if pod.device_claims:
-            self.claims.users.charge_to([pod], queue, pod.user)
+            self.bearers.weigh(pod, queue)
         if pod.why:
             self.asks.withdraw(pod)
         else:

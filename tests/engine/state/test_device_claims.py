@@ -222,11 +222,12 @@ def test_a_claim_that_is_swapped_for_a_larger_one_before_the_lift_is_judged_agai
 
 
 def test_users_of_a_claim_that_go_together_do_not_hand_it_down_the_line(model, node, monkeypatch):
-    model.add(claim("c", claim_spec(9)))
+    ask(model, "busy", claim_spec(4))
+    model.add(claim("c"))
     pods, weighed = model.pods("p", 100, **sharing("c")), []
     monkeypatch.setattr(claim_users, "_claim_to_bear", lambda pod: weighed.append(pod) or 0)
     model.delete("Pod", *pods[:-1])
-    assert len(weighed) < 100 and model.describe("p99")[0] == "ExceedsCluster"
+    assert len(weighed) < 100 and model.describe("p99")[0] == "WaitingForNodes"
 
 
 @pytest.mark.parametrize(("count", "evicted"), [(1, []), (4, ["p"])])
@@ -281,3 +282,42 @@ def test_a_claim_does_not_pass_to_a_user_who_is_at_the_limit(model, node):
     assert model.gated() == ["p"]
     model.finish("busy")
     assert model.running() == ["bearer", "p"]
+
+
+@pytest.mark.parametrize("kind", ["pods", "gang"])
+@pytest.mark.parametrize("limit", [{}, {"cpu": 8}])
+def test_work_that_can_never_fit_holds_up_no_pod_that_shares_its_claim(model, node, kind, limit):
+    model.queue("team", max=limit)
+    model.add(claim("c"))
+    getattr(model, kind)("huge", 2, cpu=100, **sharing("c"))
+    model.pods("p", 2, cpu=1, **sharing("c"))
+    assert model.running() == ["p0", "p1"] and model.used(resource=DEVICES) == 1
+    assert model.why("huge1").reason == ("ExceedsQuota" if limit else "ExceedsCluster")
+
+
+def test_a_bearer_gives_way_when_its_node_goes_and_leads_again_when_one_comes(model, node):
+    def large_node():
+        (name,) = model.nodes(cpu=128)
+        model.add(resource_slice(name, small=1))
+        return name
+
+    model.queue("team", max={DEVICES: 1})
+    large = large_node()
+    ask(model, "busy")
+    ask(model, "huge", cpu=100)
+    model.pod("p", **sharing("huge"))
+    assert "pod huge shares" in model.why("p").message
+    model.delete("Node", large)
+    assert [model.why(n).reason for n in ("huge", "p")] == ["ExceedsCluster", "WaitingForQuota"]
+    large_node()
+    assert "pod huge shares" in model.why("p").message
+    model.finish("busy")
+    assert model.running() == ["huge", "p"]
+
+
+def test_the_turn_does_not_go_down_a_line_of_hopeless_pods(model, node, monkeypatch):
+    model.add(claim("c", claim_spec(9)))
+    weighed = []
+    monkeypatch.setattr(claim_users, "_claim_to_bear", lambda pod: weighed.append(pod) or 0)
+    pods = model.pods("p", 200, **sharing("c"))
+    assert {model.why(pod).reason for pod in pods} == {"ExceedsCluster"} and len(weighed) < 8000

@@ -24,6 +24,7 @@ from muster.engine.model.pod import Seat, Stage
 from muster.engine.model.queues import Queue, QueueMarks
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
+from muster.engine.state.claim_users import names_a_claim
 from muster.engine.state.controls import Controls
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.native_quota import NativeQuotas
@@ -153,6 +154,8 @@ class Life(Struct, Generic[G], eq=False):
         if users.keys and group.named_queue:
             waiting = [pod for pod in group.members if pod.stage is Stage.WAITING]
             users.charge_to(waiting, group.named_queue, group.user)
+            if isinstance(group, Gang):
+                users.set_apart(filter(names_a_claim, waiting), group.infeasible)
 
     def _tend_places(self, group: G) -> None:
         allowed = _PLACEHOLDER_BIND_TIMEOUT + len(group.placeholders) / BINDINGS_PER_SECOND

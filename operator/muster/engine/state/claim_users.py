@@ -21,12 +21,16 @@ class _Line(Struct, eq=False):
 
     users: dict[Pod, None] = {}
     first: Pod | None = None
+    private: bool = False  # of one pod or gang that is set apart
     seen: object = None  # what the others were last shaped by
+    paid: bool = False  # whether the first was charged then
 
 
 class ClaimUsers(Struct):
     agenda: Agenda
     keys: dict[Pod, set[str]] = {}  # all that DRA concerns, and the keys of their claims
+    # Waiting work that may never fit. Nobody waits for it, and it asks as if it went first.
+    apart: set[Pod] = set()
     _accounts: dict[Pod, Scope] = {}
     _lines: dict[tuple[str, Scope], _Line] = {}
     _lines_of: dict[Pod, set[tuple[str, Scope]]] = {}
@@ -48,13 +52,25 @@ class ClaimUsers(Struct):
         leaders = (one for key in self.keys.get(pod, ()) for one in self.leaders(key, pod))
         return next((one for one in leaders if one is not pod and not one.charge), None)
 
+    def leads(self, pod: Pod) -> bool:
+        """Whether it is shaped as the bearer or payer of some claim, or set apart."""
+        keys = self.keys.get(pod, ())
+        return pod in self.apart or any(pod in self.leaders(key, pod) for key in keys)
+
+    def lines_with_others(self, pod: Pod) -> list[Collection[Pod]]:
+        """The users of each of its claims that has more than one."""
+        return [users for key in self.keys.get(pod, ()) if len(users := self.of(key)) > 1]
+
     def join(self, pod: Pod, keys: set[str]) -> None:
         """In place of those that it had."""
         self.keys[pod] = keys
+        if pod.charge or holds(pod):
+            self.apart.discard(pod)
         self._file([pod])
 
     def forget(self, pod: Pod) -> None:
         self._accounts.pop(pod, None)
+        self.apart.discard(pod)
         if self.keys.pop(pod, None) is not None:
             self._file([pod])
 
@@ -65,16 +81,28 @@ class ClaimUsers(Struct):
         self._accounts.update(dict.fromkeys(moved, account))
         self._refile([pod for pod in moved if pod in self.keys])
 
+    def set_apart(self, pods: Iterable[Pod], apart: bool) -> None:
+        moved = {p: None for p in pods if (p in self.apart) != apart and self.keys.get(p)}
+        self.apart.symmetric_difference_update(moved)
+        self._refile(list(moved))
+
     def put_first(self, pod: Pod, together: Collection[Pod]) -> bool:
-        """Unless one of `together`, or one that is charged, is first. Return whether that is news."""
+        """Unless the first is charged, or one of `together`. Return whether that is news."""
         lines = (self._lines[name] for name in self._lines_of.get(pod, ()))
+        lines = (line for line in lines if self._may_lead(pod, line))
         led = [n for n in lines if n.first and not n.first.charge and n.first not in together]
         for line in led:
             line.first = pod
         return bool(led)
 
     def _first_for(self, pod: Pod, key: str, scope: Scope) -> Pod:
-        return self.first(key, scope) or pod
+        first = self.first(key, scope)
+        if pod in self.apart and not (first and first.charge):
+            first = self.first(key, _own_scope(pod))
+        return first or pod
+
+    def _may_lead(self, pod: Pod, line: _Line) -> bool:
+        return line.private or pod not in self.apart
 
     def _account_of(self, pod: Pod) -> Scope:
         """Until that is known, it relies on nobody outside its gang."""
@@ -87,15 +115,17 @@ class ClaimUsers(Struct):
     def _file(self, pods: Sequence[Pod]) -> None:
         changed: dict[tuple[str, Scope], None] = {}
         for pod in pods:
-            scopes = (_EVERYONE, self._account_of(pod))
+            own = _own_scope(pod)
+            scopes = [_EVERYONE, self._account_of(pod), *[own] * (pod in self.apart)]
             names = {(key, scope) for key in self.keys.get(pod, ()) for scope in scopes}
             for name in self._lines_of.pop(pod, set()) - names:
                 del self._lines[name].users[pod]
                 changed[name] = None
             for name in names:
-                line = self._lines.setdefault(name, _Line())
+                line = self._lines.setdefault(name, _Line(private=name[1] == own))
                 line.users[pod] = changed[name] = None
-                if line.first is None or _bears_before(pod, line.first):
+                ahead = line.first is None or _bears_before(pod, line.first)
+                if ahead and self._may_lead(pod, line):
                     line.first = pod
             if names:
                 self._lines_of[pod] = names
@@ -104,15 +134,17 @@ class ClaimUsers(Struct):
 
     def _spread(self, name: tuple[str, Scope], source: Pod | None) -> None:
         line = self._lines[name]
-        if line.first and line.first not in line.users:
+        if line.first and not (line.first in line.users and self._may_lead(line.first, line)):
             # Were one that is about to leave chosen, each leaving would cost a pass.
-            staying = (user for user in line.users if not user.finished)
+            staying = (p for p in line.users if not p.finished and self._may_lead(p, line))
             line.first = max(staying, key=_claim_to_bear, default=None)
         first = line.first
         seen = (first, first and first.stage, first and first.node, len(line.users) > 1)
         if seen != line.seen:
-            line.seen = seen
-            self.agenda.touch_all(user for user in line.users if user is not source)
+            was_paid, line.seen, line.paid = line.paid, seen, bool(first and first.charge)
+            everyone = was_paid or line.paid
+            concerned = (p for p in line.users if everyone or self._may_lead(p, line))
+            self.agenda.touch_all(user for user in concerned if user is not source)
         if not line.users:
             del self._lines[name]
 
@@ -130,6 +162,10 @@ def holds(pod: Pod) -> bool:
     return bool(pod.node_name) or (
         pod.stage is Stage.LIFTED and not (isinstance(pod, Placeholder) and pod.heir)
     )
+
+
+def _own_scope(pod: Pod) -> Scope:
+    return ("apart", pod.gang or pod.key)
 
 
 def _claim_to_bear(pod: Pod) -> int:

@@ -1,4 +1,4 @@
-"""Adds to each pod what its ResourceClaims take. Of those that share one, one in each queue pays."""
+"""Adds to each pod what its ResourceClaims take. A shared one is paid once in each queue."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
