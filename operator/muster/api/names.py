@@ -138,6 +138,7 @@ MAX_ROLES = 32
 MAX_FLAVORS = 32  # in one list
 # After the name of a DeviceClass, as in a ResourceQuota.
 DEVICE_CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
+IMPLICIT_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 
 
 def application_in(labels: Mapping[str, str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TypeVar
 
-from muster.api.names import DEVICE_CLASS_SUFFIX
+from muster.api.names import DEVICE_CLASS_SUFFIX, IMPLICIT_RESOURCE_PREFIX
 
 T = TypeVar("T")
 
@@ -54,6 +54,15 @@ def is_class_resource(name: str) -> bool:
     return name.endswith(DEVICE_CLASS_SUFFIX)
 
 
+def implicit_resource(device_class: str) -> str:
+    """The extended resource that every class serves, whatever its `extendedResourceName`."""
+    return IMPLICIT_RESOURCE_PREFIX + device_class
+
+
+def is_implicit_resource(name: str) -> bool:
+    return name.startswith(IMPLICIT_RESOURCE_PREFIX)
+
+
 def without_classes(amounts: Mapping[str, T]) -> dict[str, T]:
     """What a container can request."""
     return {name: amount for name, amount in amounts.items() if not is_class_resource(name)}
@@ -74,7 +83,7 @@ def is_device(name: str) -> bool:
 
 def takes_room(name: str) -> bool:
     """The others are in a pod's requests only for its quota."""
-    return not (isinstance(name, Flavored) or is_class_resource(name))
+    return not (isinstance(name, Flavored) or is_class_resource(name) or is_implicit_resource(name))
 
 
 def with_flavor(amounts: Mapping[str, int], flavor: str) -> dict[str, int]:

@@ -48,7 +48,9 @@ class DeviceFacts(Struct):
         classes, nodes, self._told = inventory.classes, inventory.refresh(), False
         if inventory.classes is not classes:
             twins = {name: class_resource(served) for name, served in inventory.extended.items()}
-            self.queues.set_twins(twins | {twin: name for name, twin in twins.items()})
+            twins |= {twin: name for name, twin in twins.items()}
+            twins |= {name: class_resource(served) for name, served in inventory.implicit.items()}
+            self.queues.set_twins(twins)
             self.agenda.touch_all([*self.pods.by_key.values(), *self.groups])
         resized = (
             inventory.supplies is not self._supplies_seen

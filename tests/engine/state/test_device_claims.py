@@ -2,6 +2,7 @@
 
 import pytest
 
+from muster.api.names import DEVICE_CLASS_SUFFIX
 from muster.engine.model import decisions as d
 from muster.engine.state import claim_users
 from support.devices import (
@@ -321,3 +322,58 @@ def test_the_turn_does_not_go_down_a_line_of_hopeless_pods(model, node, monkeypa
     monkeypatch.setattr(claim_users, "_claim_to_bear", lambda pod: weighed.append(pod) or 0)
     pods = model.pods("p", 200, **sharing("c"))
     assert {model.why(pod).reason for pod in pods} == {"ExceedsCluster"} and len(weighed) < 8000
+
+
+IMPLICIT = "deviceclass.resource.kubernetes.io/" + DEVICES.removesuffix(DEVICE_CLASS_SUFFIX)
+
+
+def ask_implicitly(model, name, count, **template):
+    pod = model.gated_pod(name, **template)
+    pod["spec"]["containers"][0]["resources"] = {"requests": {IMPLICIT: str(count)}}
+    model.add(pod)
+
+
+class TestImplicitResource:
+    """The model's scheduler knows no DRA, so these pods are lifted and never bound."""
+
+    @pytest.fixture(autouse=True)
+    def unbound(self, model, node):
+        model.scheduling = False
+
+    @pytest.mark.parametrize("limited", [DEVICES, IMPLICIT])
+    def test_it_takes_the_quota_of_its_class(self, model, limited):
+        model.queue("team", max={limited: 2})
+        ask_implicitly(model, "p", 2)
+        ask(model, "claim")
+        assert model.gated() == ["claim"] and model.why("claim").reason == "WaitingForQuota"
+
+    def test_it_takes_the_same_devices_as_claims(self, model):
+        ask(model, "first", claim_spec(2))
+        ask_implicitly(model, "large", 3)
+        ask_implicitly(model, "huge", 5)
+        ask_implicitly(model, "p", 2)
+        ask(model, "last")
+        reasons = {name: model.why(name).reason for name in model.gated()}
+        assert reasons == {
+            "large": "WaitingForNodes",
+            "huge": "ExceedsCluster",
+            "last": "WaitingForNodes",
+        }
+
+    def test_the_claim_that_kube_scheduler_makes_for_it_is_not_counted_again(self, model, node):
+        ask_implicitly(model, "p", 2)
+        model.add(claim("made", claim_spec(2)))
+        model.get("p")["status"]["extendedResourceClaimStatus"] = {"resourceClaimName": "made"}
+        model.edit("Pod", "p", nodeName=node)
+        allocate(model, "made", node, 0, 1)
+        ask(model, "rest", claim_spec(2))
+        ask(model, "last")
+        assert model.gated() == ["last"] and model.used(resource=DEVICES) == 4
+
+    def test_a_guarantee_of_its_class_covers_it(self, model):
+        model.scheduling = True
+        model.queue("owner", guaranteed={DEVICES: 4}, preemption={"delay": "0s"})
+        ask(model, "lent", claim_spec(4))
+        ask_implicitly(model, "owed", 1, queue="owner")
+        model.wait(2)
+        assert model.evicted() == ["lent"] and not model.gated()

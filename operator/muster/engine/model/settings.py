@@ -17,6 +17,7 @@ from muster.api.resource_names import (
     flavored,
     is_class_resource,
     is_device,
+    is_implicit_resource,
     unflavored,
 )
 from muster.api.selectors import Selector, flatten
@@ -80,7 +81,11 @@ class QueuePolicy:
         does not list. A guarantee in a flavor stands in for that over all flavors.
         """
         guaranteed = self.guaranteed
-        listed = {n: guaranteed.get(n, 0) for n in resources if n in guaranteed or is_device(n)}
+        listed = {
+            n: guaranteed.get(n, 0)
+            for n in resources
+            if n in guaranteed or (is_device(n) and not is_implicit_resource(n))
+        }
         if self.flavors:
             in_flavors = total_of(by_flavor({n: resources[n] for n in listed}).values())
             for name in [name for name, n in in_flavors.items() if n == resources.get(name)]:

@@ -53,8 +53,10 @@ class DeviceClaims(Struct):
         self.note_holding(key)
 
     def concern(self, pod: Pod) -> bool:
-        extended = self.inventory.extended
-        asks = bool(extended) and any(name in extended for name, _ in pod.shape.traits.requests)
+        extended, implicit = self.inventory.extended, self.inventory.implicit
+        asks = bool(implicit) and any(
+            name in extended or name in implicit for name, _ in pod.shape.traits.requests
+        )
         return asks or bool(pod.device_claims) or pod in self.users.keys
 
     def resolve(self, pod: Pod, managed: bool = True) -> Why | None:
@@ -203,13 +205,23 @@ class DeviceClaims(Struct):
     def _as_extended(self, shape: Shape, pod: Pod | None) -> Counter[str]:
         """They count for their class too, unless a device plugin has supplied them."""
         node = self.inventory.nodes.by_name.get(pod.node_name) if pod else None
-        return Counter(
-            {
-                class_resource(self.inventory.extended[name]): amount
-                for name, amount in shape.traits.requests
-                if name in self.inventory.extended and not (node and name in node.allocatable)
-            }
-        )
+        amounts = Counter[str]()
+        for name, amount in shape.traits.requests:
+            if served := self.inventory.implicit.get(name):
+                size = size_of_spec(self.inventory, claim_for(served, amount), "")
+                # Once kube-scheduler's claim is allocated, that says which sets it takes from.
+                known = pod is not None and self._has_implied_devices(pod)
+                room = {
+                    n: a for n, a in size.room.items() if not (known and isinstance(n, DeviceSet))
+                }
+                amounts += size.quota + Counter(room)
+            elif name in self.inventory.extended and not (node and name in node.allocatable):
+                amounts[class_resource(self.inventory.extended[name])] += amount
+        return amounts
+
+    def _has_implied_devices(self, pod: Pod) -> bool:
+        keys = (f"{pod.namespace}/{claim.name}" for claim in pod.device_claims if claim.implied)
+        return any(key in self.claims and self.claims[key].status.allocation for key in keys)
 
 
 def doubts_in_words(doubts: Iterable[str]) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from muster.api import dra
 from muster.api.device_selectors import Matcher, SelectorError
 from muster.api.quantity import Resources
-from muster.api.resource_names import DeviceSet, class_resource, device_set
+from muster.api.resource_names import DeviceSet, class_resource, device_set, implicit_resource
 from muster.engine.state.nodes import Nodes
 
 DeviceId = tuple[str, str, str]  # driver, pool and name
@@ -40,6 +40,7 @@ class Inventory(Struct):
     nodes: Nodes
     classes: dict[str, dra.DeviceClassSpec] = {}
     extended: dict[str, str] = {}  # the class that serves each extended resource
+    implicit: dict[str, str] = {}  # likewise. These stand for claims, and are no room themselves
     supplies: dict[DeviceSet, Supply] = {}
     node_of: dict[DeviceId, str] = {}
     _class_views: dict[str, dra.DeviceClass] = {}
@@ -132,12 +133,13 @@ class Inventory(Struct):
         self.classes = {view.metadata.name: view.spec for view in views}
         served = ((spec.extended_resource_name, name) for name, spec in self.classes.items())
         self.extended = {resource: name for resource, name in served if resource}
+        self.implicit = {implicit_resource(name): name for name in self.classes}
         self._asked.clear()
         self._sets = {
             device_set(name): _compiled([one.cel.expression for one in spec.selectors], "")
             for name, spec in self.classes.items()
         }
-        self.nodes.derive_all(map(class_resource, self.classes))
+        self.nodes.derive_all([*map(class_resource, self.classes), *self.implicit])
 
     def _count(self, names: Iterable[DeviceSet], nodes: Collection[str]) -> None:
         """Whole classes come before the sets within them."""
