@@ -198,8 +198,13 @@ class Facts(Struct):
             self.asks.backlog.forget(below)
 
     def _waits(self, group: Group) -> bool:
-        return bool(
-            group.why or group in self.asks.of or (isinstance(group, Gang) and group.followers)
+        if group.why or group in self.asks.of:
+            return True
+        # A member that asks alone has its gang's home, which a relabelled node can move.
+        return (
+            isinstance(group, Gang)
+            and group.is_local
+            and bool(group.followers or any(pod in self.asks.of for pod in group.members))
         )
 
     def _review_waiting_groups(self, namespace: str) -> None:

@@ -254,3 +254,32 @@ def test_a_role_keeps_away_from_one_that_was_placed_before_it_and_repels_it(mode
     model.pod("big", group="g", role="big", gpu=4, affinity=ONE_A_NODE["affinity"])
     model.pod("small", group="g", role="small", gpu=1, labels=ONE_A_NODE["labels"])
     assert len({model.node_of("big"), model.node_of("small")} - {None}) == 2
+
+
+def relabel(model, node, rack):
+    model.get(node, "Node")["metadata"]["labels"][RACK] = rack
+    model.edit("Node", node)
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(
+    "topology", [{"required": RACK}, {"slices": {"size": 4, "required": RACK}}]
+)
+def test_later_members_follow_a_rack_that_is_relabelled(model, topology, restart):
+    model.racks(a=2)
+    model.gang("g", 2, {"topology": topology}, gpu=8)
+    model.pod("waiting", group="g", gpu=8)
+    for node in list(model.objects["Node"]):
+        relabel(model, node, "z")
+    if restart:
+        model.restart()
+    assert model.why("waiting").reason == "WaitingForNodes"
+    model.racks(b=2, z=2)
+    assert model.labels_of(["waiting", model.pod("late", group="g", gpu=8)], RACK) == ["z", "z"]
+
+
+def test_a_gang_keeps_its_rack_when_one_of_its_nodes_leaves_it(model):
+    model.racks(a=3, b=1)
+    model.gang("g", 2, IN_A_RACK, gpu=8)
+    relabel(model, model.node_of("g0"), "b")
+    assert model.labels_of([model.pod("late", group="g", gpu=8)], RACK) == ["a"]

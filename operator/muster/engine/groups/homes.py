@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from muster.api.crds import Topology
 from muster.api.names import UNKNOWN_FLAVOR
-from muster.engine.groups.ranking import Ranking, domain_of
+from muster.engine.groups.ranking import Ranking, domain_of, unmoved_first
 from muster.engine.groups.roster import Roster
 from muster.engine.model.group import Gang, Group, Reservation
 from muster.engine.model.locality import ANYWHERE, NO_TOPOLOGY, NO_WISH, Flavor, Site, Wish
@@ -154,7 +154,7 @@ class Homes(Struct):
             return shape
         wish, domains = shape.traits.wish, {}
         for key, holders in ((wish.of_group.required, all_roles), (wish.of_role.required, own)):
-            found = (domain_of(pod, key) for pod in holders if key)
+            found = (domain_of(pod, key) for pod in (unmoved_first(holders, key) if key else ()))
             if (value := next((value for value in found if value is not None), None)) is not None:
                 domains[key] = value
         shape = shape.at(Site(None, tuple(domains.items())))

@@ -38,7 +38,7 @@ class Ranking:
         if slices is None:
             _number(unranked, taken)
             return
-        for pod in holders:
+        for pod in unmoved_first(holders, slices.required):
             if pod.rank != NO_RANK and (value := domain_of(pod, slices.required)) is not None:
                 self._homes.setdefault(pod.rank // slices.size, value)
         spare: dict[str, list[int]] = {}
@@ -61,11 +61,21 @@ class Ranking:
 
 
 def domain_of(pod: Pod, key: str) -> str | None:
-    """That which it is pinned to, or else that of its node."""
-    rules, node = pod.shape.rules, pod.node
+    """That of its node, which may have been relabelled. Until it runs, that of its pin."""
+    pinned, actual = _pin_of(pod, key), pod.node.labels.get(key) if pod.node else None
+    runs = pod.node_name and not isinstance(pod, Placeholder)  # a relabelled place is lost
+    return actual if pinned is None or (runs and actual is not None) else pinned
+
+
+def unmoved_first(holders: Sequence[Pod], key: str) -> list[Pod]:
+    """A group keeps its domain for as long as any of its pods is still in it."""
+    return sorted(holders, key=lambda pod: _pin_of(pod, key) != domain_of(pod, key))
+
+
+def _pin_of(pod: Pod, key: str) -> str | None:
+    rules = pod.shape.rules
     pins = (*rules.site.domains, *((rule.key, rule.values[0]) for rule in rules.labels))
-    pinned = next((value for name, value in pins if name == key), None)
-    return pinned if pinned is not None or node is None else node.labels.get(key)
+    return next((value for name, value in pins if name == key), None)
 
 
 def _number(seats: Sequence[Seat], taken: set[int]) -> None:
