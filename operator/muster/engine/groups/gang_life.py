@@ -14,6 +14,7 @@ from muster.engine.groups.handover import Handover, in_flight
 from muster.engine.groups.holdings import describe_pause
 from muster.engine.groups.life import Life
 from muster.engine.groups.offers import Offers, excess, offered
+from muster.engine.groups.other_flavors import OtherFlavors
 from muster.engine.groups.roster import AGE, Roster
 from muster.engine.groups.runs import Runs, restore
 from muster.engine.groups.sizing import Sizing
@@ -35,6 +36,7 @@ class GangLife(Life[Gang]):
     timeouts: Timeouts
     supply: Supply
     declarations: Declarations
+    other_flavors: OtherFlavors
 
     def observe(self, gang: Gang, view: crds.PodGroup) -> None:
         if not gang.metadata.uid:
@@ -197,13 +199,17 @@ class GangLife(Life[Gang]):
             place.application = gang.application
             self.agenda.touch(place)
 
-    def _seats(self, gang: Gang, queue: Queue, roster: Roster) -> tuple[list[Seat], Counter[str]]:
+    def _templates(self, gang: Gang, roster: Roster) -> dict[str, Seat]:
         priority, templates = roster.live[0].shape.priority if roster.live else 0, {}
         for role in (role for role in gang.spec.roles if role.resources is not None):
             labels = {names.POD_GROUP_LABEL: gang.ref.name, names.ROLE_LABEL: role.name}
             templates[role.name] = self.templates.role_seat(
                 role, gang.ref.namespace, labels, priority
             )
+        return templates
+
+    def _seats(self, gang: Gang, queue: Queue, roster: Roster) -> tuple[list[Seat], Counter[str]]:
+        templates = self._templates(gang, roster)
         seats, unknown = roster.seats(templates)
         if gang.is_local:
             self.templates.claims.let_bear([seat for seat in seats if isinstance(seat, Pod)])
@@ -305,7 +311,7 @@ class GangLife(Life[Gang]):
             return
         granted = [p for p in roster.staged(Stage.GRANTED) if not self.launcher.is_launching(p)]
         if not self.runs.has_opened(gang):
-            if not self._is_ready_to_open(gang, roster, granted):
+            if not self._is_ready_to_open(gang, queue, roster, granted):
                 return
         elif not (roster.live or roster.leaving) or (
             gang.ran_for and not any(roster.admitted.values())
@@ -332,10 +338,13 @@ class GangLife(Life[Gang]):
         if gang.state is State.ADMITTED and (gang.opened or not in_flight(roster.live)):
             self.timeouts.watch_start(gang, roster)
 
-    def _is_ready_to_open(self, gang: Gang, roster: Roster, granted: list[Pod]) -> bool:
+    def _is_ready_to_open(
+        self, gang: Gang, queue: Queue, roster: Roster, granted: list[Pod]
+    ) -> bool:
         whole = roster.live and (gang.reservation or roster.covered)
         # With no placeholders to wait for, the launch checks the plan soon enough.
-        if not whole or (gang.placeholders and not all(map(self.launcher.plan_holds, granted))):
+        lost = not whole or (gang.placeholders and not all(map(self.launcher.plan_holds, granted)))
+        if lost or self.other_flavors.have_room(gang, queue, self._templates(gang, roster)):
             gang.had_its_turn = True
             self.note_lost_plan(gang, 1)
             self.runs.reset(gang)

@@ -71,9 +71,14 @@ class Homes(Struct):
             leader = next(filter(could_start, samples), together[0])
             gang.followers |= {pod: leader for pod in together if pod is not leader}
 
-    def shapes(self, gang: Gang, queue: Queue, seats: Sequence[Seat]) -> list[Shape]:
-        """For its waiting pods, or for those and the seats of its unborn ones. Ranks them too."""
-        holders = [*(pod for pod in gang.members if pod.charge), *gang.places]
+    def shapes(
+        self, gang: Gang, queue: Queue, seats: Sequence[Seat], afresh: bool = False
+    ) -> list[Shape]:
+        """For its waiting pods, or for those and the seats of its unborn ones. Ranks them too.
+
+        `afresh` is as if it had given up its places.
+        """
+        holders = [*(pod for pod in gang.members if pod.charge), *(() if afresh else gang.places)]
         with_devices = any(seat.shape.wants_devices for seat in (*seats, *holders))
         with_devices |= any("/" in name for r in gang.spec.roles for name in r.resources or ())
         roles = {role.name: role for role in gang.spec.roles}
