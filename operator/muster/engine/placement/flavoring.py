@@ -1,11 +1,13 @@
 """The ways in which some seats could be given flavors, in the order in which they are tried."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, field
 
+from muster.api.resource_names import is_device
 from muster.api.selectors import named_nodes
 from muster.engine.model.ask import Demand
 from muster.engine.model.causes import NoFlavor
@@ -20,6 +22,7 @@ from muster.engine.state.flavors import Flavors
 
 _MOST_COMBINATIONS = 1024
 _MOST_OPTIONS = 64
+_MOST_STEPS_BACK = 64
 
 Parts = list[tuple[list[Shape], list[Flavor]]]  # shapes that get one flavor, and those that suit
 
@@ -135,7 +138,38 @@ class Flavoring(Struct):
             if possible := [o for s, o in tries if self.is_possible(s, o.demand, queue)]:
                 return possible
             fallback = fallback or found
-        return fallback
+        was_cut = math.prod(len(flavors) for _, flavors in roles) > _MOST_OPTIONS
+        split = self._split(seats, demand, roles, queue) if was_cut else None
+        return [split] if split else fallback
+
+    def _split(
+        self, seats: Sequence[Seat], demand: Demand, roles: Parts, queue: Queue
+    ) -> Option | None:
+        """Give each role the first flavor that can hold it beside the roles before it."""
+
+        def precedence(part: tuple[list[Shape], list[Flavor]]) -> tuple[int, int, int]:
+            needs = Demand.counted({shape: demand.shapes[shape] for shape in part[0]}).total
+            devices = sum(amount for name, amount in needs.items() if is_device(name))
+            return len(part[1]), -devices, -needs.get("cpu", 0)
+
+        parts, picks, steps_back = sorted(roles, key=precedence), [0], 0
+        while picks and steps_back <= _MOST_STEPS_BACK:
+            begun = parts[: len(picks)]
+            if picks[-1] == len(begun[-1][1]):
+                picks.pop()
+                steps_back += 1
+            else:
+                choice = tuple(flavors[i] for (_, flavors), i in zip(begun, picks, strict=True))
+                option = _option(demand, begun, choice)
+                theirs = option.seats_for([seat for seat in seats if seat.shape in option.shapes])
+                if self.is_possible(theirs, option.demand, queue):
+                    if len(picks) == len(parts):
+                        return option
+                    picks.append(0)
+                    continue
+            if picks:
+                picks[-1] += 1
+        return None
 
     def _roles(self, demand: Demand, queue: Queue) -> Parts:
         """A role whose pods suit no one flavor, as a driver's and executors' may not, is split."""
@@ -183,5 +217,6 @@ def _option(demand: Demand, parts: Parts, choice: tuple[Flavor, ...]) -> Option:
     }
     counts = Counter[Shape]()
     for shape, count in demand.shapes.items():
-        counts[shapes[shape]] += count
+        if shape in shapes:
+            counts[shapes[shape]] += count
     return Option(shapes, Demand.counted(counts))
