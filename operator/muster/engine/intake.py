@@ -112,6 +112,9 @@ class Intake(Struct):
         elif not managed:
             self._sync_unmanaged(pod)
         elif pod.stage is Stage.GRANTED:
+            if self.claims.has_inherited(pod):  # or the quota would be free until its lift
+                self.claims.resolve(pod)
+                self.ledger.charge(pod, pod.queue, pod.node)
             self.agenda.report(pod, self.groups.of(pod))
         elif pod.stage is Stage.WAITING and pod.gated and self.settings.observe:
             self._let_through(pod)

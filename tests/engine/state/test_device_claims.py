@@ -377,3 +377,15 @@ class TestImplicitResource:
         ask_implicitly(model, "owed", 1, queue="owner")
         model.wait(2)
         assert model.evicted() == ["lent"] and not model.gated()
+
+
+def test_a_claims_quota_is_not_given_away_while_its_next_payer_is_still_gated(model, node):
+    model.queue("team", max={DEVICES: 1})
+    ask(model, "bearer")
+    ask(model, "other")
+    model.eager = False
+    model.gang("g", 2, **sharing("bearer"))
+    model.deliver()
+    model.finish("bearer")
+    model.settle()
+    assert model.running() == ["g0", "g1"] and model.used(resource=DEVICES) == 1

@@ -40,6 +40,7 @@ class DeviceClaims(Struct):
     templates: dict[str, dra.ClaimSpec] = {}
     misjudged: set[Pod] = set()  # sized by a claim that has since been deleted or replaced
     swapped: set[Pod] = set()  # likewise, but lifted by then
+    _left_to_others: dict[Pod, set[str]] = {}  # the claims that each was shaped not to pay for
     _warned: set[Pod] = set()
 
     def observe(self, key: str, claim: dra.ResourceClaim | None) -> None:
@@ -67,6 +68,7 @@ class DeviceClaims(Struct):
         for key in former | keys:
             self.note_holding(key)
         self.misjudged.discard(pod)
+        self._left_to_others.pop(pod, None)
         reading, why = _Reading(self._as_extended(pod.shape, pod)), None
         if not self.inventory.classes:
             reading.doubts += ["Muster sees no DeviceClass, so it counts none"] * bool(
@@ -90,7 +92,13 @@ class DeviceClaims(Struct):
             self.outbox.warn(pod, UNSIZED, doubts_in_words(reading.doubts))
         return why
 
+    def has_inherited(self, pod: Pod) -> bool:
+        """Whether it has become a payer since it was shaped."""
+        keys = self._left_to_others.get(pod, ())
+        return any(self.users.leaders(key, pod)[1] is pod for key in keys)
+
     def forget(self, pod: Pod) -> None:
+        self._left_to_others.pop(pod, None)
         for pods in (self._warned, self.misjudged, self.swapped):
             pods.discard(pod)
         keys = self.users.keys.get(pod, ())
@@ -181,6 +189,8 @@ class DeviceClaims(Struct):
                     )
             if payer is pod:
                 reading.amounts += size.quota
+            else:
+                self._left_to_others.setdefault(pod, set()).add(key)
             # Until it holds an allocated claim, `LooseClaims` counts the room.
             if bearer is pod and (holds(pod) or not allocated):
                 reading.amounts += size.room
