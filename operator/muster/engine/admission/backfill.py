@@ -7,6 +7,7 @@ from collections.abc import Container
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
 from muster.engine.admission.turns import Turns
@@ -40,6 +41,7 @@ class Backfill(Struct):
     granter: Granter
     variants: Variants
     turns: Turns
+    policy: GatheringPolicy
     _tried_on: object = None
     _broken_off: bool = False
     # The rest lives for one run, in which quota and room only shrink.
@@ -76,7 +78,7 @@ class Backfill(Struct):
 
     def run_short_jobs(self, stretch: Slice) -> bool:
         """They take the turn of an ask of their own queue, which bounds how long it is delayed."""
-        timed, granted = self.backlog.timed, False
+        timed, granted, foreseen = self.backlog.timed, False, False
         gathering = (ask.queue for ask in self.gatherings.by_ask) if timed.longest_delay else ()
         for queue in dict.fromkeys(queue for queue in gathering if queue.policy.short_may_delay):
             profiles = [profile for profile in timed.own_shortest(queue) if profile.may_delay]
@@ -85,10 +87,28 @@ class Backfill(Struct):
                 for ask in self.order.in_turn(asks):
                     if granted and stretch.is_over():
                         return True
-                    if self._may_go_first(ask) and self._start(ask, goes_first=True):
+                    if not self._may_go_first(ask):
+                        continue
+                    if not foreseen and self._may_fit_nodes(ask.profile, ask.duration):
+                        foreseen = True
+                        if self._bring_starts_forward() and not self._may_go_first(ask):
+                            continue
+                    if self._start(ask, goes_first=True):
                         granted = True
                         self.asks.follow_applications()
         return granted
+
+    def _bring_starts_forward(self) -> bool:
+        """Work may have ended early, and a delay counts from the start that this allows."""
+        gatherings, now, moved = self.gatherings, self.clock.now, False
+        for one in (one for one in gatherings.by_ask.values() if one.until > now):
+            start = self.policy.foreseen_start(one.ask, one.rank)
+            if (start := now if start == math.inf else start) < one.until:
+                moved |= gatherings.expect(one, start, one.freed_quota)
+                gatherings.retry(one)
+        if moved:
+            self._begin()
+        return moved
 
     def _may_go_first(self, ask: Ask) -> bool:
         """What has just come free is not kept for anyone yet, so all must be able to wait."""

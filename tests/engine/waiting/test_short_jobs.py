@@ -1,0 +1,31 @@
+"""The bound on how long short jobs may delay work for which room gathers."""
+
+import pytest
+
+from support.manifests import lasting
+
+
+@pytest.fixture
+def team(model):
+    model.nodes(cpu=2)
+    model.queue("team", overtakeFor="0s", shortJobs={"upTo": "5m", "mayDelay": "5m"})
+    model.pod("first", cpu=2, **lasting(3600))
+    model.pod("large", cpu=2)
+    model.pods("quick", 3, cpu=2, **lasting(300))
+    return model
+
+
+def test_the_delay_counts_from_when_the_room_is_really_free(team):
+    team.wait(10)
+    team.finish("first")
+    assert team.running() == ["quick0"]
+    team.wait(300)
+    team.finish("quick0")
+    assert team.running() == ["large"]
+
+
+def test_an_early_end_lets_no_job_go_first_that_is_longer_than_the_delay(team):
+    team.queue("team", shortJobs={"upTo": "5m", "mayDelay": "1m"})
+    team.wait(10)
+    team.finish("first")
+    assert team.running() == ["large"]
