@@ -29,3 +29,17 @@ def test_an_early_end_lets_no_job_go_first_that_is_longer_than_the_delay(team):
     team.wait(10)
     team.finish("first")
     assert team.running() == ["large"]
+
+
+@pytest.mark.parametrize("edited", ["Pod", "Queue"])
+def test_an_edit_does_not_let_work_be_delayed_afresh(team, edited):
+    team.wait(3600)
+    team.finish("first")
+    if edited == "Pod":
+        team.get("large")["metadata"]["annotations"]["muster.dev/priority"] = "5"
+        team.edit("Pod", "large")
+    else:
+        team.queue("team", weight=2)
+    team.wait(300)
+    team.finish("quick0")
+    assert team.running() == ["large"]

@@ -13,6 +13,7 @@ from muster.engine.admission.judge import Fits, Judge
 from muster.engine.admission.turns import Turns
 from muster.engine.model.ask import LAST, Ask, Claim, Profile, Short
 from muster.engine.model.clock import Clock
+from muster.engine.model.pod import Delay
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.slice import Slice
 from muster.engine.placement.request import Placement
@@ -226,8 +227,8 @@ class Backfill(Struct):
             if not gathering.binds(claim) and (
                 delay := gathering.delay_by(claim.end, self.clock.now)
             ):
-                gathering.ask.delayed += delay
-                gathering.ask.delayed_until = claim.end
+                subject = gathering.ask.subject
+                subject.delay = Delay(subject.delay.seconds + delay, claim.end)
                 self.gatherings.retry(gathering)
         return found
 

@@ -12,7 +12,7 @@ from muster.engine.model.ask import Ask, Demand, Seated
 from muster.engine.model.clock import Clock
 from muster.engine.model.counts import total_of
 from muster.engine.model.node import Node
-from muster.engine.model.pod import Placeholder, Pod, Stage
+from muster.engine.model.pod import NO_DELAY, Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
 from muster.engine.placement.placer import keep_nominations
 from muster.engine.state.groups import Groups
@@ -45,6 +45,7 @@ class Granter(Struct):
         rest = ask.seats[len(fits.nodes) :]
         if not rest:
             self.asks.withdraw(ask.subject)
+            ask.subject.delay = NO_DELAY
         self.seats_served += len(fits.nodes)
         self.order.served(ask.queue)
         if ask.owner:

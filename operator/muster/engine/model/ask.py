@@ -198,8 +198,6 @@ class Ask(Struct, eq=False):
     profile: Profile = field(default_factory=lambda: _UNFILED)
     steady_since: float = 0.0  # on the clock's steady scale, and never in the future
     user: str = ""
-    delayed: float = 0.0  # by short jobs, in all
-    delayed_until: float = -math.inf
     # A variant, and an ask for which room gathers in one, has stand-ins for its seats.
     members: Sequence[Seat] = ()
     stated: Demand = field(default_factory=lambda: _UNFILED.demand)  # of the members

@@ -14,7 +14,7 @@ from muster.api.objects import Metadata
 from muster.api.quantity import Resources
 from muster.api.resource_names import stated
 from muster.engine.model.decisions import Ref
-from muster.engine.model.pod import Placeholder, Pod, Seat, arrivals
+from muster.engine.model.pod import NO_DELAY, Delay, Placeholder, Pod, Seat, arrivals
 from muster.engine.model.queues import Queue
 
 LARGE = 32  # pods, from which a group's step costs more than finding out whether one is needed
@@ -39,6 +39,7 @@ class Group(Struct, eq=False):
     invalid: str = ""
     never_preempts: bool = False
     attempts: int = 0
+    delay: Delay = NO_DELAY
     retry_at: float = 0.0
     setback: Why = Why(Reason.WAITING_FOR_TURN, "its last attempt was rolled back")
     unrecorded: int = 0  # writes of its status on their way

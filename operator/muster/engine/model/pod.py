@@ -60,6 +60,16 @@ class Mark(NamedTuple):
     inherited: bool = False
 
 
+class Delay(NamedTuple):
+    """What short jobs have cost work in its present wait."""
+
+    seconds: float = 0.0
+    until: float = -math.inf
+
+
+NO_DELAY = Delay()
+
+
 class Seat(Struct, eq=False, gc=False):
     """A pod, or the description of one that does not exist yet."""
 
@@ -123,6 +133,7 @@ class Pod(Seat, kw_only=True):
     moved_to: str = ""  # the queue that its Job has been moved to
     on_hold: bool = False
     was_held: bool = False  # so it may be older than work that has been given its turn
+    delay: Delay = NO_DELAY
     precedence: int = 0  # within its queue, after its priority
     time_limit: float = math.inf  # of the queue that it is charged to
     metered: bool = False

@@ -60,10 +60,10 @@ class Gathering(Struct, eq=False):
 
     def delay_by(self, end: float, now: float) -> float:
         """Beyond what short jobs have caused already. With no forecast, it may be about to fit."""
-        return max(end - max(self.until, self.ask.delayed_until, now), 0)
+        return max(end - max(self.until, self.ask.subject.delay.until, now), 0)
 
     def _may_be_delayed(self, end: float, short: Short) -> bool:
-        in_all = self.ask.delayed + self.delay_by(end, short.now)
+        in_all = self.ask.subject.delay.seconds + self.delay_by(end, short.now)
         return self.rank[0] > REPAIR and not self.victims and in_all <= short.may_delay
 
 
