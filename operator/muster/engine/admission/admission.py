@@ -10,12 +10,13 @@ from muster.engine.admission.flavor_choice import FlavorChoice
 from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, InNoFlavor, Judge, Refused
+from muster.engine.admission.keepers import Keepers
 from muster.engine.admission.prospects import Prospects
 from muster.engine.admission.succession import Succession
 from muster.engine.admission.turns import Turns
 from muster.engine.admission.wakeups import Wakeups
 from muster.engine.model.ask import BY_PRIORITY, LAST, OVERDUE, PARTIAL, STANDING_BACK, Ask
-from muster.engine.model.causes import Cause, OfUser, ShortOfNodes, UserAtLimit
+from muster.engine.model.causes import Cause, OfUser, ShortOfNodes
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
 from muster.engine.model.slice import Slice
@@ -25,7 +26,7 @@ from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.backlog import Backlog
 from muster.engine.waiting.gatherings import Gathering, Gatherings
-from muster.engine.waiting.order import Order, seniority
+from muster.engine.waiting.order import Order
 from muster.engine.waiting.walk import Walk
 
 _POSTPONES_FOR = 1.0
@@ -48,6 +49,7 @@ class Admission(Struct):
     succession: Succession
     turns: Turns
     choice: FlavorChoice
+    keepers: Keepers
     _standing_back: dict[Gathering, None] = {}  # those that have been tried in this pass
     _grants: int = 0  # in this pass, while any stood back
     _broken_off: Wakeups | None = None  # the pass that the next step goes on with
@@ -115,25 +117,11 @@ class Admission(Struct):
             elif self.asks.move_if_changed(ask):
                 continue
             elif isinstance(cause, OfUser):
-                self._close_line(ask, cause)
+                self.backlog.close(self.backlog.line_of[ask])
+                self.keepers.offer_turn(ask, cause)
             else:
                 wakeups.park(profile, cause)
         return True
-
-    def _close_line(self, ask: Ask, cause: OfUser) -> None:
-        """An overdue ask keeps its part of the limit, or smaller work would starve it."""
-        self.backlog.close(self.backlog.line_of[ask])
-        turn = self.asks.user_turns.get(ask.user)
-        if (
-            ask.overdue
-            and cause.resource
-            and (turn is None or seniority(ask) < seniority(turn))
-            and all(isinstance(other, UserAtLimit) for other in self.judge.refusals(ask))
-            and not self.judge.impossibility(ask.members, ask.queue, ask.user)
-        ):
-            self.asks.user_turns[ask.user] = ask
-            if turn:
-                self.freed.users.add(ask.user)
 
     def _attempt(self, ask: Ask, gathering: Gathering | None) -> Cause | None:
         """Grant the ask or let room gather for it. Otherwise return what it must wait for."""
@@ -228,6 +216,7 @@ class Admission(Struct):
     def _take_freed(self, prospects: Prospects) -> tuple[set[Queue], bool]:
         """The levels at which anything came free, and whether node room did."""
         self.asks.follow_applications()
+        self.keepers.review()
         freed = self.freed.take()
         for user in freed.users:
             self.backlog.reopen(user)

@@ -18,10 +18,9 @@ from muster.engine.placement.flavoring import Flavoring
 from muster.engine.placement.ranked_nodes import RankedNodes
 from muster.engine.placement.request import Placement
 from muster.engine.state.nodes import Nodes
-from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
-from muster.engine.waiting.order import seniority
+from muster.engine.waiting.user_turns import UserTurns
 from muster.engine.waiting.variants import Variants
 
 
@@ -60,7 +59,7 @@ class Judge(Struct):
     available: Available
     flavoring: Flavoring
     variants: Variants
-    asks: Asks
+    user_turns: UserTurns
     _ranked: dict[Demand, RankedNodes | None] = {}
 
     def verdict(self, ask: Ask, rank: Rank, granted: int) -> Verdict:
@@ -175,12 +174,12 @@ class Judge(Struct):
         )
 
     def _ahead_for_user(self, ask: Ask, continues: bool) -> list[Ask]:
-        """Those that victims are leaving for, and the one whose turn it is."""
+        """Those that victims are leaving for, and those whose turn it is."""
         preemptors = (g.ask for g in self.gatherings.preemptors if g.ask.user == ask.user)
         own = list(takewhile(lambda other: other.subject is not ask.subject, preemptors))
-        turn = None if continues else self.asks.user_turns.get(ask.user)
-        if turn and turn not in own and seniority(turn) < seniority(ask):
-            own.append(turn)
+        for turn in () if continues else self.user_turns.ahead_of(ask):
+            if turn not in own:
+                own.append(turn)
         return own
 
     def _best_ranked(self, ask: Ask, granted: int) -> Placement | None:

@@ -20,6 +20,7 @@ from muster.engine.state.neighbours import Neighbours
 from muster.engine.state.nodes import Nodes
 from muster.engine.state.pasts import Pasts
 from muster.engine.state.spending import Spending
+from muster.engine.state.tightened import Tightened
 from muster.engine.state.timeline import Timeline
 
 
@@ -29,6 +30,7 @@ class Ledger(Struct):
     timeline: Timeline
     applications: Applications
     freed: Freed
+    tightened: Tightened
     meter: Meter
     pasts: Pasts
     spending: Spending
@@ -210,6 +212,8 @@ class Ledger(Struct):
             add_counts(self.applications.running[application].used, charge.requests, sign)
         if sign > 0:
             self._charged.setdefault(queue, {})[pod] = None
+            if user and queue.limits_users:
+                self.tightened.users.add(user)
             return
         del self._charged[queue][pod]
         if not self._charged[queue]:

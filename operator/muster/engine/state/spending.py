@@ -10,6 +10,7 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.state.freed import Freed
 from muster.engine.state.meter import Meter, Seconds
+from muster.engine.state.tightened import Tightened
 
 WARN_AT = 0.8
 _MARGIN = 0.001  # so that an alarm finds its moment passed, whatever the rounding
@@ -27,6 +28,7 @@ class Spending(Struct, eq=False):
     clock: Clock
     tree: QueueTree
     freed: Freed
+    tightened: Tightened
     meter: Meter
     _accounts: dict[Queue, _Account] = {}
     _due: dict[Queue, None] = {}
@@ -66,6 +68,7 @@ class Spending(Struct, eq=False):
         parts = self.parts(level)
         spent = frozenset(name for name, part in parts.items() if part >= 1)
         if spent != level.spent:
+            self.tightened.budget |= not spent <= level.spent
             level.spent = spent
             self.freed.levels.add(level)
         self.tree.set_overspent(level, bool(spent and budget and budget.borrows))

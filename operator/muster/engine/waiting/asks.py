@@ -20,6 +20,7 @@ from muster.engine.waiting.bookings import Bookings
 from muster.engine.waiting.gatherings import Gathering, Gatherings
 from muster.engine.waiting.order import Sharing, outranks, position_of, sharing_of
 from muster.engine.waiting.patience import Patience
+from muster.engine.waiting.user_turns import UserTurns
 
 
 class Asks(Struct):
@@ -35,12 +36,11 @@ class Asks(Struct):
     patience: Patience
     flavoring: Flavoring
     groups: Groups
+    user_turns: UserTurns
     of: dict[Subject, Ask] = {}
     version: int = 0
     order_version: int = 0  # counts only the changes that can alter the order of a queue
     saw_inter_pod: bool = False  # until then, pods that only move cannot help any ask
-    # Each user's most senior overdue ask that is at the user's limit. The rest leave it its part.
-    user_turns: dict[str, Ask] = {}
     _by_application: dict[str, dict[Ask, None]] = {}
 
     def submit_alone(self, pod: Pod, queue: Queue, rank: Rank | None = None) -> None:
@@ -87,9 +87,8 @@ class Asks(Struct):
         self.order_version += 1
         self.clock.cancel(ask)
         self._take_out(ask)
-        if self.user_turns and self.user_turns.get(ask.user) is ask:
-            del self.user_turns[ask.user]
-            self.gatherings.freed.users.add(ask.user)
+        if ask.user:
+            self.user_turns.end(ask)
         if asks := self._by_application.get(ask.application):
             asks.pop(ask, None)
             if not asks:
