@@ -18,7 +18,7 @@ from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
 from muster.engine.preemption.time_limits import TimeLimits
 from muster.engine.state.agenda import Agenda
-from muster.engine.state.controls import Controls, held
+from muster.engine.state.controls import Controls, held, held_gang
 from muster.engine.state.device_claims import DeviceClaims
 from muster.engine.state.faults import Faults
 from muster.engine.state.flavors import Flavors
@@ -233,6 +233,9 @@ class Intake(Struct):
                 self.claims.forget(pod)
             pod.why = pod.why or self.claims.resolve(pod)
         if self.groups.join(pod):
+            # Once a gang has started, its members ask alone.
+            if not pod.why and (gang := self.groups.gang_of(pod)) and gang.spec.hold:
+                pod.why, pod.was_held = held_gang(gang), True
             if pod.why or (ask and pod.shape not in ask.stated.shapes):
                 self.asks.withdraw(pod)
             return

@@ -7,7 +7,7 @@ import pytest
 from model.cluster import START
 from muster.api.duration import format_time
 from muster.engine.model import decisions as d
-from support.manifests import job, lasting, reservation
+from support.manifests import job, lasting, pod_group, reservation
 
 HOLD, PRIORITY = "muster.dev/hold", "muster.dev/priority"
 
@@ -79,6 +79,23 @@ def test_priority_puts_work_first_even_before_one_that_gathers_but_after_pod_pri
     full.finish("busy0", "busy1")
     full.finish("urgent")
     assert full.gated() == ["older"]
+
+
+@pytest.mark.parametrize("state", ["running", "released"])
+def test_a_pod_groups_hold_covers_members_that_ask_alone(full, state):
+    if state == "running":
+        full.add(pod_group("x", 1))
+        full.pod("first", group="x")
+        full.pods("x", 2, group="x", cpu=1)
+    else:
+        full.gang("x", 2, {"timeout": "10s", "onTimeout": "Release"}, cpu=1)
+    full.wait(60)
+    full.edit("PodGroup", "x", hold=True)
+    full.finish("busy0", "busy1")
+    full.restart()
+    assert [full.describe(name)[0] for name in full.gated()] == ["Held", "Held"]
+    full.edit("PodGroup", "x", hold=False)
+    assert not full.gated()
 
 
 def test_a_hold_that_a_pod_has_inherited_ends_with_its_jobs(full):

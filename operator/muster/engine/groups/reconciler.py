@@ -44,6 +44,8 @@ class Reconciler(Struct):
                 self.agenda.touch_all(group.members)
         look_at(group)
         if isinstance(group, Gang) and isinstance(view, crds.PodGroup):
+            if view.spec.hold != group.spec.hold:
+                self.agenda.touch_all(pod for pod in group.members if pod.gated)
             self.gangs.observe(group, view)
         elif isinstance(group, Reservation) and isinstance(view, crds.Reservation):
             self.reservations.observe(group, view)

@@ -66,10 +66,7 @@ class Controls(Struct):
 
     def of_gang(self, gang: Gang, first: Pod | None, queue: Queue) -> Why | None:
         if gang.spec.hold:
-            return Why(
-                Reason.HELD,
-                f"this gang is held; `muster resume podgroup/{gang.ref.name}` lets it go on",
-            )
+            return held_gang(gang)
         if pod := next((pod for pod in gang.members if pod.on_hold and not pod.leaving), None):
             return held("gang", pod)
         return self._of_newer(first, queue) if first and self._drains else None
@@ -95,6 +92,11 @@ class Controls(Struct):
     def _owner_of(self, pod: Pod) -> Owner | None:
         owner = self.owners.by_uid.get(pod.owner.uid) if pod.owner else None
         return owner if owner and owner.ref.namespace == pod.namespace else None
+
+
+def held_gang(gang: Gang) -> Why:
+    message = f"this gang is held; `muster resume podgroup/{gang.ref.name}` lets it go on"
+    return Why(Reason.HELD, message)
 
 
 def held(noun: str, pod: Pod) -> Why:
