@@ -6,6 +6,7 @@ from model.workloads import Deployment, run, run_for
 from muster.api import names
 from muster.engine.model.decisions import Evict
 from support.borrowing import budget
+from support.manifests import by
 
 
 def at_its_max(model, replicas, surge=1, **template):
@@ -28,6 +29,19 @@ def test_it_rolls_with_one_replica_unavailable(model, replicas, surge, overtake_
         assert len(web.ready()) >= replicas - 1
     assert (len(web.ready(2)), len(web.pods())) == (replicas, replicas)
     assert (len(model.evicted()), model.gated()) == (replicas, ["job"])
+
+
+@pytest.mark.parametrize("overtake_for", ["5m", "0s"])
+def test_it_rolls_at_its_users_limit_too(model, overtake_for):
+    model.nodes()
+    limit = {"max": {"cpu": 2}}
+    model.queue("team", perUser=limit, overtakeFor=overtake_for, preemption={"delay": "5s"})
+    web = Deployment(model, "web", 2, cpu=1, terminationGracePeriodSeconds=3, **by("ann"))
+    run(model, web)
+    model.pod("job", cpu=1, **by("ann"))
+    web.update()
+    run_for(model, 16, web)
+    assert (len(web.ready(2)), len(web.pods()), model.gated()) == (2, 2, ["job"])
 
 
 def test_nothing_is_evicted_before_the_delay(model):

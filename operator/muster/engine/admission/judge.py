@@ -5,13 +5,14 @@ from itertools import takewhile
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from muster.engine.admission.limits import LIMITS, Entrant, first_refusal
 from muster.engine.model.ask import REPAIR, Ask, Demand, Profile, Rank
 from muster.engine.model.causes import Cause, ExceedsCluster, ShortOfNodes, ShortOfQuota
 from muster.engine.model.group import Group
 from muster.engine.model.node import Node
-from muster.engine.model.pod import Seat
+from muster.engine.model.pod import Pod, Seat
 from muster.engine.model.queues import Queue
 from muster.engine.placement.feasibility import EmptyCluster
 from muster.engine.placement.flavoring import Flavoring
@@ -120,6 +121,16 @@ class Judge(Struct):
     def refusals(self, ask: Ask) -> Iterator[Cause]:
         """By every limit on its path."""
         return all_refusals(ask.queue, self._entrant(ask.profile, ask))
+
+    def refuses_successor(self, ask: Ask, leaving: Pod | None) -> bool:
+        """A replica has its forerunner's part of their user's limit, whoever's turn it is."""
+        entrant = self._entrant(ask.profile, ask)
+        if ask.queue.limits_users:
+            charge = leaving.charge if leaving else None
+            left = charge.requests if charge and charge.user == ask.user else {}
+            needs = {name: n - left.get(name, 0) for name, n in entrant.needs.items()}
+            entrant = replace(entrant, needs=needs, own_ahead=self._ahead_for_user(ask, True))
+        return any(all_refusals(ask.queue, entrant))
 
     def could_start(self, variant: Ask) -> bool:
         """On the nodes that there are, were others to make room."""

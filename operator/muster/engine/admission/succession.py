@@ -106,7 +106,7 @@ class Succession(Struct):
             there = available.quota(key, first) + (own if leaving else 0)
             if needs[key.resource] > min(max(available.quota(key, in_turn), 0) + own, there):
                 return None
-        if any(self.judge.refusals(ask)):
+        if self.judge.refuses_successor(ask, leaving):
             return None
         nodes = self.vacancies.nodes
         if ask.demand.quota_only:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from muster.engine.admission.succession import MOST_TRIES, Succession
 from muster.engine.model.ask import LAST, Ask
+from muster.engine.model.causes import UserAtLimit
 from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Evict
 from muster.engine.model.pod import Pod, Stage
@@ -99,11 +100,12 @@ class Rollouts(Struct, eq=False):
         claim = ask.profile.claim(gathering.rank if gathering else LAST)
         variants = self.succession.variants.possible(ask)
         lacks = (self.available.lacking(ask.queue, one.demand.total, claim) for one in variants)
-        lacking = next(filter(None, lacks), None)
-        if not lacking or (gathering and gathering.victims):
+        level = next((keys[0].scope for keys in lacks if keys), None)
+        causes = self.succession.judge.refusals(ask)
+        level = level or next((c.level for c in causes if isinstance(c, UserAtLimit)), None)
+        if level is None or (gathering and gathering.victims):
             return
-        stuck = f"Deployment {stall.deployment} has no quota to surge with in queue"
-        stuck += f" {lacking[0].scope.name}"
+        stuck = f"Deployment {stall.deployment} has no quota to surge with in queue {level.name}"
         match self._choose(lineage, stall):
             case Pod() as pod:
                 pod.evicted = watch.evicted = True
