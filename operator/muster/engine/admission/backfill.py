@@ -79,7 +79,8 @@ class Backfill(Struct):
 
     def run_short_jobs(self, stretch: Slice) -> bool:
         """They take the turn of an ask of their own queue, which bounds how long it is delayed."""
-        timed, granted, foreseen = self.backlog.timed, False, False
+        timed, granted, freed = self.backlog.timed, False, self.gatherings.freed
+        foreseen = not (freed.levels or freed.nodes)
         gathering = (ask.queue for ask in self.gatherings.by_ask) if timed.longest_delay else ()
         for queue in dict.fromkeys(queue for queue in gathering if queue.policy.short_may_delay):
             profiles = [profile for profile in timed.own_shortest(queue) if profile.may_delay]
@@ -103,8 +104,7 @@ class Backfill(Struct):
         """Work may have ended early, and a delay counts from the start that this allows."""
         gatherings, now, moved = self.gatherings, self.clock.now, False
         for one in (one for one in gatherings.by_ask.values() if one.until > now):
-            start = self.policy.foreseen_start(one.ask, one.rank)
-            if (start := now if start == math.inf else start) < one.until:
+            if (start := self.policy.soonest_start(one)) < one.until:
                 moved |= gatherings.expect(one, start, one.freed_quota)
                 gatherings.retry(one)
         if moved:
