@@ -183,6 +183,7 @@ class Facts(Struct):
             return
         self._take_out_of_line(self.queues.affected_by(queue))
         self.freed.levels.update(queue.path)
+        self.freed.users.update(queue.users)  # it may take their use from under a limit
         limit = queue.max_duration
         self._take_out_of_line(self.queues.reread(queue))
         self.controls.follow(queue)

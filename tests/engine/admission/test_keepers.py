@@ -67,3 +67,18 @@ def test_a_user_has_a_turn_at_each_limit(turn):
     turn.finish("before0")
     turn.finish("before1")
     assert turn.running() == ["early", "pair"]
+
+
+def test_work_that_is_put_first_leaves_no_part_to_what_is_now_behind_it(turn):
+    turn.pod("urgent", cpu=1, annotations=ANN["annotations"] | {"muster.dev/priority": "5"})
+    assert turn.gated() == ["big", "late"]
+
+
+def test_a_queue_that_moves_away_frees_its_users_part_of_the_limit(model):
+    model.nodes(cpu=8)
+    model.queue("team", perUser={"max": {"cpu": 2}})
+    model.queue("child", parent="team")
+    model.pod("early", cpu=2, queue="child", **ANN)
+    model.pod("late", cpu=1, **ANN)
+    model.queue("child", parent=None)
+    assert not model.gated()

@@ -139,6 +139,10 @@ class Backlog:
             self._open(line := Line(level, profile, key))
         self.line_of[ask] = line
         line.push(ask, position)
+        # It may be ahead of the work for which its user's limit is kept.
+        if line.closed and line.head() is ask:
+            self._unlist(line)
+            self._open(line)
         self.additions += 1
         if ask.duration < math.inf and not ask.profile.resists:
             self.timed.add(ask)
