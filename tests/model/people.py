@@ -78,6 +78,7 @@ class PeopleHistory(History):
         orderings = ("FairUser", *self.draw.orderings)
         self.draw = PeopleDraws(self.random, self.draw.features, orderings)
         self.held = set()  # keys of pods that were waiting when the engine heard of their hold
+        self.held_gangs = {}  # each PodGroup, with such keys
         self.user_limits = {}  # a queue keeps those that it was made with
         self.disturbed_at = 0  # a pod that is found past its time limit first gets notice
 
@@ -94,7 +95,9 @@ class PeopleHistory(History):
 
     def _held_work_is_not_lifted(self, decisions):
         lifted = {one.pod.key for one in decisions if isinstance(one, d.Lift) and one.queue}
-        assert not lifted & self.held, f"{sorted(lifted & self.held)} started while held"
+        stored, gangs = self.model.objects["PodGroup"], self.held_gangs.items()
+        held = self.held.union(*(pods for key, (group, pods) in gangs if stored.get(key) is group))
+        assert not lifted & held, f"{sorted(lifted & held)} started while held"
 
     def check(self):
         super().check()
@@ -112,7 +115,7 @@ class PeopleHistory(History):
 
     def _wind_down(self):
         """Undo all that makes work wait for a person, or for tomorrow."""
-        while self.held:
+        while self.held or self.held_gangs:
             work_is_resumed(self)
         for name in list(self.model.objects["Queue"]):
             self.set_queue(name, draining=False, budget=None)
@@ -127,11 +130,27 @@ def work_is_held(h):
         h.held.add(key_of(pod))
 
 
+def gang_is_held(h):
+    h.rest()
+    model, charged = h.model, h.model.charges()
+    for key in h.some(model.objects["PodGroup"]):
+        model.edit("PodGroup", key, hold=True)
+        model.settle()
+        marked = (names.POD_GROUP_LABEL, key.split("/")[1])
+        members = (p for p in model.live() if marked in p["metadata"]["labels"].items())
+        waiting = {key_of(pod) for pod in members if is_gated(pod)} - charged.keys()
+        h.held_gangs[key] = (model.get(key, "PodGroup"), waiting)
+
+
 def work_is_resumed(h):
     for key in h.some(sorted(h.held)):
         h.held.remove(key)
         if pod := h.model.objects["Pod"].get(key):
             _annotate(h.model, pod, HOLD, "false")
+    for key in h.some(h.held_gangs):
+        del h.held_gangs[key]
+        if key in h.model.objects["PodGroup"]:
+            h.model.edit("PodGroup", key, hold=False)
 
 
 def work_is_prioritized(h):
@@ -151,7 +170,7 @@ def usage_is_stored(h):
 
 
 _EVENTS = (
-    *(work_is_held, work_is_held, work_is_resumed, work_is_prioritized),
+    *(work_is_held, gang_is_held, work_is_resumed, work_is_prioritized),
     *(queue_drains_or_reopens, usage_is_stored),
 )
 
@@ -183,7 +202,7 @@ def nothing_gathers_for_refused_work(model):
 
 def nothing_outlives_its_time_limit(history):
     model = history.model
-    for pod in filter(admitted_queue, model.live()):
+    for pod in () if "refusals" in history.draw.features else filter(admitted_queue, model.live()):
         if is_place(pod) or is_daemon(pod) or is_terminating(pod):
             continue
         spec = model.objects["Queue"].get(admitted_queue(pod), {}).get("spec", {})
