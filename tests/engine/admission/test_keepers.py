@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.manifests import by
+from support.manifests import by, reservation
 
 ANN = by("ann")
 HOUR = {"period": "Week", "hours": {"cpu": 1}, "whenSpent": "Wait"}
@@ -82,3 +82,17 @@ def test_a_queue_that_moves_away_frees_its_users_part_of_the_limit(model):
     model.pod("late", cpu=1, **ANN)
     model.queue("child", parent=None)
     assert not model.gated()
+
+
+def test_a_reservation_that_holds_a_part_does_not_wait_for_work_that_needs_that_part(model):
+    model.nodes(cpu=4)
+    model.queue("team", perUser={"max": {"cpu": 4}}, overtakeFor="0s")
+    model.pod("busy", cpu=2, **by("bob"))
+    room = reservation("room", 3, cpu=1, mode="Trickle", ttl="1m")
+    room["metadata"] |= ANN
+    model.add(room)
+    model.pod("big", cpu=4, priority=1, **ANN)
+    model.finish("busy")
+    assert len(model.placeholders()) == 3
+    model.wait(61)
+    assert model.running() == ["big"]

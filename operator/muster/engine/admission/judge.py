@@ -188,7 +188,9 @@ class Judge(Struct):
         """Those that victims are leaving for, and those whose turn it is."""
         preemptors = (g.ask for g in self.gatherings.preemptors if g.ask.user == ask.user)
         own = list(takewhile(lambda other: other.subject is not ask.subject, preemptors))
-        for turn in () if continues else self.user_turns.ahead_of(ask):
+        # Whoever has the turn may need the places that a group holds until it is whole.
+        holds = isinstance(ask.subject, Group) and ask.subject.placeholders
+        for turn in () if continues or holds else self.user_turns.ahead_of(ask):
             if turn not in own:
                 own.append(turn)
         return own
