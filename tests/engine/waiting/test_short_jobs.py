@@ -43,3 +43,17 @@ def test_an_edit_does_not_let_work_be_delayed_afresh(team, edited):
     team.wait(300)
     team.finish("quick0")
     assert team.running() == ["large"]
+
+
+def test_a_job_that_goes_first_counts_in_full_even_if_it_ends_in_time(model):
+    model.nodes(cpu=2)
+    model.queue("team", overtakeFor="0s", shortJobs={"upTo": "5m", "mayDelay": "5m"})
+    model.pod("first", cpu=1, **lasting(3600))
+    model.pod("large", cpu=2)
+    model.pod("early", cpu=1, **lasting(300))
+    assert sorted(model.running()) == ["early", "first"]
+    model.wait(300)
+    model.finish("early")
+    model.wait(3200)
+    model.pod("late", cpu=1, **lasting(300))
+    assert model.running() == ["first"]

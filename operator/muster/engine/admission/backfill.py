@@ -7,7 +7,6 @@ from collections.abc import Container
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from muster.engine.admission.gather import GatheringPolicy
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
 from muster.engine.admission.turns import Turns
@@ -42,7 +41,6 @@ class Backfill(Struct):
     granter: Granter
     variants: Variants
     turns: Turns
-    policy: GatheringPolicy
     _tried_on: object = None
     _broken_off: bool = False
     # The rest lives for one run, in which quota and room only shrink.
@@ -79,8 +77,7 @@ class Backfill(Struct):
 
     def run_short_jobs(self, stretch: Slice) -> bool:
         """They take the turn of an ask of their own queue, which bounds how long it is delayed."""
-        timed, granted, freed = self.backlog.timed, False, self.gatherings.freed
-        foreseen = not (freed.levels or freed.nodes)
+        timed, granted = self.backlog.timed, False
         gathering = (ask.queue for ask in self.gatherings.by_ask) if timed.longest_delay else ()
         for queue in dict.fromkeys(queue for queue in gathering if queue.policy.short_may_delay):
             profiles = [profile for profile in timed.own_shortest(queue) if profile.may_delay]
@@ -89,35 +86,22 @@ class Backfill(Struct):
                 for ask in self.order.in_turn(asks):
                     if granted and stretch.is_over():
                         return True
-                    if not self._may_go_first(ask):
-                        continue
-                    if not foreseen and self._may_fit_nodes(ask.profile, ask.duration):
-                        foreseen = True
-                        if self._bring_starts_forward() and not self._may_go_first(ask):
-                            continue
-                    if self._start(ask, goes_first=True):
+                    if self._may_go_first(ask) and self._start(ask, goes_first=True):
                         granted = True
                         self.asks.follow_applications()
         return granted
 
-    def _bring_starts_forward(self) -> bool:
-        """Work may have ended early, and a delay counts from the start that this allows."""
-        gatherings, now, moved = self.gatherings, self.clock.now, False
-        for one in (one for one in gatherings.by_ask.values() if one.until > now):
-            if (start := self.policy.soonest_start(one)) < one.until:
-                moved |= gatherings.expect(one, start, one.freed_quota)
-                gatherings.retry(one)
-        if moved:
-            self._begin()
-        return moved
-
     def _may_go_first(self, ask: Ask) -> bool:
         """What has just come free is not kept for anyone yet, so all must be able to wait."""
-        claim = self._claim(ask.profile, ask.duration)
+        may_delay = ask.profile.may_delay
         return (
             ask in self.backlog.line_of
             and self._untried(ask.profile, ask.duration, ask.queue)
-            and not any(gathering.binds(claim) for gathering in self.gatherings.by_ask.values())
+            and all(
+                one.bears(ask.duration, may_delay)
+                for one in self.gatherings.by_ask.values()
+                if one.ask.overdue
+            )
             and self.turns.is_in_turn(ask)
         )
 
@@ -204,8 +188,10 @@ class Backfill(Struct):
                 continue
             claim = self._claim(one.profile, duration)
             if (found := self.available.place(one.seats, one.demand, claim)).plan:
-                harmless = None if goes_first else self._without_delay(one, claim)
-                found = harmless or self._delaying(found, claim)
+                if goes_first:
+                    self._count_in_full(claim)
+                else:
+                    found = self._without_delay(one, claim) or self._delaying(found, claim)
                 for pod in ask.pods:
                     pod.backfilled = True
                 self.granter.serve(ask, Fits([slots[i] for i in found.plan], found.options, one))
@@ -231,6 +217,15 @@ class Backfill(Struct):
                 subject.delay = Delay(subject.delay.seconds + delay, claim.end)
                 self.gatherings.retry(gathering)
         return found
+
+    def _count_in_full(self, claim: Claim) -> None:
+        """Work may just have ended early, so no forecast says how little a turn costs."""
+        for gathering in self.gatherings.by_ask.values():
+            if gathering.ask.overdue:
+                subject, seconds = gathering.ask.subject, claim.end - self.clock.now
+                until = max(subject.delay.until, claim.end)
+                subject.delay = Delay(subject.delay.seconds + seconds, until)
+                self.gatherings.retry(gathering)
 
     def _untried(self, profile: Profile, duration: float, queue: Queue) -> bool:
         """Whether nothing of this profile, as short or shorter, has failed on its way."""

@@ -200,11 +200,6 @@ class GatheringPolicy(Struct):
             return math.inf
         return forecast.time if (forecast := self._foresee(ask, rank)) else math.inf
 
-    def soonest_start(self, gathering: Gathering) -> float:
-        """With no forecast, it may be about to fit."""
-        forecast = self._foresee(gathering.ask, gathering.rank)
-        return forecast.time if forecast else self.clock.now
-
     def _foresee(self, ask: Ask, rank: Rank) -> _Forecast | None:
         if not self.ledger.timeline or ask.partial or self.patience.outlasting(ask.queue):
             return None

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from msgspec import Struct, field
 
-from muster.engine.model.ask import PASSING, REPAIR, Ask, Claim, Demand, Profile, Rank, Short
+from muster.engine.model.ask import PASSING, REPAIR, Ask, Claim, Demand, Profile, Rank
 from muster.engine.model.group import Subject
 from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Pod
@@ -54,7 +54,9 @@ class Gathering(Struct, eq=False):
         """Whether work with this claim must leave its quota and room alone."""
         if claim.rank is None or not self.ask.overdue or claim.end <= self.until:
             return False
-        if claim.short and self._may_be_delayed(claim.end, claim.short):
+        if (short := claim.short) and self.bears(
+            self.delay_by(claim.end, short.now), short.may_delay
+        ):
             return False
         return self.rank < claim.rank or (claim.rank is PASSING and bool(self.victims))
 
@@ -62,9 +64,10 @@ class Gathering(Struct, eq=False):
         """Beyond what short jobs have caused already. With no forecast, it may be about to fit."""
         return max(end - max(self.until, self.ask.subject.delay.until, now), 0)
 
-    def _may_be_delayed(self, end: float, short: Short) -> bool:
-        in_all = self.ask.subject.delay.seconds + self.delay_by(end, short.now)
-        return self.rank[0] > REPAIR and not self.victims and in_all <= short.may_delay
+    def bears(self, delay: float, may_delay: float) -> bool:
+        """Whether a short job may delay it by that much more."""
+        in_all = self.ask.subject.delay.seconds + delay
+        return self.rank[0] > REPAIR and not self.victims and in_all <= may_delay
 
 
 class ScaleUp(NamedTuple):
