@@ -45,12 +45,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--fast", action="store_true", help="run only the tests that need no cluster")
     parser.addoption("--spark", action="store_true", help="also run the real Spark client")
     parser.addoption("--browser", action="store_true", help="also test the page in Chromium")
+    parser.addoption("--real-nodes", metavar="DIR", help="set by hack/real-nodes, for its cluster")
 
 
 def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
-    """Spark and Chromium are large downloads, so their tests run only when asked for."""
+    """These need large downloads, or root, so they run only when asked for."""
     tests = Path(__file__).parent
-    optional = {tests / "spark": "--spark", tests / "e2e" / "test_ui.py": "--browser"}
+    optional = {
+        tests / "spark": "--spark",
+        tests / "e2e" / "test_ui.py": "--browser",
+        tests / "real_nodes": "--real-nodes",
+    }
     option = optional.get(collection_path)
     return True if option and not config.getoption(option) else None
 

@@ -20,15 +20,20 @@ async def fetch(version: str) -> Path:
     """Return the folder that holds the programs. With a warm cache this needs no network."""
     if not re.fullmatch(r"\d+\.\d+\.\d+", version):
         raise SandboxError(f"--kubernetes-version must look like {DEFAULT_VERSION}: {version!r}")
-    prefix = cache_root() / f"kubernetes-{version}"
+    return await cached(f"kubernetes-{version}", _packages(version))
+
+
+async def cached(name: str, specs: list[str]) -> Path:
+    """The folder of these packages' programs."""
+    prefix = cache_root() / name
     complete = prefix / "complete"
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with (prefix.parent / "download.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            print(f"fetching Kubernetes {version}, etcd and Helm into {prefix}", flush=True)
+            print(f"fetching {', '.join(specs)} into {prefix}", flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
-            await install(_packages(version), prefix)
+            await install(specs, prefix)
             complete.touch()
     return prefix / "bin"
 

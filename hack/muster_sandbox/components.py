@@ -1,25 +1,19 @@
 """The command lines of etcd, the API server, the scheduler and the controller manager."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
+from ipaddress import IPv4Network
 from pathlib import Path
 
 import yaml
 
 from muster_sandbox.credentials import Credentials
 from muster_sandbox.feature_gates import Gates, api_flags, gate_flags
-from muster_sandbox.network import LOCALHOST, Network, free_ports
+from muster_sandbox.network import LOCALHOST, free_ports
 
 # The defaults, 20 to 50 calls a second, would be the limit of every benchmark.
 _QPS = 2000
-_IDLE_CONTROLLERS = (
-    # The API server refuses loopback endpoints. The sandbox's proxy finds pods by selector.
-    "endpoints-controller",
-    "endpointslice-controller",
-    "endpointslice-mirroring-controller",
-    # It rewrites every node as the cluster grows, for a cache that only a real kubelet has.
-    "ttl-controller",
-)
 
 
 class Name(StrEnum):
@@ -31,24 +25,36 @@ class Name(StrEnum):
 
 @dataclass(frozen=True)
 class Component:
-    name: Name
+    name: str
     flags: dict[str, object]
     health_url: str
+    launcher: tuple[str, ...] = ()  # unset: the program of its name
 
     def command(self, programs: Path) -> list[str]:
         flags = (f"--{flag}={value}" for flag, value in self.flags.items())
-        return [str(programs / self.name), *flags]
+        return [*(self.launcher or [str(programs / self.name)]), *flags]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What differs between a control plane for simulated kubelets and one for real ones."""
+
+    services: IPv4Network
+    flags: Mapping[Name, dict[str, object]] = field(default_factory=dict)
+    api_server: tuple[str, int] | None = None  # unset: a free port of loopback
 
 
 class ControlPlane:
     """Picks ports and credentials once, so that a restarted component keeps them."""
 
-    def __init__(self, state: Path, network: Network, gates: Gates) -> None:
+    def __init__(self, state: Path, layout: Layout, gates: Gates) -> None:
         self._gates = gates
         self._state = state
-        self._network = network
+        self._layout = layout
         self._peer_port, *ports = free_ports(len(Name) + 1)
-        self._ports = dict(zip(Name, ports, strict=True))
+        self._addresses = {name: (LOCALHOST, port) for name, port in zip(Name, ports, strict=True)}
+        if layout.api_server:
+            self._addresses[Name.API_SERVER] = layout.api_server
         self.credentials = Credentials(state, self._url(Name.API_SERVER))
 
     def stages(self) -> list[list[Component]]:
@@ -84,10 +90,9 @@ class ControlPlane:
 
     def _api_server(self) -> Component:
         flags = self._serving(Name.API_SERVER) | {
-            "advertise-address": LOCALHOST,
+            "advertise-address": self._addresses[Name.API_SERVER][0],
             "endpoint-reconciler-type": "none",
-            # The API server dials a webhook at its Service's address, so that is loopback too.
-            "service-cluster-ip-range": self._network.services,
+            "service-cluster-ip-range": self._layout.services,
             "etcd-servers": self._url(Name.ETCD),
             "etcd-cafile": self.credentials.certificate,
             "etcd-certfile": self.credentials.certificate,
@@ -124,24 +129,23 @@ class ControlPlane:
             "leader-elect": "false",
             "kube-api-qps": _QPS,
             "kube-api-burst": _QPS,
-            "controllers": ",".join(["*", *(f"-{idle}" for idle in _IDLE_CONTROLLERS)]),
             # The webhook tells controllers apart by their accounts, as on a real cluster.
             "use-service-account-credentials": "true",
             "service-account-private-key-file": self.credentials.signing_key,
             "root-ca-file": self.credentials.certificate,
             "flex-volume-plugin-dir": self._state / "volume-plugins",
-            # Nodes send no heartbeats, which is what lets thousands of them sit idle.
-            "node-monitor-grace-period": "8760h",
         }
         return Component(name, flags, f"{self._url(name)}/healthz")
 
     def _serving(self, name: Name) -> dict[str, object]:
+        host, port = self._addresses[name]
         return {
-            "bind-address": LOCALHOST,
-            "secure-port": self._ports[name],
+            "bind-address": host,
+            "secure-port": port,
             "tls-cert-file": self.credentials.certificate,
             "tls-private-key-file": self.credentials.key,
             **gate_flags(self._gates),
+            **self._layout.flags.get(name, {}),
         }
 
     def _kubeconfig(self, name: Name) -> str:
@@ -149,4 +153,5 @@ class ControlPlane:
         return str(self.credentials.user_kubeconfig(path, f"system:{name}"))
 
     def _url(self, name: Name) -> str:
-        return f"https://{LOCALHOST}:{self._ports[name]}"
+        host, port = self._addresses[name]
+        return f"https://{host}:{port}"

@@ -6,6 +6,7 @@ import ssl
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import yaml
 from cryptography import x509
@@ -35,7 +36,7 @@ class Credentials:
         self._tokens = {user: secrets.token_urlsafe() for user in _GROUPS}
 
         _new_key(self.signing_key)
-        self.certificate.write_bytes(_self_signed(_new_key(self.key)))
+        self.certificate.write_bytes(_self_signed(_new_key(self.key), server))
         rows = (f"{token},{user},{user},{_GROUPS[user]}\n" for user, token in self._tokens.items())
         write_private(self.token_file, "".join(rows))
 
@@ -86,9 +87,11 @@ def _new_key(path: Path) -> ec.EllipticCurvePrivateKey:
     return key
 
 
-def _self_signed(key: ec.EllipticCurvePrivateKey) -> bytes:
+def _self_signed(key: ec.EllipticCurvePrivateKey, server: str) -> bytes:
     name = x509.Name.from_rfc4514_string("CN=muster-sandbox")
-    hosts = [x509.IPAddress(ip_address(LOCALHOST)), x509.DNSName("localhost")]
+    addresses = {LOCALHOST, urlsplit(server).hostname or LOCALHOST}
+    hosts: list[x509.GeneralName] = [x509.IPAddress(ip_address(host)) for host in addresses]
+    hosts += [x509.DNSName("localhost"), x509.DNSName("kubernetes.default.svc")]
     now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder()

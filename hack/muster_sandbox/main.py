@@ -13,6 +13,7 @@ from muster_sandbox.components import Name
 from muster_sandbox.directory import Directory
 from muster_sandbox.errors import SandboxError
 from muster_sandbox.feature_gates import parse_gates
+from muster_sandbox.plane import until_signalled
 from muster_sandbox.previous import Previous
 from muster_sandbox.supervisor import Switch
 
@@ -56,7 +57,7 @@ def up(
     previous = Previous(tree) if tree else None
     gates = parse_gates(feature_gates)
     options = cluster.Options(nodes, kubernetes_version, settings or (), scheduler, previous, gates)
-    asyncio.run(cluster.run(Directory(path), options))
+    asyncio.run(until_signalled(cluster.serve(Directory(path), options)))
 
 
 @app.command()

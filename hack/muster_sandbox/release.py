@@ -1,7 +1,7 @@
 """Installs the chart with Helm, and waits until Muster can take a pod."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import yaml
@@ -11,12 +11,10 @@ from muster.kube.client import ApiError, Client, api_path
 from muster_sandbox import names
 from muster_sandbox.directory import Directory
 from muster_sandbox.errors import SandboxError
-from muster_sandbox.kubelet.agent import Kubelet
 from muster_sandbox.previous import IMAGE_TAG, Previous
 from muster_sandbox.processes import ProcessGroup
 
 _PATIENCE = 120
-_MAX_RESTARTS = 2
 
 
 def chart_path() -> Path:
@@ -56,12 +54,15 @@ async def manage_default_namespace(client: Client) -> None:
     await client.patch("/api/v1/namespaces/default", {"metadata": {"labels": labels}})
 
 
-async def wait_until_serving(client: Client, kubelet: Kubelet, directory: Directory) -> None:
+async def wait_until_serving(
+    client: Client, directory: Directory, check: Callable[[], None] = lambda: None
+) -> None:
+    """`check` raises once waiting is hopeless."""
     obstacle = ""
     try:
         async with asyncio.timeout(_PATIENCE):
             while obstacle := await _obstacle(client):
-                _check_for_crashes(kubelet, directory)
+                check()
                 await asyncio.sleep(0.2)
     except TimeoutError:
         raise SandboxError(
@@ -86,12 +87,3 @@ async def _obstacle(client: Client) -> str:
         except ApiError as error:
             return f"a trial pod was refused: {error.message}"
     return ""
-
-
-def _check_for_crashes(kubelet: Kubelet, directory: Directory) -> None:
-    for pod in kubelet.local_pods.values():
-        name, status = pod.latest.metadata.name, pod.latest.status
-        if status.phase == "Failed" and status.message:
-            raise SandboxError(f"{name} cannot start: {status.message}")
-        if pod.restarts > _MAX_RESTARTS:
-            raise SandboxError(f"{name} keeps crashing. {directory.log_tail(name)}")

@@ -6,12 +6,12 @@ import os
 import signal
 import time
 from asyncio.subprocess import Process
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import aiohttp
 
-from muster_sandbox.components import Component, Name
+from muster_sandbox.components import Component
 from muster_sandbox.directory import Directory
 from muster_sandbox.errors import SandboxError
 from muster_sandbox.processes import ProcessGroup
@@ -23,7 +23,7 @@ _PATIENCE = 120
 class Switch:
     """The files through which `stop` and `start` talk to the running `up`."""
 
-    def __init__(self, directory: Directory, name: Name) -> None:
+    def __init__(self, directory: Directory, name: str) -> None:
         self._directory = directory
         self._name = name
         self.pid = directory.state / f"{name}.pid"
@@ -70,7 +70,16 @@ class Supervisor:
         self._group = group
         self._session = session
 
-    async def keep_running(self, component: Component, started: asyncio.Event) -> None:
+    async def start(self, tasks: asyncio.TaskGroup, stage: Sequence[Component]) -> None:
+        """Return once all are healthy. They run until `tasks` is cancelled."""
+        print(f"starting {' and '.join(component.name for component in stage)}", flush=True)
+        started = [asyncio.Event() for _ in stage]
+        for component, event in zip(stage, started, strict=True):
+            tasks.create_task(self._keep_running(component, event))
+        for event in started:
+            await event.wait()
+
+    async def _keep_running(self, component: Component, started: asyncio.Event) -> None:
         """Restart it whenever it exits. Only a failure of its first start is fatal."""
         name = component.name
         switch = Switch(self._directory, name)

@@ -1,0 +1,1 @@
+"""A cluster of real kubelets and containers, in Linux namespaces of its own."""

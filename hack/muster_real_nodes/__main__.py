@@ -1,0 +1,3 @@
+from muster_real_nodes.main import main
+
+main()

@@ -1,0 +1,3 @@
+ARG PYTHON_IMAGE
+FROM ${PYTHON_IMAGE}
+RUN --mount=type=bind,source=wheels,target=/wheels pip install --no-index --no-cache-dir /wheels/*
