@@ -79,11 +79,14 @@ def _covers(toleration, taint):
     return (
         toleration.get("key", "") in ("", taint["key"])
         and toleration.get("effect", "") in ("", taint["effect"])
-        and (
-            toleration.get("operator") == "Exists"
-            or toleration.get("value", "") == taint.get("value", "")
-        )
+        and _takes(toleration.get("operator"), toleration.get("value", ""), taint.get("value", ""))
     )
+
+
+def _takes(operator, own, value):
+    if operator in ("Gt", "Lt"):
+        return value.isdecimal() and (int(value) - int(own)) * {"Gt": 1, "Lt": -1}[operator] > 0
+    return operator == "Exists" or own == value
 
 
 def _reaches(objects, pod, node):

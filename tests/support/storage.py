@@ -5,6 +5,21 @@ from typing import Any
 from support.manifests import Manifest, requirement
 
 ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+BETA_REGION = "failure-domain.beta.kubernetes.io/region"
+# A volume's labels, a node's, and whether kube-scheduler lets that node use it.
+ZONE_CASES = [
+    ({BETA_ZONE: "a"}, {BETA_ZONE: "a"}, True),
+    ({BETA_ZONE: "a__b"}, {ZONE: "b"}, True),
+    ({BETA_ZONE: "a"}, {ZONE: "b"}, False),
+    ({BETA_ZONE: "a"}, {BETA_ZONE: "b", ZONE: "a"}, False),
+    ({BETA_ZONE: "a", BETA_REGION: "r"}, {BETA_ZONE: "a", REGION: "r"}, True),
+    ({BETA_ZONE: "a", BETA_REGION: "r"}, {ZONE: "a", REGION: "s"}, False),
+    ({ZONE: "a"}, {BETA_ZONE: "a"}, False),
+    ({BETA_ZONE: "a"}, {}, True),
+    ({ZONE: "a____b"}, {ZONE: "c"}, True),
+]
 
 
 def storage_class(name: str, mode: str, **fields: Any) -> Manifest:

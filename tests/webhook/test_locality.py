@@ -76,6 +76,7 @@ def marks_of(answer):
         (flavor(key="a b"), "tolerations[0].key", NO_KEY),
         (flavor(value="a"), "tolerations[0].key", "is missing"),
         (flavor(key="a", value="a b"), "tolerations[0].value", "not a label value"),
+        (flavor(key="a", operator="Gt", value="1"), "tolerations[0].operator", "Equal, Exists"),
         (flavor(operator="Exists", value="a"), "tolerations[0].value", "takes no value"),
         (flavor(key="a", tolerationSeconds=5), "tolerationSeconds", "NoExecute"),
         (quota(max={"cpu": "1x1"}), "spec.flavors[1].max[cpu]", "1x1"),

@@ -8,6 +8,7 @@ from muster.api.crds import Role
 from muster.api.duration import DurationError, parse_duration
 from muster.api.objects import LabelSelector, NodeAffinity, PodSpec, Requirement, Toleration
 from muster.api.quantity import Quantity, QuantityError, parse_millis
+from muster.api.selectors import is_comparable
 from muster_webhook.application import LABEL_VALUE
 from muster_webhook.review import quoted
 
@@ -61,8 +62,13 @@ def bad_label_value(field: str, value: str) -> Iterator[str]:
         yield f"{field}: {quoted(value)} is not a label value; correct it"
 
 
-def bad_toleration_words(field: str, toleration: Toleration) -> Iterator[str]:
-    yield from _not_among(f"{field}.operator", toleration.operator, ("", "Equal", "Exists"))
+def bad_toleration_words(
+    field: str, toleration: Toleration, comparisons: Sequence[str] = ("Gt", "Lt")
+) -> Iterator[str]:
+    operators = ("", "Equal", "Exists", *comparisons)
+    yield from _not_among(f"{field}.operator", toleration.operator, operators)
+    if toleration.operator in comparisons and not is_comparable(toleration.value):
+        yield f"{field}.value: {toleration.operator} compares integers; write one like 950"
     yield from _not_among(f"{field}.effect", toleration.effect, _EFFECTS)
 
 

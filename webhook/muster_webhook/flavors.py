@@ -18,7 +18,8 @@ def bad_flavor(spec: FlavorSpec) -> Iterator[str]:
 
 
 def _bad_toleration(field: str, toleration: Toleration) -> Iterator[str]:
-    yield from fields.bad_toleration_words(field, toleration)
+    # Gt and Lt need a feature gate, without which the API server would refuse every lift.
+    yield from fields.bad_toleration_words(field, toleration, comparisons=())
     takes_any = toleration.operator == "Exists"
     if toleration.key:
         yield from fields.bad_label_key(f"{field}.key", toleration.key)

@@ -14,6 +14,7 @@ from muster.api.objects import (
 
 Selector = tuple[Requirement, ...]
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_CANONICAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def equalities(labels: Mapping[str, str]) -> Selector:
@@ -60,9 +61,23 @@ def tolerates(tolerations: Iterable[Toleration], taint: Taint) -> bool:
     return any(
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
-        and (toleration.operator == "Exists" or toleration.value == taint.value)
+        and _takes_value(toleration, taint.value)
         for toleration in tolerations
     )
+
+
+def is_comparable(value: str) -> bool:
+    """For a toleration's Gt and Lt, which unlike a selector's take no "+" or leading zero."""
+    return bool(_CANONICAL_INTEGER.fullmatch(value)) and -(2**63) <= int(value) < 2**63
+
+
+def _takes_value(toleration: Toleration, value: str) -> bool:
+    operator, own = toleration.operator, toleration.value
+    if operator not in ("Gt", "Lt"):
+        return operator == "Exists" or own == value
+    if not (is_comparable(own) and is_comparable(value)):
+        return False
+    return int(value) > int(own) if operator == "Gt" else int(value) < int(own)
 
 
 def _holds(requirement: Requirement, value: str | None) -> bool:

@@ -1,5 +1,9 @@
 """A pod goes only where it can mount its claims."""
 
+import pytest
+
+from support.storage import ZONE_CASES, mounting
+
 ZONE_A = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}
 
 
@@ -35,3 +39,16 @@ def test_a_claim_that_waits_for_its_consumer_does_not_hold_the_pod(model):
     )
     model.pod("p", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}])
     assert model.running() == ["p"]
+
+
+@pytest.mark.parametrize(("of_volume", "of_node", "fits"), ZONE_CASES)
+def test_a_volumes_zone_labels_count_as_for_the_scheduler(model, of_volume, of_node, fits):
+    model.scheduling = False
+    model.nodes(labels=of_node)
+    metadata = {"name": "data", "annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    model.add(
+        {"kind": "PersistentVolume", "metadata": {"name": "pv", "labels": of_volume}, "spec": {}},
+        {"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": {"volumeName": "pv"}},
+    )
+    model.pod("p", volumes=mounting("data"))
+    assert model.gated() == ([] if fits else ["p"])

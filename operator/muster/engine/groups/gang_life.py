@@ -355,6 +355,10 @@ class GangLife(Life[Gang]):
             self.launcher.nominations.set_to_plan(pod)
         if not all(place.node_name for place in gang.places):
             return False
+        if starting := next((p.node_name for p in gang.places if p.starting_since), ""):
+            message = f"it has room on node {starting}, which still has a start-up taint"
+            gang.why = Why(Reason.WAITING_FOR_NODES, message)
+            return False
         # Those that survived a rollback may be all the pods there are.
         gang.opened = not (roster.staged(Stage.GRANTED) or roster.entrants)
         return True

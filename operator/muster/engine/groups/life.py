@@ -20,7 +20,8 @@ from muster.engine.launch.rounds import BINDINGS_PER_SECOND
 from muster.engine.model.ask import Demand, Seated
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, Group, Reservation
-from muster.engine.model.pod import Seat, Stage
+from muster.engine.model.node import Node
+from muster.engine.model.pod import Placeholder, Seat, Stage
 from muster.engine.model.queues import Queue, QueueMarks
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
@@ -36,6 +37,7 @@ from muster.engine.waiting.gatherings import ScaleUp
 
 G = TypeVar("G", bound=Group)
 _PLACEHOLDER_BIND_TIMEOUT = 60.0
+_NODE_START_TIMEOUT = 300.0
 
 
 class Life(Struct, Generic[G], eq=False):
@@ -161,7 +163,7 @@ class Life(Struct, Generic[G], eq=False):
         allowed = _PLACEHOLDER_BIND_TIMEOUT + len(group.placeholders) / BINDINGS_PER_SECOND
         for place in (place for place in group.places if not place.released):
             node = self.ledger.nodes.by_name.get(place.node_name or place.pinned_to)
-            lost = node is not None and not node.accepts(place.shape.rules)
+            lost = node is not None and not self._may_stay(group, place, node)
             taken = place.unschedulable and not place.node_name and self.ledger.overfull(place)
             if node and (lost or taken) and (place.node_name or self.is_owed_places(group)):
                 cause = "the node no longer suits it" if lost else "another pod took the room"
@@ -186,6 +188,16 @@ class Life(Struct, Generic[G], eq=False):
                 cause = place.unschedulable or "kube-scheduler has not reported on it"
                 message = f"a placeholder was not bound to node {node.name}: {cause}"
                 self.placeholder_failed(group, message)
+
+    def _may_stay(self, group: G, place: Placeholder, node: Node) -> bool:
+        """A bound place waits for its node to finish starting, but not for ever."""
+        if node.accepts(place.shape.rules):
+            place.starting_since = None
+            return True
+        if not (place.node_name and node.accepts_once_started(place.shape.rules)):
+            return False
+        place.starting_since = place.starting_since or self.clock.now
+        return not self.agenda.is_due(group, place.starting_since + _NODE_START_TIMEOUT)
 
     def _track_scale_up(self, group: G) -> None:
         unbound = [place for place in group.places if not place.pinned_to and not place.node_name]

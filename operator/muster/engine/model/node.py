@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from muster.api import objects
 from muster.api.quantity import Resources, parse_resources
@@ -12,6 +13,19 @@ from muster.engine.model.locality import ANYWHERE, UNFLAVORED, Flavor, Site
 from muster.engine.model.shape import LARGEST_AMOUNT, NodeRules, Shape
 
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+# The taints that a node has until its cloud provider, network and drivers are ready.
+_START_UP_KEYS = (
+    "node.cloudprovider.kubernetes.io/uninitialized",
+    "node.cluster.x-k8s.io/uninitialized",
+    "karpenter.sh/unregistered",
+    "cni.istio.io/not-ready",
+)
+_START_UP_PREFIXES = (
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "readiness.k8s.io/",
+)
+_START_UP_SUFFIX = "/agent-not-ready"  # Cilium and CSI drivers
 
 
 class Constraint(StrEnum):
@@ -53,7 +67,7 @@ class Node(Struct, eq=False):
 
     @property
     def closed(self) -> bool:
-        """Whether it is cordoned or unhealthy."""
+        """Whether it is cordoned, unhealthy or starting."""
         return any(map(is_about_health, self.taints))
 
     def accepts(self, rules: NodeRules) -> bool:
@@ -61,6 +75,10 @@ class Node(Struct, eq=False):
             if not passes(self, rules):
                 return False
         return self.present
+
+    def accepts_once_started(self, rules: NodeRules) -> bool:
+        lasting = tuple(taint for taint in self.taints if not _is_for_start_up(taint))
+        return replace(self, taints=lasting).accepts(rules)
 
     def site_for(self, shape: Shape) -> Site:
         """What a seat is pinned to when it is granted this node."""
@@ -81,7 +99,16 @@ class Node(Struct, eq=False):
 
 
 def is_about_health(taint: objects.Taint) -> bool:
-    return taint.key.startswith("node.kubernetes.io/")
+    return taint.key.startswith("node.kubernetes.io/") or _is_for_start_up(taint)
+
+
+def _is_for_start_up(taint: objects.Taint) -> bool:
+    key = taint.key
+    return (
+        key in _START_UP_KEYS
+        or key.startswith(_START_UP_PREFIXES)
+        or key.endswith(_START_UP_SUFFIX)
+    )
 
 
 def _is_on_site(node: Node, rules: NodeRules) -> bool:

@@ -228,6 +228,7 @@ class Placeholder(Pod, kw_only=True):
     pinned_to: str = ""
     class_name: str = ""  # the PriorityClass that its group named
     kept_until: float = math.inf
+    starting_since: float | None = None  # set while its node has a start-up taint
     requested_at: float | None = None
     released: bool = False
     deleted: bool = False  # before the watch ever showed it

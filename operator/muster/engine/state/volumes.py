@@ -1,5 +1,8 @@
 """Whether a pod's volume claims are ready, and which nodes can reach them."""
 
+import itertools
+from collections.abc import Iterator, Mapping
+
 from msgspec import Struct
 
 from muster.api.names import Reason, Why
@@ -11,13 +14,17 @@ from muster.api.objects import (
     StorageClass,
     VolumeClaim,
 )
-from muster.api.selectors import only_node
+from muster.api.selectors import Selector, only_node
 from muster.engine.model.pod import Pod
 
 _BOUND = "pv.kubernetes.io/bind-completed"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
-_ZONE_LABELS = ("topology.kubernetes.io/zone", "topology.kubernetes.io/region")
+_SUCCESSORS = {
+    "failure-domain.beta.kubernetes.io/zone": "topology.kubernetes.io/zone",
+    "failure-domain.beta.kubernetes.io/region": "topology.kubernetes.io/region",
+}
+_ZONE_LABELS = (*_SUCCESSORS.values(), *_SUCCESSORS)
 
 
 class Volumes(Struct):
@@ -37,7 +44,8 @@ class Volumes(Struct):
             if isinstance(found, str):
                 return Why(Reason.WAITING_FOR_VOLUME, f"volume claim {name} {found}")
             selectors += found
-        pod.shape = pod.shape.with_volumes(tuple(selectors))
+        # Without repeats, since a placeholder's affinity has the product of their terms.
+        pod.shape = pod.shape.with_volumes(tuple(dict.fromkeys(selectors)))
         return None
 
     def forget(self, pod: Pod) -> None:
@@ -94,13 +102,21 @@ class Volumes(Struct):
 def _volume_selectors(volume: PersistentVolume) -> list[NodeSelector]:
     affinity = volume.spec.node_affinity
     selectors = [affinity.required] if affinity and affinity.required else []
-    labels = volume.metadata.labels
-    zones = tuple(
-        Requirement(key, "In", tuple(labels[key].split("__")))
-        for key in _ZONE_LABELS
-        if key in labels
-    )
-    if zones:  # kube-scheduler lets a node with no zone labels at all use any volume
+    if ways := list(_ways_to_match(volume.metadata.labels)):
+        terms = (NodeSelectorTerm(sum(way, ())) for way in itertools.product(*ways))
+        # kube-scheduler lets a node with no zone labels at all use any volume.
         unzoned = tuple(Requirement(key, "DoesNotExist") for key in _ZONE_LABELS)
-        selectors.append(NodeSelector((NodeSelectorTerm(zones), NodeSelectorTerm(unzoned))))
+        selectors.append(NodeSelector((*terms, NodeSelectorTerm(unzoned))))
     return selectors
+
+
+def _ways_to_match(labels: Mapping[str, str]) -> Iterator[list[Selector]]:
+    """For each zone label. A beta one matches its successor on a node that lacks it."""
+    for key in _ZONE_LABELS:
+        zones = tuple(labels.get(key, "").split("__"))
+        if not all(zones):  # absent, or malformed and so ignored
+            continue
+        ways: list[Selector] = [(Requirement(key, "In", zones),)]
+        if successor := _SUCCESSORS.get(key):
+            ways.append((Requirement(key, "DoesNotExist"), Requirement(successor, "In", zones)))
+        yield ways
