@@ -345,6 +345,8 @@ class Model:
                 pod["metadata"]["namespace"] = place.namespace
                 pod["spec"] |= {"priority": decision.shape.priority, "preemptionPolicy": "Never"}
                 self._add_quietly(pod)
+            case d.Nominate() if not self.engine.is_wanted(decision):
+                pass
             case d.Release(place):
                 self._remove("Pod", place.key)
             case d.Record(ref):

@@ -284,6 +284,8 @@ class Intake(Struct):
             self._unplanned += self.launcher.make_way(pod)
         elif pod.unschedulable:
             self.launcher.not_bound(pod)
+        elif pod.steered_to:  # a failed binding clears it too, with the reason SchedulerError
+            self.launcher.unbound.nominate_again(pod)
 
     def _resize_devices(self, pod: Pod) -> None:
         granted = dict(pod.shape.traits.claimed.amounts)

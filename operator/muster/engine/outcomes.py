@@ -36,7 +36,8 @@ class Outcomes(Struct):
             case d.Lift():
                 return pod is not None and pod.gated
             case d.Nominate():
-                return pod is not None and not pod.node_name
+                overtaken = self.launcher.nominations.is_overtaken
+                return pod is not None and not (pod.node_name or overtaken(pod))
             case d.Hold():
                 return isinstance(pod, Placeholder) and not pod.released
             case d.Evict():

@@ -211,16 +211,27 @@ def lift_unseen(model):
     return node
 
 
-def report_unschedulable(model, nominated):
-    conditions = [{"type": "PodScheduled", "reason": "Unschedulable"}]
+def report_unschedulable(model, nominated, reason="Unschedulable"):
+    conditions = [{"type": "PodScheduled", "reason": reason}]
     model.get("p")["status"] |= {"conditions": conditions, "nominatedNodeName": nominated}
     model.edit("Pod", "p")
 
 
-def test_a_cleared_nomination_is_written_again(model):
+@pytest.mark.parametrize("reason", ["Unschedulable", "SchedulerError"])
+def test_a_cleared_nomination_is_written_again(model, reason):
     node = lift_unseen(model)
-    report_unschedulable(model, "")
+    report_unschedulable(model, "", reason)
     assert nominated_to(model.get("p")) == node
+
+
+def test_a_queued_write_does_not_erase_the_schedulers_later_nomination(model):
+    lift_unseen(model)
+    model.eager = False
+    for nominated in ("", "elsewhere"):
+        report_unschedulable(model, nominated)
+        model.deliver()
+    model.wait(200)
+    assert nominated_to(model.get("p")) == "elsewhere"
 
 
 def test_a_nomination_of_the_schedulers_own_is_left_alone(model):

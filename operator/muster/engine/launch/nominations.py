@@ -103,11 +103,18 @@ class Nominations(Struct, eq=False):
         self._unconfirmed[ref := pod.ref] = pod
         self.outbox.append(Nominate(ref, node))
 
+    def is_overtaken(self, pod: Pod) -> bool:
+        """Whether kube-scheduler has nominated it while our own write was on its way."""
+        left = move.nodes if (move := self.moving.get(pod)) else ()
+        return not pod.gated and pod.seen_nomination not in ("", pod.nominated, *left)
+
     def written(self, ref: Ref) -> None:
         if pod := self._unconfirmed.get(ref):
             pod.unconfirmed -= 1
             if not pod.unconfirmed:
                 del self._unconfirmed[ref]
+                if self.is_overtaken(pod):
+                    pod.nominated = pod.seen_nomination
                 self.moving.pop(pod, None)
 
     def clear_later(self, pods: Iterable[Pod]) -> None:

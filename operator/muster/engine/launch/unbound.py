@@ -26,7 +26,10 @@ class Unbound(Struct):
             return
         if member:
             self.members.setdefault(pod, self.clock.now)
-        if not pod.nominated and self.plan_holds(pod):
+        self.nominate_again(pod)
+
+    def nominate_again(self, pod: Pod) -> None:
+        if not (pod.nominated or pod.leaving) and self.plan_holds(pod):
             self.nominations.set_to_plan(pod)
 
     def plan_holds(self, pod: Pod) -> bool:

@@ -122,6 +122,7 @@ class Pod(Seat, kw_only=True):
     deadline: float | None = None  # set once it is terminating
     gone: bool = False
     unschedulable: str = ""
+    seen_nomination: str = ""
 
     # What was decided.
     stage: Stage = Stage.WAITING

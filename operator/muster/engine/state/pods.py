@@ -84,6 +84,7 @@ def _read(pod: Pod, view: objects.Pod) -> None:
     pod.node_name, pod.phase, pod.unschedulable = spec.node_name, status.phase, ""
     if metadata.deletion_timestamp:
         pod.deadline = parse_time(metadata.deletion_timestamp)
+    pod.seen_nomination = status.nominated_node_name
     if not pod.gated and not pod.unconfirmed:
         pod.nominated = status.nominated_node_name
     for condition in status.conditions:
