@@ -10,3 +10,4 @@ EXIT_CODE = "sandbox.muster.dev/exit-code"
 START_AFTER = "sandbox.muster.dev/start-after"
 STOP_AFTER = "sandbox.muster.dev/stop-after"
 KUBELET = "sandbox.muster.dev/kubelet"  # on a node; "dead" is its one value
+REJECT = "sandbox.muster.dev/reject"  # on a node; the reason with which it fails new pods

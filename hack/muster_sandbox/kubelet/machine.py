@@ -18,6 +18,7 @@ class Machine:
     def __init__(self) -> None:
         self.alive = asyncio.Event()
         self.schedulable = False
+        self._rejection = ""
         self._allocatable: Resources = {}
         self._pods: dict[str, Resources] = {}
         self._used: Counter[str] = Counter()
@@ -27,6 +28,7 @@ class Machine:
         status = node.status
         allocatable = {"pods": DEFAULT_SIZE["pods"]} | (status.allocatable or dict(DEFAULT_SIZE))
         self._allocatable = parse_resources(allocatable)
+        self._rejection = node.metadata.annotations.get(names.REJECT, "")
         dead = node.metadata.annotations.get(names.KUBELET) == "dead"
         if dead:
             self.alive.clear()
@@ -49,6 +51,8 @@ class Machine:
 
     def admit(self, uid: str, requests: Resources) -> tuple[str, str] | None:
         """Take room for a new or resized pod, or return the reason and message of a refusal."""
+        if self._rejection and uid not in self._pods:
+            return self._rejection, f"Pod was rejected: the node has the annotation {names.REJECT}"
         held = self._pods.get(uid, {})
         # As a real kubelet does, since DRA may supply an extended resource that no node lists.
         requests = {k: n for k, n in requests.items() if "/" not in k or k in self._allocatable}

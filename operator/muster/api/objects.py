@@ -214,6 +214,7 @@ class ContainerStatus(View, frozen=True):
 
 class PodStatus(View, frozen=True):
     phase: str = ""
+    reason: str = ""
     message: str = ""
     nominated_node_name: str = ""
     start_time: str | None = None

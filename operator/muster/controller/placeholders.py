@@ -7,7 +7,7 @@ import msgspec
 
 from muster.api import names
 from muster.api.duration import format_time
-from muster.api.objects import NodeSelectorTerm, Requirement
+from muster.api.objects import NodeSelector, NodeSelectorTerm, Requirement
 from muster.api.quantity import Resources, format_resources
 from muster.api.selectors import matches
 from muster.controller.devices import FENCE_PRIORITY, claims_of, fence_fields
@@ -170,6 +170,8 @@ def _node_terms(place: Hold) -> list[NodeSelectorTerm]:
             NodeSelectorTerm((), pin)
         ]
     selectors = [*([rules.affinity] if rules.affinity else ()), *rules.volumes]
+    if elsewhere := tuple(Requirement("metadata.name", "NotIn", (n,)) for n in rules.avoided):
+        selectors.append(NodeSelector((NodeSelectorTerm((), elsewhere),)))
     return [
         NodeSelectorTerm(
             tuple(requirement for term in terms for requirement in term.match_expressions),

@@ -216,6 +216,9 @@ class Intake(Struct):
         ask, pod.why = self.asks.of.get(pod), None
         if pod.nominated and not ask and not self._gathers_with_gang(pod):
             self.launcher.nominations.clear_later((pod,))
+        if pod.shape.rules.avoided:  # it may have left the gang that did
+            gang = self.groups.gang_of(pod)
+            pod.reshape(pod.shape.avoiding(gang.avoided if gang else ()))
         self.controls.apply(pod)
         if pod.user_from:
             self._inherit_user(pod)

@@ -17,6 +17,7 @@ _RULED_OUT = {
     Constraint.CLAIMS: "without the devices that are allocated to it",
     Constraint.VOLUMES: "unable to reach its volumes",
     Constraint.TAINTS: "tainted or cordoned",
+    Constraint.AVOIDED: "avoided for now, after a kubelet's rejection",
 }
 _OWN_RULES = {Constraint.HOST_PORT: "its host ports"}
 _MOST_FURTHER_CAUSES = 5

@@ -203,9 +203,8 @@ class GangLife(Life[Gang]):
         priority, templates = roster.live[0].shape.priority if roster.live else 0, {}
         for role in (role for role in gang.spec.roles if role.resources is not None):
             labels = {names.POD_GROUP_LABEL: gang.ref.name, names.ROLE_LABEL: role.name}
-            templates[role.name] = self.templates.role_seat(
-                role, gang.ref.namespace, labels, priority
-            )
+            seat = self.templates.role_seat(role, gang.ref.namespace, labels, priority)
+            templates[role.name] = seat.shaped(seat.shape.avoiding(gang.avoided))
         return templates
 
     def _seats(self, gang: Gang, queue: Queue, roster: Roster) -> tuple[list[Seat], Counter[str]]:

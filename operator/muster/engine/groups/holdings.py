@@ -23,7 +23,7 @@ from muster.engine.state.pods import Pods
 from muster.engine.waiting.asks import Asks
 
 FIRST_BACK_OFF = 10.0
-_LONGEST_BACK_OFF = 600.0
+LONGEST_BACK_OFF = 600.0
 
 
 class Holdings(Struct):
@@ -106,8 +106,7 @@ class Holdings(Struct):
         self.agenda.touch(reservation)
 
     def back_off(self, group: Group, setback: Why) -> None:
-        pause = min(FIRST_BACK_OFF * 2 ** min(group.attempts, 10), _LONGEST_BACK_OFF)
-        group.setback, group.retry_at = setback, self.clock.now + pause
+        group.setback, group.retry_at = setback, self.clock.now + pause_after(group.attempts)
         group.attempts += 1
         self.outbox.record(group)
 
@@ -123,6 +122,10 @@ def _terms(ask: Ask) -> object:
     # Unlike the rest of a trickle, a place that it has lost does not wait for its queue's turn.
     repairs = ask.partial and ask.rank is not None and ask.rank[0] == REPAIR
     return (ask.queue, ask.partial, repairs, ask.pods, ask.stated, ask.precedence)
+
+
+def pause_after(attempts: int) -> float:
+    return min(FIRST_BACK_OFF * 2.0 ** min(attempts, 10), LONGEST_BACK_OFF)
 
 
 def describe_pause(group: Group) -> str:

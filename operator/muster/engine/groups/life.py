@@ -15,6 +15,7 @@ from muster.engine.groups.heirs import Heirs
 from muster.engine.groups.holdings import FIRST_BACK_OFF, Holdings
 from muster.engine.groups.homes import Homes
 from muster.engine.groups.progress import Progress
+from muster.engine.groups.setbacks import Setbacks
 from muster.engine.launch.launcher import Launcher
 from muster.engine.launch.rounds import BINDINGS_PER_SECOND
 from muster.engine.model.ask import Demand, Seated
@@ -57,11 +58,13 @@ class Life(Struct, Generic[G], eq=False):
     progress: Progress
     homes: Homes
     controls: Controls
+    setbacks: Setbacks
 
     def step(self, group: G) -> None:
         group.wake_at, group.why = math.inf, None
         self.agenda.reviews.discard(group.ref.namespace, group)
         self.progress.forget(group)
+        self.setbacks.review(group)
         self._tend_places(group)
         self.reconcile(group)
         self._file_claims(group)
@@ -168,6 +171,9 @@ class Life(Struct, Generic[G], eq=False):
             if node and (lost or taken) and (place.node_name or self.is_owed_places(group)):
                 cause = "the node no longer suits it" if lost else "another pod took the room"
                 self.outbox.place_lost(group, node.name, cause)
+            if node and lost and not (place.pinned_to or place.settled_in):
+                # The next would be bound there too.
+                self.setbacks.fail(group, _misplaced(node))
             if taken:
                 self.note_lost_plan(group, len(group.placeholders))
             if place.released:
@@ -192,7 +198,7 @@ class Life(Struct, Generic[G], eq=False):
     def _may_stay(self, group: G, place: Placeholder, node: Node) -> bool:
         """A bound place waits for its node to finish starting, but not for ever."""
         if node.accepts(place.shape.rules):
-            place.starting_since = None
+            place.starting_since, place.settled_in = None, True
             return True
         if not (place.node_name and node.accepts_once_started(place.shape.rules)):
             return False
@@ -215,3 +221,10 @@ class Life(Struct, Generic[G], eq=False):
         elif group.why is None:
             message = f"{count} placeholders wait up to {timeout} for the autoscaler's nodes"
             group.why = Why(Reason.WAITING_FOR_NODES, message)
+
+
+def _misplaced(node: Node) -> str:
+    return (
+        f"a placeholder was bound to node {node.name}, which does not suit the pods that it stands "
+        "for. If admission gives them a toleration, state that in the template or the role"
+    )

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from muster.engine.groups.setbacks import Setbacks
 from muster.engine.launch.launcher import Launcher
 from muster.engine.model.ask import Demand
 from muster.engine.model.pod import Placeholder, Pod
@@ -20,6 +21,7 @@ class Losses(Struct):
     ledger: Ledger
     launcher: Launcher
     available: Available
+    setbacks: Setbacks
     _tried_on: tuple[int, int] = (-1, -1)
 
     def note_end(self, pod: Pod) -> None:
@@ -30,8 +32,14 @@ class Losses(Struct):
             if not pod.released and (group := self.groups.find(pod.group)):
                 fate = "was deleted" if pod.gone else "has stopped"
                 self.outbox.place_lost(group, pod.node_name, f"placeholder {pod.name} {fate}")
+                if pod.rejection:
+                    self.setbacks.rejected(group, pod)
+                else:
+                    self.setbacks.deleted(group)
         elif pod.place_size and (reservation := self.groups.reservation_of(pod)):
             reservation.vacated.append(pod.node_name)
+        elif pod.rejection and (gang := self.groups.gang_of(pod)):
+            self.setbacks.rejected(gang, pod)
 
     def run(self) -> None:
         """Before admission: kube-scheduler would give these pods the next free room anyway."""

@@ -143,6 +143,7 @@ class ReservationLife(Life[Reservation]):
         if doubts := self.templates.doubts:
             self.outbox.warn_once(reservation, UNSIZED, doubts_in_words(doubts))
         named = flavors_in(template.metadata.annotations)
+        seat = seat.shaped(seat.shape.avoiding(reservation.avoided))
         reservation.seat = self.homes.wishing(reservation, seat, named)
         reservation.never_preempts = self.templates.never_preempts(reservation.spec.template)
         return ""

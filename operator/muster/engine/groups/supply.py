@@ -145,6 +145,8 @@ class Supply(Struct):
             role, node = gang.role_of(pod), self.ledger.nodes.by_name.get(node_name)
             if not (node and node.accepts(pod.shape.rules) and roster.shortage(role)):
                 continue
+            if pod.rejection:  # its replacement would meet the same
+                continue
             seat = Seat(pod.shape, pod.namespace, pod.labels, role, pod.rank)
             if place := self.holdings.draft(gang, seat, queue, node):
                 place.kept_until = place.admitted_at + self.settings.replacement_timeout

@@ -26,7 +26,7 @@ class Pins(Struct):
     def is_steered(self, pod: Pod) -> bool:
         """Whether a lone pod is worth a nomination, which costs a second write."""
         placement, shape = pod.queue.policy.placement if pod.queue else "Scheduler", pod.shape
-        if shape.topological or shape.traits.claimed.amounts:
+        if shape.topological or shape.traits.claimed.amounts or shape.rules.avoided:
             return True
         if placement != "PackDevices":
             return placement == "Pack"

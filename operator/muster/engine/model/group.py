@@ -20,6 +20,23 @@ from muster.engine.model.queues import Queue
 LARGE = 32  # pods, from which a group's step costs more than finding out whether one is needed
 
 
+class Rejections(Struct):
+    """Of a group's pods by kubelets. Those that come close together are one round."""
+
+    nodes: tuple[str, ...] = ()  # that it avoids
+    until: float = 0.0
+    rounds: int = 0
+    round_ends: float = 0.0
+
+
+class Deletions(Struct):
+    """Of a group's placeholders by others, lately."""
+
+    until: float = 0.0
+    count: int = 0
+    among: int = 0
+
+
 class Group(Struct, eq=False):
     """It exists while its object does, or while any pod names it."""
 
@@ -44,6 +61,8 @@ class Group(Struct, eq=False):
     setback: Why = Why(Reason.WAITING_FOR_TURN, "its last attempt was rolled back")
     unrecorded: int = 0  # writes of its status on their way
     lost_plans: list[float] = []
+    rejections: Rejections | None = None
+    deletions: Deletions | None = None
     wake_at: float = math.inf
     announced: Reason | None = None
     warned: set[str] = set()  # of wishes that cannot be met
@@ -59,6 +78,10 @@ class Group(Struct, eq=False):
     @property
     def heirs(self) -> list[Placeholder]:
         return [p for p in self.placeholders if p.heir and not (p.released or p.leaving)]
+
+    @property
+    def avoided(self) -> tuple[str, ...]:
+        return self.rejections.nodes if self.rejections else ()
 
     @property
     def is_large(self) -> bool:

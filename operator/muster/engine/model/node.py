@@ -36,6 +36,7 @@ class Constraint(StrEnum):
     VOLUMES = "its volumes"
     CLAIMS = "its allocated devices"
     TAINTS = "a taint or a cordon"
+    AVOIDED = "a kubelet's rejection"
     TOPOLOGY = "its required topology"
     HOST_PORT = "host port"
     ANTI_AFFINITY = "its pod anti-affinity"

@@ -123,6 +123,7 @@ class Pod(Seat, kw_only=True):
     gone: bool = False
     unschedulable: str = ""
     seen_nomination: str = ""
+    rejection: str = ""  # why its kubelet would not run it
 
     # What was decided.
     stage: Stage = Stage.WAITING
@@ -229,6 +230,7 @@ class Placeholder(Pod, kw_only=True):
     pinned_to: str = ""
     class_name: str = ""  # the PriorityClass that its group named
     kept_until: float = math.inf
+    settled_in: bool = False  # its node has suited it, or may have before a restart
     starting_since: float | None = None  # set while its node has a start-up taint
     requested_at: float | None = None
     released: bool = False

@@ -31,6 +31,7 @@ class NodeRules(NamedTuple):
     any_health: bool = False  # leaves aside cordons and the taints of a node's health
     site: Site = ANYWHERE
     claims: tuple[NodeSelector, ...] = ()
+    avoided: tuple[str, ...] = ()  # nodes that get no new plans; what is there may stay
 
     @property
     def all_tolerations(self) -> tuple[objects.Toleration, ...]:
@@ -116,7 +117,7 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
         if shape is None:
             inter_pod = any((traits.ports, traits.affinity, traits.anti_affinity, traits.spread))
             requests, rules = traits.completed(dict(traits.requests)), traits.rules
-            added = (rules.volumes, rules.site, traits.wish, traits.claimed)
+            added = (rules.volumes, rules.site, rules.avoided, traits.wish, traits.claimed)
             kinds = (inter_pod, traits.wish.is_topological, any(map(is_device, requests)))
             shape = cls(traits, requests, traits.priority, rules, *kinds, added == _NOTHING_ADDED)
             _shapes[traits] = shape
@@ -138,6 +139,11 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
             return self
         return Shape.of(self.traits._replace(rules=self.rules._replace(site=site)))
 
+    def avoiding(self, nodes: tuple[str, ...]) -> "Shape":
+        if nodes == self.rules.avoided:
+            return self
+        return Shape.of(self.traits._replace(rules=self.rules._replace(avoided=nodes)))
+
     def in_flavor(self, flavor: Flavor | None) -> "Shape":
         return self.at(Site(flavor, self.rules.site.domains))
 
@@ -154,8 +160,8 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
         """For a shape that has been read again from its pod."""
         if old.is_as_stated:
             return self
-        _, _, volumes, _, _, site, claims = old.rules
-        rules = self.rules._replace(volumes=volumes, site=site, claims=claims)
+        _, _, volumes, _, _, site, claims, avoided = old.rules
+        rules = self.rules._replace(volumes=volumes, site=site, claims=claims, avoided=avoided)
         added = old.traits
         return Shape.of(self.traits._replace(rules=rules, wish=added.wish, claimed=added.claimed))
 
@@ -167,7 +173,7 @@ class Shape(msgspec.Struct, eq=False, weakref=True):
 
 
 _shapes: WeakValueDictionary[Traits, Shape] = WeakValueDictionary()
-_NOTHING_ADDED = ((), ANYWHERE, NO_WISH, NO_CLAIMS)
+_NOTHING_ADDED = ((), ANYWHERE, (), NO_WISH, NO_CLAIMS)
 
 
 def read_shape(

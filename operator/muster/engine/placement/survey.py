@@ -68,7 +68,7 @@ def survey(placer: Placer, request: Request, seat: Seat, count: int) -> ShapeFit
         failed, left = left & ~passed, left & passed
         return int(failed.sum())
 
-    filters = [(constraint, 0, nodes.passing(constraint, rules)) for constraint in NODE_FILTERS]
+    filters = [(one, 0, nodes.passing(one, rules)) for one in (*NODE_FILTERS, Constraint.AVOIDED)]
     filters += placer.layout(request.stays).filters(seat)
     ruled_out = [RuledOut(name, n, port) for name, port, mask in filters if (n := rule_out(mask))]
     suitable, supplies = left, []

@@ -156,6 +156,8 @@ class Nodes:
         return [] if below is None else [t for level, t in self.outside.items() if level < below]
 
     def accepting(self, rules: NodeRules) -> Mask:
+        if rules.avoided:
+            return self.accepting(rules._replace(avoided=())) & self._not_avoided(rules)
         if rules.site == ANYWHERE:
             return self.column(rules, lambda node: node.accepts(rules))
         # There are many sites, and a column costs a pass over the nodes in Python.
@@ -165,6 +167,14 @@ class Nodes:
             own = rules._replace(tolerations=rules.all_tolerations, site=ANYWHERE)
             known[rules] = self.accepting(own) & self.on_site(rules.site)
         return known[rules]
+
+    def _not_avoided(self, rules: NodeRules) -> Mask:
+        mask = np.ones(len(self.slots), np.bool_)
+        if not rules.any_health:
+            mask[[self.by_name[name].index for name in rules.avoided if name in self.by_name]] = (
+                False
+            )
+        return mask
 
     def on_site(self, site: Site) -> Mask:
         mask = self.column("present", lambda node: node.present)
@@ -199,6 +209,8 @@ class Nodes:
     def passing(self, constraint: Constraint, rules: NodeRules) -> Mask:
         if constraint is Constraint.SITE:
             return self.on_site(rules.site)
+        if constraint is Constraint.AVOIDED:
+            return self._not_avoided(rules)
         rules = rules._replace(tolerations=rules.all_tolerations, site=ANYWHERE)
         return self.column((constraint, rules), lambda node: NODE_FILTERS[constraint](node, rules))
 

@@ -20,6 +20,7 @@ from muster.engine.state.freed import Freed
 from muster.engine.state.nominees import Nominees
 
 _EVICTED = ("EvictionByEvictionAPI", names.DEADLINE_REASON)
+_REJECTED = ("OutOf", "UnexpectedAdmissionError", "TopologyAffinityError", "SMTAlignmentError")
 
 
 class Pods(Struct):
@@ -84,6 +85,8 @@ def _read(pod: Pod, view: objects.Pod) -> None:
     pod.node_name, pod.phase, pod.unschedulable = spec.node_name, status.phase, ""
     if metadata.deletion_timestamp:
         pod.deadline = parse_time(metadata.deletion_timestamp)
+    if status.phase == "Failed" and pod.deadline is None and _is_rejected(pod, status):
+        pod.rejection = f"{status.reason}: {status.message}".removesuffix(": ")
     pod.seen_nomination = status.nominated_node_name
     if not pod.gated and not pod.unconfirmed:
         pod.nominated = status.nominated_node_name
@@ -95,6 +98,13 @@ def _read(pod: Pod, view: objects.Pod) -> None:
         elif condition.type == "DisruptionTarget" and pod.deadline is not None:
             pod.evicted |= first and condition.reason in _EVICTED
             pod.victim |= condition.reason == "PreemptionByScheduler"
+
+
+def _is_rejected(pod: Pod, status: objects.PodStatus) -> bool:
+    """A pause container does not fail by itself, so for a placeholder any reason is the node's."""
+    if isinstance(pod, Placeholder):
+        return bool(status.reason)
+    return status.reason.startswith(_REJECTED) or status.message.startswith("Pod was rejected")
 
 
 def _read_once(pod: Pod, view: objects.Pod) -> None:
@@ -162,6 +172,7 @@ def _read_place(place: Placeholder, view: objects.Pod) -> None:
         place.role = annotations.get(names.PLACE_ROLE_ANNOTATION, "")
         place.kept_until = read_time(annotations.get(names.KEPT_UNTIL_ANNOTATION), math.inf)
         place.pinned_to, place.requested_at = place.only_node, place.created
+        place.settled_in = bool(view.spec.node_name)
         place.follows = annotations.get(names.FOLLOWS_ANNOTATION, "")
         place.heir = bool(place.follows and view.spec.scheduling_gates)
     place.reshape(place.shape)
