@@ -100,3 +100,15 @@ def test_a_gang_that_scales_up_keeps_its_places_until_every_node_is_ready(model)
     assert f"node {first}" in model.why("g0").message
     model.edit("Node", first, taints=[])
     assert (model.running(), model.notices("PlaceholderFailed")) == (["g0", "g1"], [])
+
+
+def test_a_place_is_kept_when_its_binding_is_seen_before_its_node_is_seen_ready(model):
+    model.queue("team", whenFull="ScaleUp")
+    model.add(reservation("r", 1, cpu=1))
+    (node,) = model.nodes(taints=taints("node.kubernetes.io/not-ready"))
+    model.get(node, "Node")["spec"]["taints"] = []
+    model.settle()
+    before = held(model)
+    model.edit("Node", node)
+    model.wait(10)
+    assert (held(model), before[0][1], model.notices("PlaceLost")) == (before, node, [])

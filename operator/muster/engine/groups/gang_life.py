@@ -355,7 +355,7 @@ class GangLife(Life[Gang]):
         if not all(place.node_name for place in gang.places):
             return False
         if starting := next((p.node_name for p in gang.places if p.starting_since), ""):
-            message = f"it has room on node {starting}, which still has a start-up taint"
+            message = f"it has room on node {starting}, which is still starting"
             gang.why = Why(Reason.WAITING_FOR_NODES, message)
             return False
         # Those that survived a rollback may be all the pods there are.

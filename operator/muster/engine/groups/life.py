@@ -39,6 +39,7 @@ from muster.engine.waiting.gatherings import ScaleUp
 G = TypeVar("G", bound=Group)
 _PLACEHOLDER_BIND_TIMEOUT = 60.0
 _NODE_START_TIMEOUT = 300.0
+_NODE_WATCH_LAG = 5.0
 
 
 class Life(Struct, Generic[G], eq=False):
@@ -171,7 +172,7 @@ class Life(Struct, Generic[G], eq=False):
             if node and (lost or taken) and (place.node_name or self.is_owed_places(group)):
                 cause = "the node no longer suits it" if lost else "another pod took the room"
                 self.outbox.place_lost(group, node.name, cause)
-            if node and lost and not (place.pinned_to or place.settled_in):
+            if node and lost and _is_new_there(place) and not _may_be_stale(node, place):
                 # The next would be bound there too.
                 self.setbacks.fail(group, _misplaced(node))
             if taken:
@@ -200,10 +201,14 @@ class Life(Struct, Generic[G], eq=False):
         if node.accepts(place.shape.rules):
             place.starting_since, place.settled_in = None, True
             return True
-        if not (place.node_name and node.accepts_once_started(place.shape.rules)):
+        if place.node_name and node.accepts_once_started(place.shape.rules):
+            allowed = _NODE_START_TIMEOUT
+        elif _is_new_there(place) and _may_be_stale(node, place):
+            allowed = _NODE_WATCH_LAG
+        else:
             return False
         place.starting_since = place.starting_since or self.clock.now
-        return not self.agenda.is_due(group, place.starting_since + _NODE_START_TIMEOUT)
+        return not self.agenda.is_due(group, place.starting_since + allowed)
 
     def _track_scale_up(self, group: G) -> None:
         unbound = [place for place in group.places if not place.pinned_to and not place.node_name]
@@ -221,6 +226,15 @@ class Life(Struct, Generic[G], eq=False):
         elif group.why is None:
             message = f"{count} placeholders wait up to {timeout} for the autoscaler's nodes"
             group.why = Why(Reason.WAITING_FOR_NODES, message)
+
+
+def _is_new_there(place: Placeholder) -> bool:
+    return not (place.pinned_to or place.settled_in)
+
+
+def _may_be_stale(node: Node, place: Placeholder) -> bool:
+    """kube-scheduler can bind to a new node before our own watch shows it, or shows it ready."""
+    return not node.present or node.accepts(place.shape.rules._replace(any_health=True))
 
 
 def _misplaced(node: Node) -> str:
