@@ -43,7 +43,9 @@ def test_min_resources_keeps_only_requests() -> None:
     assert spec.min_resources == {"cpu": "2", "nvidia.com/gpu": "4"}
 
 
-@pytest.mark.parametrize(("seconds", "timeout"), [(None, "15m"), (0, "15m"), (90, "90s")])
-def test_coscheduling_timeout(seconds: int | None, timeout: str) -> None:
+@pytest.mark.parametrize(
+    ("seconds", "timeout"), [(None, "15m"), (-1, "15m"), (10, "15m"), (900, "15m"), (3600, "1h")]
+)
+def test_permit_wait_only_lengthens_the_timeout(seconds: int | None, timeout: str) -> None:
     spec = coscheduling.translate({"minMember": 4, "scheduleTimeoutSeconds": seconds}).spec
     assert spec == PodGroupSpec(min_member=4, timeout=timeout)

@@ -55,13 +55,15 @@ class TestMirrors:
         cluster.add_nodes()
         member = {"cpu": 1, "labels": {"scheduling.x-k8s.io/pod-group": "train"}}
         cluster.create(pod("a", **member))
-        foreign = COSCHEDULING.create(cluster, "train", minMember=2, scheduleTimeoutSeconds=600)
-        [owner] = wait_mirror(cluster, "train", timeout="600s")["metadata"]["ownerReferences"]
+        foreign = COSCHEDULING.create(cluster, "train", minMember=2, scheduleTimeoutSeconds=1)
+        [owner] = wait_mirror(cluster, "train", timeout="15m")["metadata"]["ownerReferences"]
         assert owner["uid"] == foreign["metadata"]["uid"]
         cluster.wait_status("PodGroup", "train", members=1)
         assert cluster.is_gated("a")
         cluster.create(pod("b", **member))
         cluster.wait_running(["a", "b"])
+        COSCHEDULING.edit(cluster, "train", scheduleTimeoutSeconds=3600)
+        wait_mirror(cluster, "train", timeout="1h")
 
     def test_volcano_tasks_and_phases(self, cluster: Cluster) -> None:
         cluster.add_nodes()

@@ -68,7 +68,12 @@ def gang(webhook, text, warning=None, **parameters):
         (
             {},
             {f"{KOORD}name": "g", f"{KOORD}min-available": "2", f"{KOORD}waiting-time": "90s"},
-            {GROUP: "g", SPEC: '{"minMember":2,"timeout":"1m30s"}'},
+            {GROUP: "g", SIZE: "2", SPEC: None},
+        ),
+        (
+            {},
+            {f"{KOORD}name": "g", f"{KOORD}min-available": "2", f"{KOORD}waiting-time": "3600s"},
+            {GROUP: "g", SPEC: '{"minMember":2,"timeout":"1h"}'},
         ),
         (
             {"volcano.sh/task-spec": "b", "volcano.sh/job-name": "j"},

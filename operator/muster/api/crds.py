@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
+from muster.api.duration import format_duration, parse_duration
 from muster.api.objects import (
     Affinity,
     Condition,
@@ -182,6 +185,11 @@ class PodGroupSpec(View, frozen=True):
     priority: int = 0
     flavors: tuple[str, ...] = ()
     topology: Topology | None = None
+
+    def allowing(self, seconds: float) -> "PodGroupSpec":
+        """For another scheduler's wait at the permit stage, which is far shorter than a start."""
+        longer = seconds > parse_duration(self.timeout)
+        return replace(self, timeout=format_duration(seconds)) if longer else self
 
     @property
     def minimums(self) -> dict[str, int]:

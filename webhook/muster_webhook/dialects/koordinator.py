@@ -1,9 +1,7 @@
 """Koordinator's gangs, which either name a PodGroup or state their size on each pod."""
 
-from msgspec.structs import replace
-
 from muster.api.crds import PodGroupSpec
-from muster.api.duration import DurationError, format_duration, parse_duration
+from muster.api.duration import DurationError, parse_duration
 from muster_webhook.dialects.coscheduling import OLD_GROUP_LABEL
 from muster_webhook.dialects.reading import Dialect, Gang, Reading
 from muster_webhook.dialects.source import Mark, Source, first
@@ -27,9 +25,7 @@ def _read(source: Source) -> Reading:
         return Reading(gang=Gang(name.text) if name else None)
     if name is None:
         raise size.broken(f"the gang has no name; add the annotation {_GANG}name")
-    spec = PodGroupSpec(min_member=size.size())
-    if wait and (seconds := _seconds(wait)):
-        spec = replace(spec, timeout=format_duration(seconds))
+    spec = PodGroupSpec(min_member=size.size()).allowing(_seconds(wait) if wait else 0)
     return Reading(gang=Gang(name.text, spec=spec))
 
 

@@ -18,14 +18,10 @@ class _Spec(View, frozen=True):
 
 def translate(body: Mapping[str, Any]) -> Translation:
     theirs = msgspec.convert(body, _Spec)
-    seconds = theirs.schedule_timeout_seconds or 0
-    return Translation(
-        PodGroupSpec(
-            min_member=max(theirs.min_member, 1),
-            min_resources=min_resources(theirs.min_resources),
-            timeout=f"{seconds}s" if seconds > 0 else PodGroupSpec().timeout,
-        )
+    spec = PodGroupSpec(
+        min_member=max(theirs.min_member, 1), min_resources=min_resources(theirs.min_resources)
     )
+    return Translation(spec.allowing(theirs.schedule_timeout_seconds or 0))
 
 
 KINDS = (
