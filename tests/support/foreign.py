@@ -1,4 +1,4 @@
-"""The PodGroup kinds of other batch systems, with just enough of a CRD to store them."""
+"""The kinds of other batch systems, with just enough of a CRD to store them."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,10 +17,15 @@ _DEFINITION = "CustomResourceDefinition"
 class ForeignKind:
     group: str
     version: str
+    kind: str = "PodGroup"
+
+    @property
+    def plural(self) -> str:
+        return f"{self.kind.lower()}s"
 
     @contextlib.contextmanager
     def installed(self, rest: Rest, *, status_subresource: bool = True) -> Iterator[None]:
-        name = f"podgroups.{self.group}"
+        name = f"{self.plural}.{self.group}"
         schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
         version = {
             "name": self.version,
@@ -41,14 +46,15 @@ class ForeignKind:
                 "spec": {
                     "group": self.group,
                     "scope": "Namespaced",
-                    "names": {"kind": "PodGroup", "plural": "podgroups"},
+                    "names": {"kind": self.kind, "plural": self.plural},
                     "versions": [version],
                 },
             }
         )
         try:
             eventually(lambda: condition(rest.get(_DEFINITION, name), "Established"))
-            eventually(lambda: rest.request("GET", f"/apis/{self.group}/{self.version}/podgroups"))
+            path = f"/apis/{self.group}/{self.version}/{self.plural}"
+            eventually(lambda: rest.request("GET", path))
             yield
         finally:
             rest.delete(_DEFINITION, name)
@@ -56,7 +62,7 @@ class ForeignKind:
             eventually(lambda: self.group not in str(rest.request("GET", "/apis")))
 
     def create(self, cluster: Cluster, name: str, namespace: str = "", **spec: Any) -> Manifest:
-        header = {"apiVersion": f"{self.group}/{self.version}", "kind": "PodGroup"}
+        header = {"apiVersion": f"{self.group}/{self.version}", "kind": self.kind}
         body = {**header, "metadata": {"name": name}, "spec": spec}
         return cluster.request("POST", self._path(namespace or cluster.namespace), body)
 
@@ -73,9 +79,11 @@ class ForeignKind:
 
     def _path(self, namespace: str, name: str = "") -> str:
         prefix = f"/apis/{self.group}/{self.version}/namespaces/{namespace}"
-        return f"{prefix}/podgroups/{name}".rstrip("/")
+        return f"{prefix}/{self.plural}/{name}".rstrip("/")
 
 
 VOLCANO = ForeignKind("scheduling.volcano.sh", "v1beta1")
 COSCHEDULING = ForeignKind("scheduling.x-k8s.io", "v1alpha1")
 OLD_COSCHEDULING = ForeignKind("scheduling.sigs.k8s.io", "v1alpha1")
+JOBSET = ForeignKind("jobset.x-k8s.io", "v1alpha2", "JobSet")
+LEADER_WORKER_SET = ForeignKind("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet")

@@ -5,7 +5,7 @@ when a later webhook edits the pod.
 """
 
 from muster.api import names
-from muster_webhook import inheritance, marks
+from muster_webhook import inheritance, leaders, marks
 from muster_webhook.application import assign_application
 from muster_webhook.asides import stands_aside
 from muster_webhook.dialects.translation import translate
@@ -66,6 +66,8 @@ def _name_gang(draft: Draft) -> None:
     """Done on the pod, since a new Job has no uid yet, and perhaps no name."""
     annotations, metadata = draft.annotations, draft.pod.metadata
     if annotations.get(names.GANG_ANNOTATION) != "true" or draft.labels.get(names.POD_GROUP_LABEL):
+        return
+    if leaders.name_gang(draft):
         return
     # A gang that nothing gives a size would wait for ever.
     sized = marks.states_size(annotations) or marks.has_known_size(metadata.controller)

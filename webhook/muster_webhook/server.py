@@ -25,6 +25,7 @@ from muster_webhook.review import (
 from muster_webhook.stored import Stored
 from muster_webhook.validation import validate_pod
 from muster_webhook.workloads.admission import admit_other, admit_workload
+from muster_webhook.workloads.leader_sets import warn_of_leaders
 from muster_webhook.workloads.warnings import warn_of_workload
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ def admission_app(
         return admit_other(request, policy)
 
     async def validate_workloads(request: Request) -> Verdict:
+        if request.kind.is_custom:
+            return warn_of_leaders(request, policy)
         return await warn_of_workload(request, policy, stored)
 
     async def validate_pods(request: Request) -> Verdict:

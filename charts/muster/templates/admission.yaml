@@ -185,6 +185,17 @@ webhooks:
       || t.?spec.?nodeName.orValue('') != ''
       || t.?spec.?priorityClassName.orValue('').startsWith('muster-placeholder-'))
       || object.spec.?managedBy.orValue('').matches({{ include "muster.markKeys" . }}))
+# These two can hold back pods that their gang waits for, and their author sees no pod's warnings.
+- name: warn.leaders.muster.dev
+  {{- include "muster.webhook" (list . "/validate/workloads" "optional") | nindent 2 }}
+  rules:
+  - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE], scope: Namespaced}
+  - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: ["*"], resources: [leaderworkersets], operations: [CREATE, UPDATE], scope: Namespaced}
+  matchConditions:
+  - name: new-or-edited
+    expression: >-
+      oldObject == null || object.?spec != oldObject.?spec
+      || object.metadata.?annotations != oldObject.metadata.?annotations
 # Flavors and Queues have no namespace, so the namespace selector lets all of them through.
 - name: validate.resources.muster.dev
   {{- include "muster.webhook" (list . "/validate/resources") | nindent 2 }}

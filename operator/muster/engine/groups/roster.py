@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
+from muster.api.leaders import RECIPE, leader_first
 from muster.engine.groups.spare import SPARE_ROLE
 from muster.engine.model.group import Gang
 from muster.engine.model.pod import Placeholder, Pod, Seat, Stage
@@ -125,6 +126,11 @@ class Roster:
             message += f" and are ready; pod {pod.name} is held up: {cause}"
         if stray := next((p for p in self.live if self._gang.role_of(p) not in self.minimum), None):
             message += f"; pod {stray.name} has the role {stray.role!r}, which the PodGroup lacks"
+        if kind := leader_first(pod.labels for pod in self.live):
+            message += (
+                f"; a {kind} may create the rest only once its leader is placed, so hold room for "
+                f"them as in {RECIPE}"
+            )
         if self._gang.spec.roles:
             lacking = ", ".join(f"{count} of role {role}" for role, count in unknown.items())
             message += f"; it lacks {lacking}. State a role's resources if its pods come later"
