@@ -149,10 +149,17 @@ def test_a_dialect_that_is_off_leaves_the_chart() -> None:
     assert "--dialect=kueue" not in output and "kueue.x-k8s.io/queue-name" not in output
 
 
+def test_a_dialect_without_marks_sends_no_more_to_the_webhook() -> None:
+    on, off = render(), render("dialects.native=false")
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        assert on[kind, "muster"] == off[kind, "muster"]
+
+
 @pytest.mark.parametrize(
     ("on", "groups"),
     [
         ("kueue", set()),
+        ("native", {"scheduling.k8s.io"}),
         ("volcano", {VOLCANO.group}),
         ("koordinator", {OLD_COSCHEDULING.group}),
         ("coscheduling", {COSCHEDULING.group, OLD_COSCHEDULING.group}),

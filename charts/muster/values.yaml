@@ -38,6 +38,8 @@ dialects:
   coscheduling: true
   koordinator: true
   kueue: true
+  # Kubernetes' own gangs, in scheduling.k8s.io. Leave it on beside kube-scheduler's gang plugin.
+  native: true
 # A new pod that names one of these schedulers gets default-scheduler instead.
 # The usual names of a dialect that is off are left alone, even if listed.
 rewriteSchedulerNames:

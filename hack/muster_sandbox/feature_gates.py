@@ -30,7 +30,11 @@ def gate_flags(gates: Gates) -> dict[str, object]:
 
 
 def api_flags(gates: Gates) -> dict[str, object]:
-    """The API server would go on serving DRA's kinds with the gate off."""
-    if gates.get("DynamicResourceAllocation", True):
-        return {}
-    return {"runtime-config": "resource.k8s.io/v1=false"}
+    """A gate does not decide whether the API server serves its kinds."""
+    settings = []
+    if gates.get("GenericWorkload"):
+        # Each release has native gangs in another version, and refuses one that it does not know.
+        settings.append("api/all=true")
+    if not gates.get("DynamicResourceAllocation", True):
+        settings.append("resource.k8s.io/v1=false")
+    return {"runtime-config": ",".join(settings)} if settings else {}

@@ -1,8 +1,8 @@
 import pytest
 
-from muster.api.crds import PodGroupSpec, Role
+from muster.api.crds import PodGroupSpec, Role, Topology
 from muster.api.labels import group_name
-from muster.controller.dialects import coscheduling, volcano
+from muster.controller.dialects import coscheduling, native, volcano
 
 TASKS = {"worker": 2, "master": 1}
 BY_ROLE = PodGroupSpec(roles=(Role("master", 1), Role("worker", 2)))
@@ -49,3 +49,41 @@ def test_min_resources_keeps_only_requests() -> None:
 def test_permit_wait_only_lengthens_the_timeout(seconds: int | None, timeout: str) -> None:
     spec = coscheduling.translate({"minMember": 4, "scheduleTimeoutSeconds": seconds}).spec
     assert spec == PodGroupSpec(min_member=4, timeout=timeout)
+
+
+GANG = {"gang": {"minCount": 4}}
+IN_A_RACK = PodGroupSpec(min_member=4, topology=Topology(required="rack"))
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ({"name": "workers", "policy": GANG}, PodGroupSpec(min_member=4)),
+        ({"name": "workers", "policy": {"basic": {}}}, PodGroupSpec(min_member=1)),
+        ({"schedulingPolicy": GANG, "disruptionMode": "Pod"}, PodGroupSpec(min_member=4)),
+        (
+            {"schedulingPolicy": {"basic": {}}, "disruptionMode": {"single": {}}},
+            PodGroupSpec(min_member=1),
+        ),
+        (
+            {"schedulingPolicy": GANG, "schedulingConstraints": {"topology": [{"key": "rack"}]}},
+            IN_A_RACK,
+        ),
+    ],
+)
+def test_native_groups(theirs: dict, ours: PodGroupSpec) -> None:
+    assert native.translate(theirs) == (ours, "", ())
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("parentCompositePodGroupName", "root"),
+        ("resourceClaims", [{"name": "channel"}]),
+        ("disruptionMode", "PodGroup"),
+        ("disruptionMode", {"all": {}}),
+    ],
+)
+def test_native_fields_that_are_not_honoured_are_named(field: str, value: object) -> None:
+    [ignored] = native.translate({"schedulingPolicy": GANG, field: value}).ignored
+    assert field in ignored

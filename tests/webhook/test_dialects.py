@@ -282,5 +282,5 @@ def test_no_key_that_a_dialect_asks_for_is_passed_over_as_not_foreign(name):
         annotation = label
 
     DIALECTS[name].read(Recorder(msgspec.convert(pod("p"), Pod)))
-    assert asked
+    assert asked or not DIALECTS[name].prefixes
     assert [key for key in asked if not key.lower().startswith(FOREIGN_KEYS)] == []

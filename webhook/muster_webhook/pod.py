@@ -8,11 +8,23 @@ from muster.api.objects import Metadata, Named, Object, View
 DEFAULT_SCHEDULER = "default-scheduler"
 
 
+class WorkloadRef(View, frozen=True):
+    name: str = ""
+    pod_group: str = ""
+    pod_group_replica_key: str = ""
+
+
+class SchedulingGroup(View, frozen=True):
+    pod_group_name: str = ""
+
+
 class Spec(View, frozen=True):
     scheduling_gates: tuple[Named, ...] = ()
     node_name: str = ""
     scheduler_name: str = ""
     priority_class_name: str = ""
+    workload_ref: WorkloadRef | None = None  # Kubernetes 1.35
+    scheduling_group: SchedulingGroup | None = None  # from 1.36
 
 
 class Pod(Object, frozen=True):

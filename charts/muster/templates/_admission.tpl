@@ -41,7 +41,7 @@ request.userInfo.username != '{{ include "muster.operatorUser" . }}'
   "koordinator" "((gang|quota).)?scheduling.koordinator.sh/|pod-group.scheduling.sigs.k8s.io"
   "coscheduling" "scheduling.x-k8s.io/|pod-group.scheduling.sigs.k8s.io"
   "yunikorn" "yunikorn.apache.org/" -}}
-'(?i)^(muster.dev/{{ range $name, $on := .Values.dialects }}{{ if $on }}|{{ get $prefixes $name }}{{ end }}{{ end }})'
+'(?i)^(muster.dev/{{ range $name, $on := .Values.dialects }}{{ if and $on (hasKey $prefixes $name) }}|{{ get $prefixes $name }}{{ end }}{{ end }})'
 {{- end }}
 
 {{/* What a workload makes: a CronJob's Job, or a pod. Takes "object" or "oldObject". */}}

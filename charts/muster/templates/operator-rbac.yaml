@@ -90,6 +90,12 @@ rules:
   resources: [podgroups]
   verbs: [list, watch]
 {{- end }}
+{{- if $dialects.native }}
+# Kubernetes' own gangs are mirrored too, where the API server has them on.
+- apiGroups: [scheduling.k8s.io]
+  resources: [podgroups, workloads]
+  verbs: [list, watch]
+{{- end }}
 {{- if $dialects.volcano }}
 # Job controllers wait for the phase. Older CRDs have no status subresource.
 - apiGroups: [scheduling.volcano.sh]

@@ -129,6 +129,8 @@ DECLARED_LABEL = "muster.dev/declared-by-pods"
 ASIDE_MARK = "muster.dev/stands-aside"
 # On such a gang's Job, ReplicaSet or StatefulSet. Only the change matters.
 WOKEN_ANNOTATION = "muster.dev/woken-at"
+# On a pod whose spec names a group of scheduling.k8s.io, as `muster.api.native` writes that.
+NATIVE_GROUP_ANNOTATION = "muster.dev/native-group"
 
 # Placeholders use a twin of their owner's PriorityClass that never preempts.
 PLACEHOLDER_CLASS_PREFIX = "muster-placeholder-"

@@ -57,7 +57,7 @@ class Installation:
     namespace: str = DEFAULT_NAMESPACE
     settings: Settings = field(default_factory=lambda: Settings(isolate_faults=True))
     dialects: frozenset[str] = frozenset(
-        {"yunikorn", "volcano", "coscheduling", "koordinator", "kueue"}
+        {"yunikorn", "volcano", "coscheduling", "koordinator", "kueue", "native"}
     )
 
 

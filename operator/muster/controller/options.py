@@ -10,7 +10,7 @@ from muster.api.crds import QueueSpec
 from muster.api.flags import add_log_flags, duration
 from muster.engine.model.settings import QueuePolicy, Settings
 
-_DIALECTS = ("yunikorn", "volcano", "coscheduling", "koordinator", "kueue")
+_DIALECTS = ("yunikorn", "volcano", "coscheduling", "koordinator", "kueue", "native")
 # By default, API Priority and Fairness queues 300 requests of a ServiceAccount, and refuses more.
 _MOST_WRITES = 256
 

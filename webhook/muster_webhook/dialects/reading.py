@@ -25,6 +25,7 @@ class Reading:
     gang: Gang | None = None
     topology: Mapping[str, str] = field(default_factory=dict)  # as Muster's own annotations
     whole_job: bool = False  # the pods of a Job are one gang, unless they are in another
+    native_group: str = ""  # its gang, unless it is in another
 
 
 @dataclass(frozen=True, slots=True)

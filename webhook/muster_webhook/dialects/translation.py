@@ -8,20 +8,21 @@ from muster.api import kinds, names
 from muster.api.crds import PodGroupSpec
 from muster.api.labels import group_name
 from muster_webhook.application import as_label, assign_application, given_application
-from muster_webhook.dialects import coscheduling, koordinator, kueue, volcano, yunikorn
+from muster_webhook.dialects import coscheduling, koordinator, kueue, native, volcano, yunikorn
 from muster_webhook.dialects.reading import Gang, Reading
 from muster_webhook.dialects.source import BrokenMarkError, Source
 from muster_webhook.marks import controllers_gang
 from muster_webhook.pod import Draft, Pod
 from muster_webhook.review import Verdict, quoted
 
-# The earlier one wins. YuniKorn is last, since its label `queue` may mean something else.
+# The earlier one wins. YuniKorn is late, since its label `queue` may mean something else.
 DIALECTS = {
     "kueue": kueue.DIALECT,
     "volcano": volcano.DIALECT,
     "koordinator": koordinator.DIALECT,
     "coscheduling": coscheduling.DIALECT,
     "yunikorn": yunikorn.DIALECT,
+    "native": native.DIALECT,
 }
 FOREIGN_KEYS = tuple(key for one in DIALECTS.values() for key in (*one.prefixes, *one.other_keys))
 _MAX_QUEUE_NAME = 63
@@ -63,12 +64,19 @@ def translate(draft: Draft, dialects: Collection[str], request_uid: str) -> Verd
             warnings += _write_gang(draft, reading.gang)
     for reading in readings:
         _write_topology(draft, reading)
+    # Last, since a controller may put its pods in a native group that is no gang at all.
+    for reading in readings:
+        if reading.native_group:
+            draft.annotations[names.NATIVE_GROUP_ANNOTATION] = reading.native_group
+            warnings += _write_gang(draft, Gang(reading.native_group))
     warnings += source.unread(tuple(prefix for one in active for prefix in one.prefixes))
     return Verdict(warnings=list(dict.fromkeys(warnings)))
 
 
 def _has_foreign_marks(pod: Pod) -> bool:
     """Most pods have none, and reading every dialect would be half the cost of their review."""
+    if pod.spec.workload_ref or pod.spec.scheduling_group:
+        return True
     keys = (*pod.metadata.labels, *pod.metadata.annotations, *pod.gates)
     return any(key.lower().startswith(FOREIGN_KEYS) for key in keys)
 

@@ -32,10 +32,12 @@ class Kind:
     dialects: tuple[str, ...]  # it is followed if any of these is on
     translate: Callable[[Mapping[str, Any]], Translation]
     phase: Callable[[str], str] | None = None  # its word for a phase of ours
+    built_in: tuple[str, ...] = ()  # if it has no CRD: the versions that are read, newest first
+    name: str = "PodGroup"
 
     @property
-    def api_version(self) -> str:
-        return f"{self.group}/{self.version}"
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"
 
 
 def min_resources(stated: Mapping[str, Any] | None) -> dict[str, Quantity]:

@@ -10,8 +10,11 @@ import msgspec
 
 from muster.api import crds, names
 from muster.api.labels import group_name
-from muster.controller.dialects import coscheduling, volcano
+from muster.controller.dialects import coscheduling, native, volcano
+from muster.controller.dialects.built_in import BuiltInSource
+from muster.controller.dialects.custom import CustomSource
 from muster.controller.dialects.foreign import ForeignGroup, Kind, Translation
+from muster.controller.dialects.replicas import WorkloadSource
 from muster.controller.dialects.source import Source
 from muster.controller.events import post_event
 from muster.engine.model.decisions import Ref
@@ -24,7 +27,7 @@ log = logging.getLogger(__name__)
 
 Step = Callable[[], Awaitable[object]]
 
-_KINDS = (*volcano.KINDS, *coscheduling.KINDS)
+_KINDS = (*volcano.KINDS, *coscheduling.KINDS, *native.KINDS)
 _MIRROR_LABEL = "muster.dev/mirror-of"
 _RETRY_REFUSED = 30.0
 
@@ -45,13 +48,16 @@ class Mirrors:
         writes: WriteQueue,
         dialects: Collection[str],
         is_managed: Callable[[str], bool],
+        kinds: Collection[Kind] = _KINDS,
     ) -> None:
         self._client = client
         self._writes = writes
         self._is_managed = is_managed
         self._sources = {
-            kind.api_version: Source(client, kind, partial(self._set, kind), self.review)
-            for kind in _KINDS
+            (kind.group, kind.name): _source_of(kind)(
+                client, kind, partial(self._set, kind), self.review
+            )
+            for kind in kinds
             if any(dialect in dialects for dialect in kind.dialects)
         }
         path = api_path(names.API_VERSION, "podgroups")
@@ -90,7 +96,8 @@ class Mirrors:
         if view is None:
             originals.pop(kind, None)
         else:
-            originals.setdefault(kind, _Original(self._sources[kind.api_version], view)).view = view
+            source = self._sources[kind.group, kind.name]
+            originals.setdefault(kind, _Original(source, view)).view = view
         if not originals:
             del self._originals[key]
         self._touch(key)
@@ -128,7 +135,7 @@ class Mirrors:
         owner = ours.metadata.controller if _MIRROR_LABEL in ours.metadata.labels else None
         if owner and all(original.view.metadata.uid != owner.uid for original in originals):
             # The garbage collector is slow to learn of a new CRD, and blind once it is removed.
-            source = self._sources.get(owner.api_version)
+            source = self._sources.get((owner.api_version.partition("/")[0], owner.kind))
             if source and source.listed and not ours.metadata.deletion_timestamp:
                 options = {"preconditions": {"uid": ours.metadata.uid}}
                 yield partial(self._client.delete, _path(key), options)
@@ -183,12 +190,12 @@ class Mirrors:
 
     def _tell(self, original: _Original, reason: str, message: str) -> Iterator[Step]:
         metadata = original.view.metadata
-        ref = Ref("PodGroup", metadata.namespace, metadata.name, metadata.uid)
+        ref = Ref(original.source.kind.name, metadata.namespace, metadata.name, metadata.uid)
 
         async def post() -> None:
             await post_event(
                 self._client,
-                original.source.kind.api_version,
+                original.source.api_version,
                 ref.kind,
                 ref,
                 reason=reason,
@@ -199,6 +206,12 @@ class Mirrors:
 
         if message not in original.told:
             yield post
+
+
+def _source_of(kind: Kind) -> type[Source]:
+    if not kind.built_in:
+        return CustomSource
+    return WorkloadSource if kind.name == "Workload" else BuiltInSource
 
 
 def _namespace(key: str) -> str:
@@ -217,7 +230,7 @@ def _annotations(wanted: Translation, ours: crds.PodGroup | None = None) -> dict
 
 def _manifest(key: str, original: _Original, wanted: Translation) -> Body:
     kind, metadata = original.source.kind, original.view.metadata
-    owner = {"apiVersion": kind.api_version, "kind": "PodGroup", "controller": True}
+    owner = {"apiVersion": original.source.api_version, "kind": kind.name, "controller": True}
     return {
         "apiVersion": names.API_VERSION,
         "kind": "PodGroup",

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from muster.api import names
 from muster.api.crds import PodGroupSpec
+from muster.api.native import describe_group
 from muster.api.objects import OwnerReference
 from muster.engine.groups.roster import Roster
 from muster.engine.groups.sizing import Sizing
@@ -28,6 +29,8 @@ class Declarations(msgspec.Struct):
         """Have the missing PodGroup created if a pod describes it, and say how things stand."""
         pods = [pod for pod in gang.members if not pod.leaving]
         pod = next((pod for pod in pods if pod.declared_gang or pod.sized_by_owner), None)
+        if pod is None and (native := next((p.native_group for p in pods if p.native_group), "")):
+            return f"is yet to be mirrored from {describe_group(native)}; see that it exists"
         if pod is None or not any(member.gated for member in pods):
             return f"does not exist; create it, or give the pods {names.MIN_MEMBER_ANNOTATION}"
         if pod.sized_by_owner and not (size := self.sizing.size_of([pod])):

@@ -364,7 +364,10 @@ class GangLife(Life[Gang]):
 
     def _admit_extras(self, gang: Gang, queue: Queue, roster: Roster) -> None:
         """One of them may be what creates the missing pods, so it cannot wait for those."""
-        secure = roster.covered and not in_flight(roster.live) and not gang.reservation
+        # From 1.37, kube-scheduler tries no pod of a native group while one of them is gated.
+        together = any(pod.native_group for pod in roster.live[:1])
+        secure = roster.covered and (together or not in_flight(roster.live))
+        secure = secure and not gang.reservation
         entrants = set(roster.entrants)
         for pod in roster.all_ready:
             if secure and pod not in entrants and pod not in gang.followers:

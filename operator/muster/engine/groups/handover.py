@@ -36,6 +36,8 @@ class Handover(Struct):
 
     def goes_stepwise(self, pod: Pod) -> bool:
         """Whether kube-scheduler would misjudge this pod beside its nominated, unbound peers."""
+        if pod.native_group:  # the first would wait for the second at the permit stage
+            return False
         traits, selects = pod.shape.traits, self.ledger.neighbours.selects
         return bool(traits.spread) or not all(selects(term, pod) for term in traits.affinity)
 

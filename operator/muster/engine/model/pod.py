@@ -99,6 +99,7 @@ class Pod(Seat, kw_only=True):
     reservation: str = ""
     declared_gang: str = ""  # a PodGroup spec, as JSON
     sized_by_owner: bool = False  # its gang is as large as its controller says
+    native_group: str = ""  # kube-scheduler may bind none of that group until it can bind all
     preferred_queue: str = ""
     state_aware: bool = True
     topology: Topology | None = None  # of its gang, as its annotations state it

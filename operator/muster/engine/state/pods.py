@@ -133,6 +133,7 @@ def _read_once(pod: Pod, view: objects.Pod) -> None:
     if names.POD_GROUP_LABEL in metadata.labels:
         pod.footprint, pod.topology = Footprint.of(view.spec), topology_in(annotations)
         pod.rank = rank_in(metadata.labels, annotations)
+        pod.native_group = annotations.get(names.NATIVE_GROUP_ANNOTATION, "")
     for volume in view.spec.volumes:
         if volume.persistent_volume_claim:
             pod.claims += (volume.persistent_volume_claim.claim_name,)
