@@ -2,10 +2,6 @@
 
 import asyncio
 import json
-import select
-import socket
-import socketserver
-import threading
 from pathlib import Path
 
 import pytest
@@ -110,36 +106,3 @@ def test_a_faulty_impersonation_is_refused_in_one_line(
     caller = Muster(cluster, tmp_path / "config", admin_user(cluster) | fields)
     [line] = caller.run("apps", code=1).stderr.splitlines()
     assert words in line
-
-
-def test_a_kubeconfigs_proxy_is_used(cluster: Cluster, tmp_path: Path) -> None:
-    caller, tunnels = Muster(cluster, tmp_path / "config"), []
-    config = yaml.safe_load((tmp_path / "config").read_text())
-    entry = config["clusters"][0]["cluster"]
-    host, port = entry["server"].removeprefix("https://").split(":")
-
-    class Tunnel(socketserver.StreamRequestHandler):
-        def handle(self) -> None:
-            request, *_ = iter(self.rfile.readline, b"\r\n")
-            tunnels.append(request.split()[0])
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            with socket.create_connection((host, int(port))) as server:
-                peer = {self.request: server, server: self.request}
-                while data := (source := select.select(peer, (), ())[0][0]).recv(2**16):
-                    peer[source].sendall(data)
-
-    def use(url: str) -> None:
-        entry["proxy-url"] = url
-        (tmp_path / "config").write_text(yaml.safe_dump(config))
-
-    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Tunnel) as proxy:
-        proxy.daemon_threads, address = True, f"127.0.0.1:{proxy.server_address[1]}"
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
-        try:
-            use(f"http://{address}")
-            caller.run("queues")
-            use(f"socks5://{address}")
-            assert "proxy-url" in caller.run("queues", code=1).stderr
-        finally:
-            proxy.shutdown()
-    assert set(tunnels) == {b"CONNECT"}

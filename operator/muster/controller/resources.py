@@ -101,19 +101,11 @@ class Resources:
                 log.warning("cannot list Muster's resources: %s", error.message)
                 await asyncio.sleep(max(1.0, error.retry_after))
 
-    async def _login(self, **_: Any) -> kopf.ConnectionInfo:
-        credentials = self._client.credentials
-        await asyncio.to_thread(credentials.reload)
-        configuration = credentials.configuration
-        scheme, _space, token = (credentials.authorization or "").strip().partition(" ")
-        return kopf.ConnectionInfo(
-            server=credentials.server,
-            ca_path=configuration.ssl_ca_cert,
-            insecure=not configuration.verify_ssl,
-            scheme=scheme or None,
-            token=token or None,
-            certificate_path=configuration.cert_file,
-            private_key_path=configuration.key_file,
+    async def _login(self, **_: Any) -> kopf.AiohttpSession:
+        """kopf closes the session when it expires. Its own would show the token to a proxy."""
+        return kopf.AiohttpSession(
+            server=self._client.credentials.server,
+            aiohttp_session=self._client.new_session(),
             expiration=datetime.now(UTC) + timedelta(minutes=5),
         )
 

@@ -73,11 +73,7 @@ class Client:
                 ssl=credentials.ssl_context(), limit=0, keepalive_timeout=_KEEP_ALIVE
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
-            headers=[
-                ("User-Agent", user_agent),
-                ("Accept-Encoding", "identity"),
-                *credentials.impersonation,
-            ],
+            headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
             read_bufsize=2**18,
         )
 
@@ -89,6 +85,24 @@ class Client:
 
     async def close(self) -> None:
         await self._session.close()
+
+    def new_session(self) -> aiohttp.ClientSession:
+        """For a library that makes its own requests: the same route and the same identity."""
+
+        async def sign(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            request.headers.extend(await self._identity())
+            request.server_hostname = self.credentials.configuration.tls_server_name
+            response = await send(request)
+            self._rejected |= response.status == 401
+            return response
+
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self.credentials.ssl_context(), limit=0),
+            proxy=self.credentials.proxy,
+            middlewares=[sign],
+        )
 
     async def get(self, path: str, params: Params | None = None) -> Body:
         return _decode(await self.request("GET", path, params=params))
@@ -141,16 +155,13 @@ class Client:
         data: bytes | None,
         timeout: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if self._rejected or self.credentials.stale:
-            await self._reload()
-        if self.credentials.authorization:
-            headers["Authorization"] = self.credentials.authorization.strip()
+        identity = await self._identity()
         server = self.credentials.server
         try:
             async with self._session.request(
                 method,
                 server + path,
-                headers=headers,
+                headers=[*headers.items(), *identity],
                 params=params,
                 data=data,
                 timeout=timeout,
@@ -163,8 +174,18 @@ class Client:
                     self._rejected |= response.status == 401
                     raise await _refusal(response)
                 yield response
+        except aiohttp.ClientHttpProxyError as error:  # its own words quote the proxy's password
+            answer = f"{error.status} {error.message}"
+            raise ApiError(0, f"cannot reach {server}: the proxy answered {answer}") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(0, f"cannot reach {server}: {str(error) or 'timed out'}") from error
+
+    async def _identity(self) -> list[tuple[str, str]]:
+        """Never a session's default headers, which aiohttp also sends to a proxy, in the clear."""
+        if self._rejected or self.credentials.stale:
+            await self._reload()
+        headers, authorization = self.credentials.impersonation, self.credentials.authorization
+        return [("Authorization", authorization.strip()), *headers] if authorization else headers
 
     async def _reload(self) -> None:
         async with self._reloading:
@@ -173,7 +194,7 @@ class Client:
                 try:
                     await asyncio.to_thread(self.credentials.reload)  # may run an exec plugin
                 except (CredentialsError, OSError) as error:
-                    # The old token may still be good, and the next call looks again if not.
+                    # The old token may still be good, and a 401 makes the next call look again.
                     log.warning("keeping the old credentials: %s", error)
 
 
