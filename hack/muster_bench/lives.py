@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from muster.api import kinds, objects
-from muster.controller.placeholders import placeholder_manifest
+from muster.controller.placeholders import Pause, placeholder_manifest
 from muster.engine.model import decisions as d
 from muster_bench.engine import NAMESPACE, Rig, cpu_seconds
 from muster_bench.large_inputs import reserve
@@ -57,7 +57,7 @@ class Watch:
                 self._bind(replace(view, spec=replace(view.spec, scheduling_gates=())), node)
                 self.rig.running.append(pod.key)
             case d.Hold(place):
-                manifest = placeholder_manifest(decision, "pause")
+                manifest = placeholder_manifest(decision, Pause("pause"))
                 manifest["metadata"] |= {"namespace": NAMESPACE, "uid": place.name}
                 self._bind(msgspec.convert(manifest, objects.Pod), decision.node)
             case d.Release(place):

@@ -21,7 +21,7 @@ from muster.cli.snapshot import read_fleet
 from muster.cli.ui.digest import Digest
 from muster.cli.ui.summary import Choices, summarise
 from muster.cli.usage import queue_usage
-from muster.controller.placeholders import fence_manifest
+from muster.controller.placeholders import Pause, fence_manifest
 from muster.engine.model.decisions import Fence, Ref
 from muster.kube.client import ApiError
 from support.manifests import GPU, MODEL, flavor, reservation
@@ -39,7 +39,7 @@ def ledger(model, queue):
 
 
 def fence(node):
-    manifest = fence_manifest(Fence(Ref("Pod", "muster-system", "fence", ""), node), "pause")
+    manifest = fence_manifest(Fence(Ref("Pod", "muster-system", "fence", ""), node), Pause("pause"))
     manifest["metadata"]["namespace"] = "muster-system"
     return manifest
 

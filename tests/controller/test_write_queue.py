@@ -8,6 +8,7 @@ import pytest
 
 from model.cluster import Model
 from muster.controller.actions import Actions
+from muster.controller.placeholders import Pause
 from muster.controller.reports import Reports
 from muster.kube.client import ApiError
 from muster.kube.writes import Urgency, Write, WriteQueue
@@ -146,7 +147,7 @@ def test_no_lift_of_a_gang_goes_before_its_last_nomination_while_others_pass(rig
     model.nodes(41, cpu=1)
     engine, model.eager = model.engine, False
     reports = Reports(engine, rig, rig.queue, 1.0, 20)
-    actions = Actions(engine, rig, rig.queue, reports, None, "pause", lambda: None)
+    actions = Actions(engine, rig, rig.queue, reports, None, Pause("pause"), lambda: None)
 
     def step():
         model.deliver()

@@ -18,7 +18,7 @@ from muster.api.duration import format_time
 from muster.api.kinds import BY_NAME as KINDS
 from muster.controller.actions import admission_marks
 from muster.controller.pins import spec_patch
-from muster.controller.placeholders import placeholder_manifest
+from muster.controller.placeholders import Pause, placeholder_manifest
 from muster.engine.audit import audit
 from muster.engine.engine import Engine
 from muster.engine.model import decisions as d
@@ -341,7 +341,7 @@ class Model:
     def _apply(self, decision):
         match decision:
             case d.Hold(place) if self.engine.is_wanted(decision):
-                pod = placeholder_manifest(decision, "pause") | {"kind": "Pod", "status": {}}
+                pod = placeholder_manifest(decision, Pause("pause")) | {"kind": "Pod", "status": {}}
                 pod["metadata"]["namespace"] = place.namespace
                 pod["spec"] |= {"priority": decision.shape.priority, "preemptionPolicy": "Never"}
                 self._add_quietly(pod)

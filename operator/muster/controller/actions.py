@@ -13,7 +13,12 @@ from muster.api.duration import format_time
 from muster.controller import metrics
 from muster.controller.devices import FENCE_PRIORITY, templates_for
 from muster.controller.pins import spec_patch
-from muster.controller.placeholders import fence_manifest, placeholder_manifest, priority_class
+from muster.controller.placeholders import (
+    Pause,
+    fence_manifest,
+    placeholder_manifest,
+    priority_class,
+)
 from muster.controller.reports import Reports
 from muster.controller.sidecars import Sidecars
 from muster.controller.statuses import Statuses, resource_path
@@ -52,7 +57,7 @@ class Actions:
         writes: WriteQueue,
         reports: Reports,
         trials: Trials,
-        placeholder_image: str,
+        pause: Pause,
         wake: Callable[[], None],
     ) -> None:
         self._engine = engine
@@ -62,7 +67,7 @@ class Actions:
         self._statuses: Statuses = reports.statuses
         self._trials = trials
         self._sidecars = Sidecars(client)
-        self._image = placeholder_image
+        self._pause = pause
         self._wake = wake
 
     def carry_out(self, decision: Decision) -> None:
@@ -155,10 +160,10 @@ class Actions:
                 api_path(kind.api_version, kind.plural, hold.pod.namespace), template
             )
         async with self._twin_class(hold.shape.priority):
-            manifest = placeholder_manifest(hold, self._image)
+            manifest = placeholder_manifest(hold, self._pause)
             if not self._trials.is_unknown(hold.group, hold.role):
                 added = await self._sidecars.added_to(hold, manifest)
-                manifest = placeholder_manifest(hold, self._image, added) if added else manifest
+                manifest = placeholder_manifest(hold, self._pause, added) if added else manifest
             path = api_path("v1", "pods", hold.pod.namespace)
             if hold.class_name:
                 # The twin class must not give a tenant a priority that its quotas deny it.
@@ -169,7 +174,7 @@ class Actions:
     async def _fence(self, fence: Fence) -> None:
         async with self._twin_class(FENCE_PRIORITY):
             path = api_path("v1", "pods", fence.fence.namespace)
-            await self._create(path, fence_manifest(fence, self._image))
+            await self._create(path, fence_manifest(fence, self._pause))
 
     @asynccontextmanager
     async def _twin_class(self, priority: int) -> AsyncIterator[None]:

@@ -49,9 +49,9 @@ class Leader:
             engine, client, self.writes, options.status_delay, options.status_writes_per_second
         )
         wake = self._wake
-        image = options.placeholder_image
-        trials = Trials(engine, client, image, self.reports.events.append, wake)
-        self._actions = Actions(engine, client, self.writes, self.reports, trials, image, wake)
+        pause = options.pause
+        trials = Trials(engine, client, pause, self.reports.events.append, wake)
+        self._actions = Actions(engine, client, self.writes, self.reports, trials, pause, wake)
         self._resources = Resources(engine, client, self.reports, trials, wake)
         self._quota_writes = QuotaWrites(engine, client, self.writes, self.reports)
         self._usage = UsageRecords(engine, client, options.namespace, lambda: lease.held)

@@ -8,6 +8,7 @@ import msgspec
 
 from muster.api.crds import QueueSpec
 from muster.api.flags import add_log_flags, duration
+from muster.controller.placeholders import Pause
 from muster.engine.model.settings import QueuePolicy, Settings
 
 _DIALECTS = ("yunikorn", "volcano", "coscheduling", "koordinator", "kueue", "native")
@@ -21,7 +22,7 @@ class Options:
     host: str
     port: int
     namespace: str
-    placeholder_image: str
+    pause: Pause
     status_delay: float
     status_writes_per_second: int
     concurrent_writes: int
@@ -45,6 +46,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
     add("--manage-all-namespaces", action="store_true", help="and not only labelled ones")
     add("--excluded-namespace", action="append", default=[], help="never managed; repeatable")
     add("--placeholder-image", default="registry.k8s.io/pause:3.10", help="a pause container")
+    add("--assigned-user-ids", action="store_true", help="name no user id in placeholders")
     add(
         "--nominate",
         action=argparse.BooleanOptionalAction,
@@ -90,7 +92,7 @@ def parse_options(argv: Sequence[str] | None = None) -> Options:
         host=flags.host,
         port=flags.port,
         namespace=flags.namespace,
-        placeholder_image=flags.placeholder_image,
+        pause=Pause(flags.placeholder_image, fixed_user=not flags.assigned_user_ids),
         status_delay=flags.status_delay,
         status_writes_per_second=flags.status_writes_per_second,
         concurrent_writes=flags.concurrent_writes,

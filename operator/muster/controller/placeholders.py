@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import msgspec
 
@@ -28,11 +29,24 @@ CONTAINER_SECURITY = {
     "capabilities": {"drop": ["ALL"]},
     "readOnlyRootFilesystem": True,
 }
-POD_SECURITY = {
-    "runAsNonRoot": True,
-    "runAsUser": 65535,
-    "seccompProfile": {"type": "RuntimeDefault"},
+_POD_SECURITY = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+_USER = 65535
+# An autoscaler would otherwise evict a pause pod in order to remove its node.
+_KEEP_THE_NODE = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
 }
+
+
+class Pause(NamedTuple):
+    """How the operator's own pods run."""
+
+    image: str
+    fixed_user: bool = True  # OpenShift assigns a user id, and refuses a pod that names one
+
+    @property
+    def security(self) -> Body:
+        return _POD_SECURITY | ({"runAsUser": _USER} if self.fixed_user else {})
 
 
 def priority_class(priority: int) -> Body:
@@ -47,7 +61,7 @@ def priority_class(priority: int) -> Body:
     }
 
 
-def placeholder_manifest(place: Hold, image: str, added: Resources | None = None) -> Body:
+def placeholder_manifest(place: Hold, pause: Pause, added: Resources | None = None) -> Body:
     """`added` is what admission will add to it, in sidecars and overhead."""
     group = place.group
     annotations = {
@@ -55,6 +69,7 @@ def placeholder_manifest(place: Hold, image: str, added: Resources | None = None
         names.ADMITTED_QUEUE_ANNOTATION: place.queue,
         names.ADMITTED_AT_ANNOTATION: format_time(place.admitted_at, "milliseconds"),
         names.PLACE_ROLE_ANNOTATION: place.role,
+        **_KEEP_THE_NODE,
     }
     if place.kept_until < math.inf:
         annotations[names.KEPT_UNTIL_ANNOTATION] = format_time(place.kept_until)
@@ -83,7 +98,7 @@ def placeholder_manifest(place: Hold, image: str, added: Resources | None = None
             "ownerReferences": [owner | {"uid": group.uid, "controller": True}],
         },
         "spec": {
-            **_pause(image, resources, place.shape.priority),
+            **_pause_spec(pause, resources, place.shape.priority),
             **({"resourceClaims": claims} if (claims := claims_of(place)) else {}),
             "schedulingGates": [{"name": names.GATE}] if place.follows else [],
             "nodeSelector": {rule.key: rule.values[0] for rule in rules.labels} | dict(pin.labels),
@@ -93,16 +108,17 @@ def placeholder_manifest(place: Hold, image: str, added: Resources | None = None
     }
 
 
-def fence_manifest(fence: Fence, image: str) -> Body:
+def fence_manifest(fence: Fence, pause: Pause) -> Body:
     metadata, spec = fence_fields(fence)
+    metadata["annotations"] |= _KEEP_THE_NODE
     nothing = {"cpu": "0", "memory": "0"}  # stated, or a LimitRange would fill them in
-    return {"metadata": metadata, "spec": _pause(image, nothing, FENCE_PRIORITY) | spec}
+    return {"metadata": metadata, "spec": _pause_spec(pause, nothing, FENCE_PRIORITY) | spec}
 
 
-def _pause(image: str, resources: dict[str, str], priority: int) -> Body:
+def _pause_spec(pause: Pause, resources: dict[str, str], priority: int) -> Body:
     container = {
         "name": "pause",
-        "image": image,
+        "image": pause.image,
         "resources": {"requests": resources, "limits": resources},
         "securityContext": CONTAINER_SECURITY,
     }
@@ -112,7 +128,7 @@ def _pause(image: str, resources: dict[str, str], priority: int) -> Body:
         "terminationGracePeriodSeconds": 0,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "securityContext": POD_SECURITY,
+        "securityContext": pause.security,
     }
 
 

@@ -14,7 +14,7 @@ import msgspec
 
 from muster.api import names, objects
 from muster.api.resource_names import without_classes
-from muster.controller.placeholders import CONTAINER_SECURITY, POD_SECURITY
+from muster.controller.placeholders import CONTAINER_SECURITY, Pause
 from muster.engine.engine import Engine
 from muster.engine.model.decisions import Notice, Ref
 from muster.kube.client import ApiError, Body, Client, api_path
@@ -43,13 +43,13 @@ class Trials:
         self,
         engine: Engine,
         client: Client,
-        image: str,
+        pause: Pause,
         report: Callable[[Notice], None],
         wake: Callable[[], None],
     ) -> None:
         self._engine = engine
         self._client = client
-        self._image = image
+        self._pause = pause
         self._report = report
         self._wake = wake
         self._trials: dict[Ref, _Trial] = {}
@@ -59,7 +59,7 @@ class Trials:
     def review(self, ref: Ref, body: Mapping[str, Any]) -> asyncio.Task[None] | None:
         """Begin a trial if one is due. Return it if it is the first for these templates."""
         phase, trial = body.get("status", {}).get("phase", ""), self._trials.get(ref)
-        if phase in _OVER or not (pods := _pods_of(ref, body.get("spec", {}), self._image)):
+        if phase in _OVER or not (pods := _pods_of(ref, body.get("spec", {}), self._pause)):
             return None
         if first := trial is None or trial.pods != pods:
             self.forget(ref)
@@ -108,11 +108,11 @@ def _is_due(trial: _Trial, phase: str) -> bool:
     return idle and pause is not None and time.monotonic() > trial.at + pause
 
 
-def _pods_of(ref: Ref, spec: Mapping[str, Any], image: str) -> dict[str, Body]:
+def _pods_of(ref: Ref, spec: Mapping[str, Any], pause: Pause) -> dict[str, Body]:
     if ref.kind == "Reservation":
-        return {"": _claimant(ref, spec.get("template", {}), image)}
+        return {"": _claimant(ref, spec.get("template", {}), pause.image)}
     stated = (role for role in spec.get("roles", ()) if "resources" in role)
-    return {role["name"]: _member(ref, role, image) for role in stated}
+    return {role["name"]: _member(ref, role, pause) for role in stated}
 
 
 def _claimant(ref: Ref, template: Mapping[str, Any], image: str) -> Body:
@@ -129,11 +129,11 @@ def _claimant(ref: Ref, template: Mapping[str, Any], image: str) -> Body:
     return _pod(ref, labels, metadata.get("annotations", {}), spec)
 
 
-def _member(ref: Ref, role: Mapping[str, Any], image: str) -> Body:
-    container = {"name": "main", "image": image, "securityContext": CONTAINER_SECURITY}
+def _member(ref: Ref, role: Mapping[str, Any], pause: Pause) -> Body:
+    container = {"name": "main", "image": pause.image, "securityContext": CONTAINER_SECURITY}
     container |= _with_limits({"resources": {"requests": without_classes(role["resources"])}})
     spec = {field: role[field] for field in _ROLE_FIELDS if field in role}
-    spec |= {"containers": [container], "securityContext": POD_SECURITY}
+    spec |= {"containers": [container], "securityContext": pause.security}
     marks = {names.POD_GROUP_LABEL: ref.name, names.ROLE_LABEL: role["name"]}
     return _pod(ref, marks | role.get("labels", {}), {}, spec)
 
