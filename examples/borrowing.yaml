@@ -1,5 +1,5 @@
 # Two teams share 16 CPUs. While search is idle, speech runs above its guarantee.
-# `kubectl get queues -o wide` shows how much is borrowed.
+# `kubectl get queues.muster.dev -o wide` shows how much is borrowed.
 apiVersion: muster.dev/v1alpha1
 kind: Queue
 metadata:

@@ -35,7 +35,7 @@ and in a second shell:
 
     export KUBECONFIG=$PWD/.sandbox/kubeconfig PATH=$PWD/.sandbox/bin:$PATH
     kubectl apply -f examples/gang.yaml
-    kubectl get podgroups,pods"""
+    kubectl get podgroups.muster.dev,pods"""
 
 
 class DemoError(Exception):
@@ -90,7 +90,7 @@ class Cluster:
         wait(f"{subject} to be {phase}", lambda: self.kubectl(*query) == phase)
 
     def clear(self) -> None:
-        self.kubectl("delete", "jobs,podgroups,reservations", "--all")
+        self.kubectl("delete", "jobs,mpg,mrsv", "--all")
         wait("the pods to go", lambda: not self.kubectl("get", "pods", "--output=name"))
 
 
