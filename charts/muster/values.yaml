@@ -64,6 +64,8 @@ operator:
   concurrentWrites: 128
   # How often the ledger is compared with the cluster, and repaired.
   recountInterval: 10m
+  # Renew the Lease at the API server's leader-election priority, apart from all other requests.
+  flowSchema: true
   # No memory limit: the need grows with the number of pods in the cluster.
   resources:
     requests: {cpu: 200m, memory: 256Mi}
@@ -76,6 +78,10 @@ webhook:
   timeoutSeconds: 10
   # How long a replica goes on serving after it is told to stop.
   drainSeconds: 5
+  # The pods' ports. docs/platforms.md says where these three must change.
+  port: 8443
+  probePort: 8080
+  hostNetwork: false
   resources:
     requests: {cpu: 100m, memory: 128Mi}
 
@@ -109,3 +115,5 @@ podSecurityContext:
   runAsUser: 65532
   runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
+# The platform assigns user ids, as OpenShift does: name none, here or in placeholders and fences.
+assignedUserIds: false

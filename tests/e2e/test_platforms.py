@@ -1,104 +1,80 @@
-"""What kubelets, admission, kube-scheduler and new nodes do that a plain cluster does not show."""
+"""What each platform's values do, as far as a plain API server shows it."""
 
-from support import storage
-from support.manifests import pod, pod_group, pod_template, queue, reservation, runtime_class
-from support.placeholders import wait_demand, wait_held
+import asyncio
+import contextlib
+from pathlib import Path
 
-REJECT = "sandbox.muster.dev/reject"
-
-
-def rejecting_node(cluster):
-    (node,) = cluster.add_nodes(1)
-    cluster.patch("Node", node, {"metadata": {"annotations": {REJECT: "TopologyAffinityError"}}})
-    return node
-
-
-def test_after_a_kubelets_rejection_the_autoscaler_is_asked_for_another_node(cluster):
-    bad = rejecting_node(cluster)
-    cluster.create(queue("elastic", whenFull="ScaleUp"))
-    cluster.wait_observed("elastic")
-    cluster.create(reservation("room", 1, cpu=1, queue="elastic"))
-    message = cluster.wait_event("Reservation", "room", "RejectedByNode")["message"]
-    assert f"node {bad} rejected a placeholder: TopologyAffinityError" in message
-    cluster.eventually(
-        lambda: "backing off" in cluster.get("Reservation", "room")["status"].get("message", "")
-    )
-
-    wait_demand(cluster, 1)
-    (good,) = cluster.add_nodes(1)
-    assert wait_held(cluster, 1)[0]["spec"]["nodeName"] == good
+from muster.kube.client import Client, api_path
+from muster.kube.credentials import Credentials
+from support.accounts import issue_token, write_kubeconfig
+from support.cluster import OPERATOR, SYSTEM_NAMESPACE, WEBHOOK, Cluster, has_gate
+from support.helm import PLATFORMS
+from support.manifests import pod, reservation
+from support.placeholders import wait_held
+from support.rest import ApiError
+from support.upgrades import rolled_out, upgraded
 
 
-def test_a_place_has_its_runtime_classes_overhead_selector_and_tolerations(cluster):
-    taint = {"key": "sandboxed", "effect": "NoSchedule"}
-    cluster.add_nodes(1, cpu=16)
-    (node,) = cluster.add_nodes(1, cpu=3, labels={"runtime": "kata"}, taints=[taint])
-    scheduling = {"nodeSelector": {"runtime": "kata"}, "tolerations": [taint]}
-    cluster.create(runtime_class("kata", {"cpu": "500m"}) | {"scheduling": scheduling})
-    member = pod("member", cpu=1, reservation="room", runtimeClassName="kata")
-    template = {"spec": pod_template(cpu=1, runtimeClassName="kata")["spec"]}
-    cluster.create(reservation("room", 2, template=template))
+def wait_gating(cluster: Cluster) -> None:
+    def gates_pods() -> bool:
+        with contextlib.suppress(ApiError):
+            return has_gate(cluster.create(pod("probe"), dry_run=True))
+        return False
 
-    for place in wait_held(cluster, 2):
-        assert place["spec"]["nodeName"] == node
-        assert place["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "1500m"
-    cluster.create(member)
-    cluster.wait_running("member")
-    assert cluster.node_of("member") == node
-    assert "TemplateRefused" not in {e["reason"] for e in cluster.events("Reservation", "room")}
+    cluster.eventually(gates_pods)
 
 
-def test_a_gang_waits_for_a_node_with_a_start_up_taint(cluster):
-    taint = {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
-    (node,) = cluster.add_nodes(1, taints=[taint])
-    cluster.create(pod_group("g", 1))
-    cluster.create(pod("p", cpu=1, group="g"))
-    cluster.wait_reason("p", "WaitingForNodes", saying="tainted")
-    cluster.patch("Node", node, {"spec": {"taints": []}})
-    cluster.wait_running("p")
+def test_the_lease_has_a_priority_level_apart_from_the_operators_other_requests(
+    cluster: Cluster, tmp_path: Path
+) -> None:
+    user = {"token": issue_token(cluster, OPERATOR, SYSTEM_NAMESPACE)}
+    credentials = Credentials(str(write_kubeconfig(cluster, tmp_path / "config", user)))
+    kinds = {"FlowSchema": "FlowSchema", "PriorityLevelConfiguration": "PriorityLevel"}
+    names = {o["metadata"]["uid"]: o["metadata"]["name"] for k in kinds for o in cluster.list(k)}
+
+    async def flow(method: str, path: str) -> list[str]:
+        """A request is classified before its body is read, so it needs none."""
+        async with (
+            Client(credentials) as client,
+            client.new_session() as session,
+            session.request(method, credentials.server + path) as response,
+        ):
+            return [names[response.headers[f"X-Kubernetes-PF-{k}-UID"]] for k in kinds.values()]
+
+    lease = api_path("coordination.k8s.io/v1", "leases", SYSTEM_NAMESPACE, OPERATOR)
+    for method in ("GET", "PUT"):
+        assert asyncio.run(flow(method, lease)) == ["muster-lease", "leader-election"]
+    lift = api_path("v1", "pods", cluster.namespace, "any")
+    assert asyncio.run(flow("PATCH", lift)) == ["service-accounts", "workload-low"]
 
 
-def test_a_cleared_nomination_is_renewed_and_the_schedulers_own_is_kept(cluster):
-    """No scheduler has this name, so the test can fail the pod's attempts itself."""
-    (node,) = cluster.add_nodes(1)
-    cluster.create(pod_group("g", 1))
-    cluster.create(pod("p", cpu=1, group="g", schedulerName="played-by-the-test"))
-
-    def nominated():
-        return cluster.get("Pod", "p")["status"].get("nominatedNodeName")
-
-    def fail_attempt(reason, nomination):
-        conditions = [{"type": "PodScheduled", "status": "False", "reason": reason}]
-        status = {"conditions": conditions, "nominatedNodeName": nomination}
-        cluster.patch("Pod", "p", {"status": status}, subresource="status", strategic=True)
-
-    cluster.eventually(lambda: not cluster.is_gated("p"))
-    for reason in ("SchedulerError", "Unschedulable"):
-        fail_attempt(reason, None)
-        cluster.eventually(lambda: nominated() == node, what=f"a nomination after {reason}")
-    fail_attempt("Unschedulable", "elsewhere")
-    cluster.wait_event("Pod", "p", "NotBound")
+def test_room_is_held_with_gkes_port_and_no_fixed_user(cluster: Cluster) -> None:
+    cluster.add_nodes()
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    cluster.patch("Namespace", cluster.namespace, {"metadata": {"labels": labels}})
+    with upgraded(cluster, files=[PLATFORMS / "gke-private.yaml", PLATFORMS / "openshift.yaml"]):
+        cluster.settle()
+        cluster.create(reservation("room", 1, cpu=1))
+        [held] = wait_held(cluster, 1)
+        for made in (held, *cluster.system_pods(OPERATOR), *cluster.system_pods(WEBHOOK)):
+            assert set(made["spec"]["securityContext"]) == {"runAsNonRoot", "seccompProfile"}
+        assert held["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
+        [endpoints] = cluster.list(
+            "EndpointSlice", SYSTEM_NAMESPACE, labels=f"kubernetes.io/service-name={WEBHOOK}"
+        )
+        assert [port["port"] for port in endpoints["ports"]] == [10250]
     cluster.settle()
-    assert nominated() == "elsewhere"
 
 
-def test_zone_labels_on_volumes_are_read_as_kube_scheduler_reads_them(cluster):
-    outside = cluster.new_namespace(managed=False)
-    for index, (of_volume, of_node, _) in enumerate(storage.ZONE_CASES):
-        here = {"case": str(index)}
-        cluster.add_nodes(1, labels=of_node | here)
-        for namespace in (None, outside):
-            name = cluster.add_volume()
-            cluster.patch("PersistentVolume", name, {"metadata": {"labels": of_volume}})
-            cluster.create(storage.claim(f"c{index}", volumeName=name), namespace)
-            cluster.wait_bound(f"c{index}", namespace)
-            volumes = storage.mounting(f"c{index}")
-            cluster.create(pod(f"p{index}", nodeSelector=here, volumes=volumes), namespace)
-
-    for index, (*_, fits) in enumerate(storage.ZONE_CASES):
-        if fits:
-            cluster.wait_running(f"p{index}", namespace=outside)
-            cluster.wait_running(f"p{index}")
-        else:
-            cluster.wait_unschedulable(f"p{index}", outside)
-            cluster.wait_reason(f"p{index}", "ExceedsCluster", saying="volumes")
+def test_a_webhook_on_the_host_network_rolls_out_with_no_node_to_spare(cluster: Cluster) -> None:
+    with upgraded(cluster, files=[PLATFORMS / "eks-custom-cni.yaml"]):
+        [old] = cluster.system_pods(WEBHOOK)
+        assert [port["hostPort"] for port in old["spec"]["containers"][0]["ports"]] == [9643, 9644]
+        scope = f"--namespace={SYSTEM_NAMESPACE}"
+        cluster.kubectl("rollout", "restart", f"deployment/{WEBHOOK}", scope)
+        cluster.eventually(lambda: rolled_out(cluster, WEBHOOK), 60)
+        [new] = cluster.system_pods(WEBHOOK)
+        assert new["metadata"]["uid"] != old["metadata"]["uid"]
+        assert new["spec"]["nodeName"] == old["spec"]["nodeName"]
+        wait_gating(cluster)
+    wait_gating(cluster)

@@ -10,7 +10,6 @@ import socket
 import ssl
 import subprocess
 import sys
-from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -20,34 +19,12 @@ from support import manifests
 from support.cluster import OPERATOR, SYSTEM_NAMESPACE, Cluster, has_gate
 from support.helm import CHART, render
 from support.metrics import scrape, values
+from support.upgrades import upgraded
 from support.workloads import workload
 
 WEBHOOK = "muster-webhook"
 EXPIRY = "muster_webhook_certificate_expiry_timestamp_seconds"
 MONITORING = [f"monitoring.{name}=true" for name in ("serviceMonitor", "alerts", "dashboard")]
-
-
-@contextlib.contextmanager
-def upgraded(cluster: Cluster, *settings: str) -> Iterator[None]:
-    def helm(*arguments: str) -> None:
-        cluster.helm(*arguments)
-        for name in (OPERATOR, WEBHOOK):
-            cluster.eventually(lambda name=name: rolled_out(cluster, name), 60, what=name)
-
-    revision = json.loads(cluster.helm("status", "muster", "--output=json").stdout)["version"]
-    try:
-        helm("upgrade", "muster", str(CHART), "--reuse-values", *(f"--set={s}" for s in settings))
-        yield
-    finally:
-        helm("rollback", "muster", str(revision))
-
-
-def rolled_out(cluster: Cluster, name: str) -> bool:
-    deployment = cluster.get("Deployment", name, SYSTEM_NAMESPACE)
-    status, wanted = deployment["status"], deployment["spec"]["replicas"]
-    counts = {status.get(key) for key in ("replicas", "updatedReplicas", "readyReplicas")}
-    current = status["observedGeneration"] == deployment["metadata"]["generation"]
-    return current and counts == {wanted} and len(cluster.system_pods(name)) == wanted
 
 
 def test_observe_mode_counts_all_and_holds_nothing_back(cluster: Cluster) -> None:

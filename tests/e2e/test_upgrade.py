@@ -30,8 +30,6 @@ from support.sandbox import Sandbox
 from support.snapshot import certificate, refresh_statuses, snapshot
 from support.workloads import workload
 
-RELEASE = "e16ea4a"
-
 Case = Callable[[Cluster], Iterator[None]]
 CASES: dict[str, Case] = {}
 
@@ -217,7 +215,7 @@ def upgrade(cluster: Cluster) -> None:
 
 @pytest.fixture(scope="module")
 def upgraded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[dict[str, Upgraded]]:
-    release = versions.export(RELEASE, tmp_path_factory.mktemp("release"))
+    release = versions.export(versions.RELEASE, tmp_path_factory.mktemp("release"))
     sandbox = Sandbox(tmp_path_factory.mktemp("upgrade") / "sandbox")
     with sandbox.running("--nodes=0", f"--previous={release}"):
         system = Cluster(sandbox)

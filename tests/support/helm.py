@@ -4,6 +4,7 @@ import asyncio
 import functools
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,7 @@ from support.cluster import SYSTEM_NAMESPACE
 from support.manifests import Manifest
 
 CHART = Path(__file__).parents[2] / "charts" / "muster"
+PLATFORMS = CHART.parents[1] / "examples" / "platforms"
 
 Rendered = dict[tuple[str, str], Manifest]
 
@@ -37,9 +39,15 @@ def helm(*arguments: str, check: bool = True) -> subprocess.CompletedProcess[str
     return result
 
 
-def render(*settings: str, namespace: str = SYSTEM_NAMESPACE, chart: Path = CHART) -> Rendered:
+def render(
+    *settings: str,
+    namespace: str = SYSTEM_NAMESPACE,
+    chart: Path = CHART,
+    files: Sequence[Path] = (),
+) -> Rendered:
     """The chart's objects, by kind and name."""
     options = [f"--namespace={namespace}", *(f"--set={setting}" for setting in settings)]
+    options += [f"--values={file}" for file in files]
     output = helm("template", "muster", str(chart), *options).stdout
     items = filter(None, yaml.safe_load_all(output))
     return {(item["kind"], item["metadata"]["name"]): item for item in items}

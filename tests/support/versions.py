@@ -8,6 +8,7 @@ import yaml
 from support.cluster import OPERATOR, WEBHOOK, Cluster
 
 WORKING_TREE = Path(__file__).parents[2]
+RELEASE = "e16ea4a"
 
 
 def export(commit: str, folder: Path) -> Path:

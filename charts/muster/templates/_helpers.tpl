@@ -66,7 +66,11 @@ enableServiceLinks: false
 {{ toYaml (dict $field .) }}
 {{- end }}
 {{- end }}
-{{- with .Values.podSecurityContext }}
+{{- $security := .Values.podSecurityContext | default dict }}
+{{- if .Values.assignedUserIds }}
+{{- $security = omit $security "runAsUser" "runAsGroup" "fsGroup" }}
+{{- end }}
+{{- with $security }}
 securityContext:
   {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -44,6 +44,9 @@ spec:
         {{- range include "muster.excludedNamespaces" . | fromJsonArray }}
         - --excluded-namespace={{ . }}
         {{- end }}
+        {{- if .Values.assignedUserIds }}
+        - --assigned-user-ids
+        {{- end }}
         {{- with .Values.operator }}
         - {{ printf "--placeholder-image=%s" .placeholderImage | quote }}
         - {{ ternary "--nominate" "--no-nominate" .nominate }}
