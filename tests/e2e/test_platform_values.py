@@ -59,10 +59,8 @@ def test_room_is_held_with_gkes_port_and_no_fixed_user(cluster: Cluster) -> None
         for made in (held, *cluster.system_pods(OPERATOR), *cluster.system_pods(WEBHOOK)):
             assert set(made["spec"]["securityContext"]) == {"runAsNonRoot", "seccompProfile"}
         assert held["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
-        [endpoints] = cluster.list(
-            "EndpointSlice", SYSTEM_NAMESPACE, labels=f"kubernetes.io/service-name={WEBHOOK}"
-        )
-        assert [port["port"] for port in endpoints["ports"]] == [10250]
+        [webhook] = cluster.system_pods(WEBHOOK)
+        assert "--port=10250" in webhook["spec"]["containers"][0]["args"]
     cluster.settle()
 
 
