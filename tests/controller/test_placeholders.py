@@ -1,4 +1,4 @@
-"""What platforms ask of a fence. tests/e2e/test_platform_values.py has the same for a placeholder."""
+"""What platforms ask of a fence. Placeholders are in tests/e2e/test_platform_values.py."""
 
 import pytest
 
