@@ -80,7 +80,7 @@ def test_leader_ready_groups_take_turns_in_a_queue_that_fits_one(cluster):
     first, second = (create(cluster, lws_pod(lws, group, 0)) for group in (0, 1))
     cluster.wait_reason(second, "WaitingForQuota")
     for name in follow(cluster, lws_pod, lws, 0, first):
-        cluster.finish(name)
+        cluster.delete("Pod", name)
     follow(cluster, lws_pod, lws, 1, second)
 
 

@@ -14,6 +14,8 @@ from support.sandbox import HAS_DRA, WITHOUT_DRA, Sandbox
 from support.waiting import eventually
 
 RUN_FOR = "sandbox.muster.dev/run-for"
+EXIT_CODE = "sandbox.muster.dev/exit-code"
+START_AFTER = "sandbox.muster.dev/start-after"
 STOP_AFTER = "sandbox.muster.dev/stop-after"
 KUBELET = "sandbox.muster.dev/kubelet"
 
@@ -84,6 +86,29 @@ def test_a_pod_runs_until_it_is_finished_or_deleted(plain: Cluster) -> None:
     plain.delete("Pod", "deleted")
     plain.wait_gone("Pod", "deleted")
     assert plain.pod_names() == ["bad", "good"]
+
+
+@pytest.mark.parametrize(("policy", "code"), [("Always", "0"), ("OnFailure", "137")])
+def test_containers_restart_as_the_policy_says(plain: Cluster, policy: str, code: str) -> None:
+    plain.add_nodes()
+    plain.create(pod("a", restartPolicy=policy, annotations={RUN_FOR: "0s", EXIT_CODE: code}))
+    plain.eventually(
+        lambda: plain.get("Pod", "a")["status"]["containerStatuses"][0]["restartCount"]
+    )
+    assert plain.phase("a") == "Running"
+
+    plain.patch("Pod", "a", {"metadata": {"annotations": {RUN_FOR: None}}})
+    plain.eventually(lambda: condition(plain.get("Pod", "a"), "Ready")["status"] == "True")
+
+
+def test_a_pod_has_its_start_time_while_it_pulls(plain: Cluster) -> None:
+    plain.add_nodes()
+    plain.create(pod("a", annotations={START_AFTER: "1h"}))
+    plain.eventually(lambda: plain.get("Pod", "a")["status"].get("startTime"))
+    assert plain.phase("a") == "Pending"
+
+    plain.patch("Pod", "a", {"spec": {"activeDeadlineSeconds": 1}})
+    plain.wait_status("Pod", "a", phase="Failed", reason="DeadlineExceeded")
 
 
 def test_a_pod_that_overfills_its_node_fails(plain: Cluster) -> None:

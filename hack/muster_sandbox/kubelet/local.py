@@ -70,8 +70,8 @@ class LocalRuntime:
             refresher.cancel()
 
     async def _keep_running(self, pod: BoundPod, home: Path, kubeconfig: Path) -> int:
-        spec, name = pod.latest.spec, pod.latest.metadata.name
-        container = spec.containers[0]
+        name = pod.latest.metadata.name
+        container = pod.latest.spec.containers[0]
         declared = variables(pod.latest, container, pod.ip)
         program, *arguments = (*container.command, *container.args)
         command = [_script(program), *(expand(argument, declared) for argument in arguments)]
@@ -95,8 +95,7 @@ class LocalRuntime:
                     code = await _supervise(pod, process)
                 finally:
                     pid.unlink(missing_ok=True)
-            restart = {"Always": True, "OnFailure": code != 0}.get(spec.restart_policy, False)
-            if pod.deleting or not restart:
+            if not pod.restarts_after(code):
                 break
             await pod.report_restart(code)
             crashing = time.monotonic() - started < _MAX_BACKOFF

@@ -51,6 +51,12 @@ class BoundPod:
     def ended(self) -> bool:
         return self.latest.status.phase in ("Succeeded", "Failed")
 
+    def restarts_after(self, exit_code: int) -> bool:
+        policy = self.latest.spec.restart_policy
+        return not self.deleting and {"Always": True, "OnFailure": exit_code != 0}.get(
+            policy, False
+        )
+
     def update(self, pod: Pod) -> None:
         self.latest = pod
         self._changed.set()
@@ -63,6 +69,9 @@ class BoundPod:
                 while not holds():
                     await self._changed.wait()
         return holds()
+
+    async def report_pulling(self) -> None:
+        await self._report({"phase": "Pending"}, {"waiting": {"reason": "ContainerCreating"}})
 
     async def report_running(self, *, ready: bool) -> None:
         self.ready = ready

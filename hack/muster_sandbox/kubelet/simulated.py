@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,7 @@ _SLEEP = re.compile(r"\bsleep\s+([0-9]*\.?[0-9]+)([smhd]?)\b")
 _LOOP = re.compile(r"\b(?:while|until)\b.*\bdo\b", re.DOTALL)
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _RESIZE_RETRY = 1.0
+_MAX_BACKOFF = 10.0
 
 
 class AnnotationError(ValueError):
@@ -41,45 +43,63 @@ class Script:
 
 async def simulate(pod: BoundPod) -> Outcome:
     try:
-        await _pull_images(pod)
-        return await _run(pod) or await _stop(pod)
+        return await _Life(pod, time.monotonic()).run() or await _stop(pod)
     except AnnotationError as error:
         return Outcome(1, "InvalidAnnotation", str(error))
 
 
-async def _pull_images(pod: BoundPod) -> None:
-    bound = time.monotonic()
-    while not (pod.deleting or pod.ended):
-        left = _duration(pod.latest, names.START_AFTER, 0) - (time.monotonic() - bound)
-        if left <= 0:
-            return
-        await _next_update(pod, pod.latest, left)
+@dataclass(frozen=True)
+class _Life:
+    pod: BoundPod
+    accepted: float
 
+    async def run(self) -> Outcome | None:
+        """Return None once the pod is told to stop."""
+        pod = self.pod
+        if _duration(pod.latest, names.START_AFTER, 0):
+            await pod.report_pulling()
+            await self._idle(lambda: _duration(pod.latest, names.START_AFTER, 0))
+        while (code := await self._run_once()) is not None:
+            if not pod.restarts_after(code):
+                return Outcome(code)
+            await pod.report_restart(code)
+            await self._idle(lambda: min(2.0 ** (pod.restarts - 1), _MAX_BACKOFF))
+        if pod.deleting or pod.ended:
+            return None
+        return Outcome(KILLED, "DeadlineExceeded", "It ran past activeDeadlineSeconds")
 
-async def _run(pod: BoundPod) -> Outcome | None:
-    """Return None once the pod is told to stop."""
-    started = time.monotonic()
-    reported = None
-    while not (pod.deleting or pod.ended):
-        seen = pod.latest
-        script = Script.of(seen)
-        retry = math.inf
-        # The first round reports the start, and a later one an in-place resize.
-        if (sizes := [container.resources for container in seen.spec.containers]) != reported:
-            if pod.machine.admit(seen.metadata.uid, effective_requests(seen.spec)) is None:
-                await pod.report_running(ready=True)
-                reported = sizes
-            else:
-                retry = _RESIZE_RETRY
-        deadline = seen.spec.active_deadline_seconds or math.inf
-        left = min(script.run_for, deadline) - (time.monotonic() - started)
-        if left <= 0:
-            if deadline < script.run_for:
-                return Outcome(KILLED, "DeadlineExceeded", "It ran past activeDeadlineSeconds")
-            return Outcome(script.exit_code)
-        await _next_update(pod, seen, min(left, retry))
-        await pod.machine.alive.wait()
-    return None
+    def _left(self) -> float:
+        """Its deadline counts the time of pulling and of backing off too."""
+        if self.pod.deleting or self.pod.ended:
+            return 0
+        deadline = self.pod.latest.spec.active_deadline_seconds or math.inf
+        return self.accepted + deadline - time.monotonic()
+
+    async def _idle(self, seconds: Callable[[], float]) -> None:
+        began = time.monotonic()
+        while (left := min(began + seconds() - time.monotonic(), self._left())) > 0:
+            await _next_update(self.pod, self.pod.latest, left)
+        await self.pod.machine.alive.wait()
+
+    async def _run_once(self) -> int | None:
+        """The exit code, if its containers ended by themselves."""
+        pod, started, reported = self.pod, time.monotonic(), None
+        while self._left() > 0:
+            seen = pod.latest
+            script = Script.of(seen)
+            retry = math.inf
+            # The first round reports the start, and a later one an in-place resize.
+            if (sizes := [container.resources for container in seen.spec.containers]) != reported:
+                if pod.machine.admit(seen.metadata.uid, effective_requests(seen.spec)) is None:
+                    await pod.report_running(ready=True)
+                    reported = sizes
+                else:
+                    retry = _RESIZE_RETRY
+            if (left := started + script.run_for - time.monotonic()) <= 0:
+                return script.exit_code
+            await _next_update(pod, seen, min(left, retry, self._left()))
+            await pod.machine.alive.wait()
+        return None
 
 
 async def _stop(pod: BoundPod) -> Outcome:
