@@ -23,9 +23,14 @@ system:serviceaccount:{{ .Release.Namespace }}:muster-operator
 {{ concat (list "kube-system" .Release.Namespace) (.Values.excludedNamespaces | default list) | uniq | toJson }}
 {{- end }}
 
+{{/* A JSON map. After `--reuse-values` from an older chart, `native` is unset. */}}
+{{- define "muster.dialects" -}}
+{{ with .Values.dialects }}{{ set (deepCopy .) "native" (dig "native" true .) | toJson }}{{ else }}{}{{ end }}
+{{- end }}
+
 {{/* One item of a container's args for each dialect that is on. */}}
 {{- define "muster.dialectArgs" -}}
-{{- range $name, $on := .Values.dialects }}
+{{- range $name, $on := include "muster.dialects" . | fromJson }}
 {{- if $on }}
 - --dialect={{ $name }}
 {{- end }}

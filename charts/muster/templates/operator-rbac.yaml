@@ -66,7 +66,7 @@ rules:
 - apiGroups: [muster.dev]
   resources: [podgroups]
   verbs: [create, patch, delete]
-{{- $dialects := .Values.dialects | default dict }}
+{{- $dialects := include "muster.dialects" . | fromJson }}
 {{- $groups := list }}
 {{- if $dialects.volcano }}
 {{- $groups = append $groups "scheduling.volcano.sh" }}
