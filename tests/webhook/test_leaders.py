@@ -104,3 +104,13 @@ def test_a_recipe_that_does_not_match_its_set_is_warned_of(webhook):
     group |= {"size": 4, "leaderTemplate": copy.deepcopy(template_of(lws)) | {"metadata": {}}}
     size, templates = told(webhook, lws)
     assert "add up to 3 pods" in size and "both templates" in templates
+
+
+def test_the_recipe_needs_leaders_with_names(webhook):
+    lws, unmarked = recipe("LeaderWorkerSet"), recipe("LeaderWorkerSet", marks={})
+    lws["spec"]["groupIdentity"] = "Ordinal"
+    unmarked["spec"]["groupIdentity"] = "Hash"
+    assert told(webhook, lws) == told(webhook, unmarked) == []
+    lws["spec"]["groupIdentity"] = "Hash"
+    [warning] = told(webhook, lws)
+    assert "use Ordinal" in warning

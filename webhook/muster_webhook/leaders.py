@@ -111,5 +111,6 @@ def _keep_apart(role: Json, gang: str, key: str) -> None:
     strangers = term((f"{JOBSET}job-key", "Exists", []), (label, "NotIn", [gang]))
     affinity = role.get("affinity") or {}
     apart = affinity.get("podAntiAffinity") or {}
-    terms = [*(apart.get(_REQUIRED) or ()), siblings, strangers | {"namespaceSelector": {}}]
+    stated: list[Json] = apart.get(_REQUIRED) or []
+    terms = [*stated, siblings, strangers | {"namespaceSelector": {}}]
     role["affinity"] = affinity | {"podAntiAffinity": apart | {_REQUIRED: terms}}

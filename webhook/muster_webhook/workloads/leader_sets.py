@@ -48,6 +48,7 @@ class _Spec(View, frozen=True):
     replicated_jobs: tuple[_ReplicatedJob, ...] = ()
     leader_worker_template: _Group = _Group()
     startup_policy: object = None  # a word in a LeaderWorkerSet, and a map in a JobSet
+    group_identity: str = ""
 
 
 class _Set(Object, frozen=True):
@@ -78,6 +79,11 @@ def warn_of_leaders(request: Request, policy: Policy) -> Verdict:
         recipes.add(_recipe(draft) is not None)
     if len(recipes) > 1 and not is_jobset:
         warnings.append(f"give both templates the gang's annotations, as in {RECIPE}")
+    if any(recipes) and whole.spec.group_identity == "Hash":
+        warnings.append(
+            "with groupIdentity: Hash a leader has no name when it is admitted, so its workers "
+            "cannot join its gang and never start; use Ordinal"
+        )
     return Verdict(warnings=warnings)
 
 
