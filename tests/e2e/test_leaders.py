@@ -77,11 +77,14 @@ def test_leader_ready_groups_take_turns_in_a_queue_that_fits_one(cluster):
     cluster.wait_observed(cluster.namespace)
     lws = recipe("LeaderWorkerSet")
     del lws["metadata"]["annotations"]
-    first, second = (create(cluster, lws_pod(lws, group, 0)) for group in (0, 1))
-    cluster.wait_reason(second, "WaitingForQuota")
-    for name in follow(cluster, lws_pod, lws, 0, first):
+    leaders = [create(cluster, lws_pod(lws, group, 0)) for group in (0, 1)]
+    # Their PodGroups are made side by side, so either may ask first.
+    cluster.eventually(lambda: len(cluster.gated()) == 1)
+    first, second = (1, 0) if cluster.is_gated(leaders[0]) else (0, 1)
+    cluster.wait_reason(leaders[second], "WaitingForQuota")
+    for name in follow(cluster, lws_pod, lws, first, leaders[first]):
         cluster.delete("Pod", name)
-    follow(cluster, lws_pod, lws, 1, second)
+    follow(cluster, lws_pod, lws, second, leaders[second])
 
 
 @pytest.mark.parametrize(("kind", "make"), [(JOBSET, jobset_pod), (LEADER_WORKER_SET, lws_pod)])
