@@ -85,6 +85,6 @@ def test_no_kubectl_command_names_a_kind_that_other_projects_have_too() -> None:
     bare = r"kubectl (get|describe|patch|delete|edit|scale|wait)( -\S+)* (\S+,)?"
     bare += r"(podgroup|queue|reservation)s?(?![.\w])"
     patterns = ("docs/*.md", "examples/**/*.yaml", "charts/**/NOTES.txt", "hack/*.py")
-    patterns += ("operator/**/*.py", "webhook/**/*.py")
+    patterns += ("README.md", "operator/**/*.py", "webhook/**/*.py")
     files = (file for pattern in patterns for file in ROOT.glob(pattern))
     assert [file.name for file in files if re.search(bare, file.read_text())] == []
