@@ -26,6 +26,12 @@ def rack_of(cluster, name):
     return cluster.get("Node", cluster.node_of(name))["metadata"]["labels"][RACK]
 
 
+def in_turn(cluster, leaders):
+    """Their groups, with the one that waits last. PodGroups made side by side come in any order."""
+    cluster.eventually(lambda: len(cluster.gated()) == 1)
+    return sorted(range(len(leaders)), key=lambda group: cluster.is_gated(leaders[group]))
+
+
 def follow(cluster, make, whole, group, leader):
     """Create the workers once their leader runs, and return all three when they do."""
     rack = rack_of(cluster, leader)
@@ -60,15 +66,16 @@ def test_each_exclusive_group_of_a_leader_worker_set_is_a_gang(cluster):
     lws = recipe("LeaderWorkerSet")
     leaders = [create(cluster, lws_pod(lws, group, 0)) for group in range(3)]
     wait_held(cluster, 4)
-    groups = [follow(cluster, lws_pod, lws, group, leaders[group]) for group in (0, 1)]
-    cluster.wait_reason(leaders[2], "WaitingForNodes")
-    cluster.delete("Pod", leaders[2])
+    first, second, last = in_turn(cluster, leaders)
+    groups = [follow(cluster, lws_pod, lws, group, leaders[group]) for group in (first, second)]
+    cluster.wait_reason(leaders[last], "WaitingForNodes")
+    cluster.delete("Pod", leaders[last])
     # RecreateGroupOnPodRestart
     for name in groups[0]:
         cluster.delete("Pod", name)
     for name in groups[0]:
         cluster.wait_gone("Pod", name)
-    follow(cluster, lws_pod, lws, 0, create(cluster, lws_pod(lws, 0, 0)))
+    follow(cluster, lws_pod, lws, first, create(cluster, lws_pod(lws, first, 0)))
 
 
 def test_leader_ready_groups_take_turns_in_a_queue_that_fits_one(cluster):
@@ -78,9 +85,7 @@ def test_leader_ready_groups_take_turns_in_a_queue_that_fits_one(cluster):
     lws = recipe("LeaderWorkerSet")
     del lws["metadata"]["annotations"]
     leaders = [create(cluster, lws_pod(lws, group, 0)) for group in (0, 1)]
-    # Their PodGroups are made side by side, so either may ask first.
-    cluster.eventually(lambda: len(cluster.gated()) == 1)
-    first, second = (1, 0) if cluster.is_gated(leaders[0]) else (0, 1)
+    first, second = in_turn(cluster, leaders)
     cluster.wait_reason(leaders[second], "WaitingForQuota")
     for name in follow(cluster, lws_pod, lws, first, leaders[first]):
         cluster.delete("Pod", name)
