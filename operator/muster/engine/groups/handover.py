@@ -17,6 +17,7 @@ from muster.engine.model.queues import Queue
 from muster.engine.model.shape import Shape
 from muster.engine.placement.flavoring import Flavoring
 from muster.engine.placement.layout import Layout
+from muster.engine.state.device_claims import DeviceClaims
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.available import Available
 
@@ -33,6 +34,7 @@ class Handover(Struct):
     granter: Granter
     holdings: Holdings
     flavoring: Flavoring
+    claims: DeviceClaims
 
     def goes_stepwise(self, pod: Pod) -> bool:
         """Whether kube-scheduler would misjudge this pod beside its nominated, unbound peers."""
@@ -158,14 +160,11 @@ class Handover(Struct):
         """Move each place's charge to its pod, and launch them all together."""
         spent = []
         for pod, place in pairs:
-            pod.place_size, pod.rank = (
-                place.requests,
-                place.rank if pod.rank == NO_RANK else pod.rank,
-            )
+            pod.place_size, pod.rank = place.size, place.rank if pod.rank == NO_RANK else pod.rank
             if domains := place.shape.rules.site.domains:
                 pod.reshape(pod.shape.at(Site(None, (*pod.shape.rules.site.domains, *domains))))
             self.granter.grant(pod, queue, place.node, instead_of=[place])
-            spent += self._spend([place])
+            spent += self._spend([place], pod)
         if pairs or with_them:
             self.launcher.start([*with_them, *(pod for pod, _ in pairs)], spent)
 
@@ -185,7 +184,7 @@ class Handover(Struct):
             filter(None, (self.available.place(*way).plan for way in affordable)), None
         ):
             self.granter.grant(pod, queue, self.ledger.nodes.slots[plan[0]], instead_of=places)
-            self.launcher.start([pod], self._spend(places))
+            self.launcher.start([pod], self._spend(places, pod))
             return True
         for place, node in zip(places, nodes, strict=True):
             self.ledger.charge(place, queue, node)
@@ -207,7 +206,7 @@ class Handover(Struct):
                     return places.pop(position)
         return None
 
-    def _spend(self, places: Sequence[Placeholder]) -> list[Placeholder]:
+    def _spend(self, places: Sequence[Placeholder], taker: Pod) -> list[Placeholder]:
         """Return those whose pods must be deleted."""
         for place in places:
             if place.requested_at is None:
@@ -216,6 +215,9 @@ class Handover(Struct):
                 place.released = place.spent = True
                 self.ledger.release(place)
                 self.launcher.settled(place)
+            # At once, or other work could be admitted on the claim's quota.
+            for pod in self.claims.pass_on(place, taker):
+                self.ledger.charge(pod, pod.queue, pod.node)
         return [place for place in places if place.spent]
 
 

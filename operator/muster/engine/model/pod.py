@@ -247,6 +247,15 @@ class Placeholder(Pod, kw_only=True):
         self.shape = shape
         self.requests = shape.traits.completed(self.stated) if self.stated else shape.requests
 
+    @property
+    def size(self) -> Resources:
+        """Without its shared claims, whose charge moves from one of their users to another."""
+        traits = self.shape.traits
+        if not traits.claimed.borne:
+            return self.requests
+        own = traits._replace(claimed=traits.claimed.bearing({}))
+        return own.completed(self.stated or dict(traits.requests))
+
     def stand_for(self, seat: Seat) -> None:
         """It keeps its tolerations, which may have come from a webhook that the seat lacks."""
         shape, own = seat.shape.as_placeholder(), self.shape.rules.tolerations

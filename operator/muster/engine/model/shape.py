@@ -1,5 +1,6 @@
 """All that placement knows about a pod. Equal shapes are one object, so they group cheaply."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -70,6 +71,16 @@ class Claimed(NamedTuple):
     shared: tuple[str, ...] = ()
     counts: tuple[tuple[str, int], ...] = ()  # by class
     nodes: tuple[NodeSelector, ...] = ()  # where its claims are allocated, or about to be
+    borne: tuple[tuple[str, int], ...] = ()  # the part of `amounts` that is for shared claims
+
+    def bearing(self, borne: Mapping[str, int]) -> "Claimed":
+        """With this much for its shared claims, in place of what it had."""
+        amounts = Counter(dict(self.amounts)) - Counter(dict(self.borne)) + Counter(borne)
+        return self._replace(amounts=capped(amounts), borne=capped(borne))
+
+
+def capped(amounts: Mapping[str, int]) -> tuple[tuple[str, int], ...]:
+    return tuple(sorted((name, min(n, LARGEST_AMOUNT)) for name, n in amounts.items()))
 
 
 NO_CLAIMS = Claimed()

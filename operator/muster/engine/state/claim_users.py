@@ -95,6 +95,21 @@ class ClaimUsers(Struct):
             line.first = pod
         return bool(led)
 
+    def step_down(self, place: Placeholder, taker: Pod) -> list[Pod]:
+        """A spent place pays for nothing. Return those who go first in its stead."""
+        successors: dict[Pod, None] = {}
+        for name in self._lines_of.get(place, ()):
+            if (line := self._lines[name]).first is place:
+                line.first = taker if taker in line.users else self._next_first(line)
+                successors |= {line.first: None} if line.first else {}
+                self._spread(name, None)
+        return list(successors)
+
+    def _next_first(self, line: _Line) -> Pod | None:
+        # Were one that is about to leave chosen, each leaving would cost a pass.
+        staying = (p for p in line.users if not p.finished and self._may_lead(p, line))
+        return max(staying, key=_claim_to_bear, default=None)
+
     def _first_for(self, pod: Pod, key: str, scope: Scope) -> Pod:
         first = self.first(key, scope)
         if pod in self.apart and not (first and first.charge):
@@ -135,9 +150,7 @@ class ClaimUsers(Struct):
     def _spread(self, name: tuple[str, Scope], source: Pod | None) -> None:
         line = self._lines[name]
         if line.first and not (line.first in line.users and self._may_lead(line.first, line)):
-            # Were one that is about to leave chosen, each leaving would cost a pass.
-            staying = (p for p in line.users if not p.finished and self._may_lead(p, line))
-            line.first = max(staying, key=_claim_to_bear, default=None)
+            line.first = self._next_first(line)
         first = line.first
         seen = (first, first and first.stage, first and first.node, len(line.users) > 1)
         if seen != line.seen:
@@ -164,6 +177,11 @@ def holds(pod: Pod) -> bool:
     )
 
 
+def has_room(pod: Pod) -> bool:
+    """One that has taken over a place has its room before it is lifted."""
+    return holds(pod) or bool(pod.charge and pod.place_size)
+
+
 def _own_scope(pod: Pod) -> Scope:
     return ("apart", pod.gang or pod.key)
 
@@ -171,7 +189,7 @@ def _own_scope(pod: Pod) -> Scope:
 def _claim_to_bear(pod: Pod) -> int:
     if isinstance(pod, Placeholder) and (pod.spent or pod.heir):
         return -1
-    return 2 if holds(pod) else int(pod.charge is not None)
+    return 2 if has_room(pod) else int(pod.charge is not None)
 
 
 def _bears_before(pod: Pod, bearer: Pod) -> bool:

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from muster.api import dra
 from muster.api.names import Reason, Why
 from muster.api.objects import NodeSelector, PodSpec
 from muster.api.resource_names import DeviceSet, class_resource
 from muster.api.selectors import only_node
-from muster.engine.model.pod import DeviceClaim, Pod, Seat
+from muster.engine.model.pod import DeviceClaim, Placeholder, Pod, Seat
 from muster.engine.model.queues import Queue
-from muster.engine.model.shape import LARGEST_AMOUNT, NO_CLAIMS, Claimed, Shape
+from muster.engine.model.shape import NO_CLAIMS, Claimed, Shape, capped
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.claim_sizes import Size, sets_in, size_of_allocation, size_of_spec
-from muster.engine.state.claim_users import ClaimUsers, account_for, holds
+from muster.engine.state.claim_users import ClaimUsers, account_for, has_room, holds, names_a_claim
 from muster.engine.state.inventory import Inventory
 from muster.engine.state.loose_claims import LooseClaims
 from muster.engine.state.outbox import Outbox
@@ -25,6 +25,7 @@ UNSIZED = "DevicesNotSized"
 
 class _Reading(Struct):
     amounts: Counter[str]
+    borne: Counter[str] = field(default_factory=Counter)
     nodes: list[NodeSelector] = []
     doubts: list[str] = []
     tie: str = ""
@@ -81,10 +82,12 @@ class DeviceClaims(Struct):
                 why = why or Why(Reason.WAITING_FOR_NODES, str(error))
         if why and holds(pod):  # the watch of claims lags, so what was known stands
             reading.amounts |= dict(pod.shape.traits.claimed.amounts)
+            reading.borne |= dict(pod.shape.traits.claimed.borne)
         own = [claim for claim in pod.device_claims if not claim.implied]
         templates = tuple(claim.template for claim in own if claim.template)
         shared = tuple(claim.name for claim in own if not claim.template)
-        claimed = Claimed(_sorted(reading.amounts), templates, shared, (), tuple(reading.nodes))
+        amounts, borne = capped(reading.amounts), capped(reading.borne)
+        claimed = Claimed(amounts, templates, shared, (), tuple(reading.nodes), borne)
         shape = pod.shape.claiming(claimed if self.inventory.classes else NO_CLAIMS)
         pod.reshape(shape.wishing(shape.traits.wish._replace(shared_claim=reading.tie)))
         if reading.doubts and managed and not holds(pod) and pod not in self._warned:
@@ -96,6 +99,17 @@ class DeviceClaims(Struct):
         """Whether it has become a payer since it was shaped."""
         keys = self._left_to_others.get(pod, ())
         return any(self.users.leaders(key, pod)[1] is pod for key in keys)
+
+    def pass_on(self, place: Placeholder, taker: Pod) -> list[Pod]:
+        """Reshape those who bear or pay what a spent place did, and return them to be charged."""
+        sharer = [taker] if names_a_claim(taker) else []
+        if taker.queue:  # if it has just come, it was shaped as if it paid alone
+            self.users.charge_to(sharer, taker.queue, taker.payer or "")
+        concerned = dict.fromkeys([*sharer, *self.users.step_down(place, taker)])
+        successors = [pod for pod in concerned if pod.charge]
+        for pod in successors:
+            self.resolve(pod)
+        return successors
 
     def forget(self, pod: Pod) -> None:
         self._left_to_others.pop(pod, None)
@@ -127,21 +141,21 @@ class DeviceClaims(Struct):
         for name in shared:
             doubts += self._size(f"{namespace}/{name}").doubts
         return shape.claiming(
-            Claimed(_sorted(amounts), templates, shared, tuple(counts.items()))
+            Claimed(capped(amounts), templates, shared, tuple(counts.items()))
         ), doubts
 
     def sharing(self, seats: list[Seat], queue: Queue, user: str) -> list[Seat]:
         """Like seats from `of_template`, of which the first bears what nobody bears yet."""
         claimed, tie = seats[0].shape.traits.claimed, ""
-        first, nodes = Counter(dict(claimed.amounts)), list[NodeSelector]()
+        borne, nodes = Counter[str](), list[NodeSelector]()
         for key in (f"{seats[0].namespace}/{name}" for name in claimed.shared):
             size, bearer = self._size(key), self.users.first(key)
             nodes += self._nodes_of(key, bearer) if size.room else ()
             payer = self.users.first(key, account_for(queue, user))
             if not (payer and payer.charge):
-                first += size.quota
+                borne += size.quota
             if not ((bearer and bearer.charge) or self.claims[key].status.allocation):
-                first += size.room
+                borne += size.room
                 tie = tie or (key if size.room else "")
         rest = claimed._replace(nodes=tuple(nodes))
 
@@ -150,7 +164,7 @@ class DeviceClaims(Struct):
             return seat.shaped(seat.shape.claiming(claimed).wishing(wish))
 
         return [
-            shaped(seats[0], rest._replace(amounts=_sorted(first))),
+            shaped(seats[0], rest.bearing(borne)),
             *(shaped(s, rest) for s in seats[1:]),
         ]
 
@@ -168,7 +182,7 @@ class DeviceClaims(Struct):
 
     def note_holding(self, key: str) -> None:
         bearer = self.users.first(key)
-        self.loose.note(key, None if bearer and holds(bearer) else self.claims.get(key))
+        self.loose.note(key, None if bearer and has_room(bearer) else self.claims.get(key))
 
     def _read(self, pod: Pod, claim: DeviceClaim, managed: bool, reading: _Reading) -> None:
         if not claim.name:
@@ -187,13 +201,17 @@ class DeviceClaims(Struct):
                     raise ValueError(
                         f"pod {one.name} shares its ResourceClaim {claim.name}, and goes first"
                     )
+            taken = Counter[str]()
             if payer is pod:
-                reading.amounts += size.quota
+                taken += size.quota
             else:
                 self._left_to_others.setdefault(pod, set()).add(key)
             # Until it holds an allocated claim, `LooseClaims` counts the room.
-            if bearer is pod and (holds(pod) or not allocated):
-                reading.amounts += size.room
+            if bearer is pod and (has_room(pod) or not allocated):
+                taken += size.room
+            reading.amounts += taken
+            if not claim.template:
+                reading.borne += taken
         if size.room and not holds(pod):
             reading.nodes += self._nodes_of(key, bearer)
             if not (allocated or bearer.charge) and pod.gang and len(self.users.of(key)) > 1:
@@ -242,7 +260,3 @@ def claim_for(device_class: str, count: int) -> dra.ClaimSpec:
     """For a role that states only how many devices of a class its pods take."""
     exact = dra.ExactRequest(device_class_name=device_class, count=count)
     return dra.ClaimSpec(dra.DeviceClaim((dra.DeviceRequest("devices", exact),)))
-
-
-def _sorted(amounts: Counter[str]) -> tuple[tuple[str, int], ...]:
-    return tuple(sorted((name, min(n, LARGEST_AMOUNT)) for name, n in amounts.items()))
