@@ -64,6 +64,23 @@ def test_the_place_of_a_stopping_pod_goes_back_to_its_reservation(cluster):
     assert cluster.node_of("outsider", outside) is None
 
 
+def test_no_placeholder_is_refused_when_neighbours_stop_one_after_another(cluster):
+    cluster.add_nodes(1, cpu=2)
+    cluster.create(reservation("room", 2, cpu=1))
+    for name in ("quick", "slow"):
+        cluster.start(name, cpu=1, reservation="room", annotations=SLOW_TO_STOP)
+    for name in ("quick", "slow"):
+        cluster.delete("Pod", name)
+    cluster.eventually(
+        lambda: sum("nominatedNodeName" in place["status"] for place in placeholders(cluster)) == 2
+    )
+    for name in ("quick", "slow"):
+        cluster.delete("Pod", name, grace=0)
+        cluster.settle()
+    wait_held(cluster, 2)
+    assert not cluster.list("Event", fields="reason=FailedScheduling")
+
+
 def test_the_place_of_a_stopping_member_goes_to_its_replacement(cluster):
     cluster.add_nodes(1, cpu=2)
     cluster.create(pod_group("train", 2))

@@ -5,7 +5,7 @@ import contextlib
 from muster_sandbox.directory import Directory
 from muster_sandbox.supervisor import Switch
 from support.cluster import condition
-from support.containers import SERVE, event_reasons, logs, on, real_job, real_pod, running
+from support.containers import SERVE, logs, on, real_job, real_pod, running, setbacks
 from support.manifests import job, pod_group, queue, reservation
 from support.placeholders import unschedulable, wait_held
 
@@ -50,7 +50,7 @@ def test_a_reservation_hands_its_places_over_while_outside_pods_wait(cluster):
     wait_held(cluster, 8)
 
     assert not [pod for pod in cluster.list("Pod", outside) if "nodeName" in pod["spec"]]
-    assert not event_reasons(cluster) & {"PlaceLost", "OutOfcpu", "FailedScheduling"}
+    assert not setbacks(cluster), "\n".join(setbacks(cluster))
 
 
 def test_a_victim_that_ignores_sigterm_keeps_its_room_until_it_is_killed(cluster):
@@ -84,7 +84,7 @@ def test_a_gang_whose_image_cannot_be_pulled_gives_its_room_back(cluster):
     pulling = ("ErrImagePull", "ImagePullBackOff")
     cluster.eventually(lambda: container_state(cluster, member)["waiting"]["reason"] in pulling)
     cluster.create(real_pod("next", cpu=2))
-    cluster.wait_reason("next", "WaitingForCapacity")
+    cluster.wait_reason("next", "WaitingForNodes")
 
     cluster.wait_phase("typo", "Failed", kind="PodGroup")
     cluster.wait_running("next")

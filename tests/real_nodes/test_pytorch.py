@@ -55,7 +55,7 @@ def test_a_gang_completes_an_all_reduce_across_both_nodes(cluster):
 
 def test_two_gangs_with_room_for_one_and_a_half_both_finish(cluster):
     submit_two_at_once(cluster)
-    cluster.wait_reason("second", "WaitingForCapacity", kind="PodGroup")
+    cluster.wait_reason("second", "WaitingForNodes", kind="PodGroup")
     assert len(cluster.gated("job-name=second")) == SIZE
     assert_all_reduced(cluster, "first")
     assert_all_reduced(cluster, "second")

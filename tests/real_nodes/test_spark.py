@@ -4,7 +4,7 @@ import json
 import shlex
 
 from muster_real_nodes.images import SPARK
-from support.containers import PROGRAMS, event_reasons, logs, running
+from support.containers import PROGRAMS, logs, running, setbacks
 from support.manifests import pod, queue
 from support.placeholders import placeholders, wait_held
 
@@ -88,7 +88,7 @@ def test_executors_take_over_the_room_that_was_held_when_the_driver_started(clus
     assert users == {cluster.get("Pod", "squares")["metadata"]["annotations"]["muster.dev/user"]}
     cluster.wait_used("etl", 0)
     assert not placeholders(cluster)
-    assert not event_reasons(cluster) & {"FailedScheduling", "PlaceLost", "OutOfcpu"}
+    assert not setbacks(cluster)
 
 
 def test_three_at_once_in_a_queue_that_fits_one_all_finish(cluster):

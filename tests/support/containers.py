@@ -57,5 +57,10 @@ def wait_complete(cluster: Cluster, job: str, timeout: float) -> None:
     cluster.eventually(is_complete, timeout, what=f"Job {job} to complete")
 
 
-def event_reasons(cluster: Cluster) -> set[str]:
-    return {event["reason"] for event in cluster.list("Event")}
+def setbacks(cluster: Cluster) -> list[str]:
+    """The Events that tell of a pod which did not get its room at the first try."""
+    return [
+        f"{event['involvedObject']['name']}: {event['message']}"
+        for event in cluster.list("Event")
+        if event["reason"] in ("FailedScheduling", "PlaceLost", "OutOfcpu", "RejectedByNode")
+    ]

@@ -187,6 +187,39 @@ def test_a_pod_that_is_slow_to_stop_holds_up_its_neighbours_only_briefly(model):
     assert [nominated_to(place) for place in model.placeholders()] == [node]
 
 
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("slow_first", [False, True])
+@pytest.mark.parametrize("claimed", [False, True])
+def test_a_place_is_kept_while_its_neighbour_is_slow_to_stop(model, claimed, slow_first, restart):
+    model.nodes(cpu=2)
+    model.add(reservation("r", 2, cpu=1))
+    for name in ("quick", "slow"):
+        model.pod(name, cpu=1, reservation="r")
+    waiting = outsider(model)
+    model.terminate("quick")
+    if slow_first:
+        model.terminate("slow", grace=3600)
+        model.delete("Pod", "quick")
+        assert not [place for place in model.placeholders() if place["status"].get("conditions")]
+    else:  # its heir is lifted just as the neighbour's hides the room
+        model.scheduling = False
+        model.delete("Pod", "quick")
+        model.terminate("slow", grace=3600)
+        model.wait(2)
+        model.scheduling = True
+    if restart:
+        model.restart()
+    kept = model.placeholders()
+    model.wait(600)
+    assert (model.placeholders(), model.node_of(waiting)) == (kept, None)
+    if claimed:
+        model.pod("new", cpu=1, reservation="r")
+        model.wait(11)
+        assert model.running() == ["new", "slow"]
+    model.delete("Pod", "slow")
+    assert (state(model), model.node_of(waiting)) == (("Available", 2, claimed), None)
+
+
 @pytest.mark.parametrize("ending", ["deleted", "scaled down", "expired"])
 def test_a_place_that_is_no_longer_wanted_is_not_kept(model, ending):
     model.nodes(cpu=1)

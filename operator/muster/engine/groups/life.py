@@ -187,10 +187,13 @@ class Life(Struct, Generic[G], eq=False):
             ):
                 self.holdings.release([place])
                 continue
-            since = (
-                math.inf if place.node_name or place.requested_at is None else place.requested_at
-            )
-            if node and self.agenda.is_due(group, since + allowed):
+            if place.node_name or place.to_lift or place.requested_at is None or not node:
+                continue
+            if self.launcher.rounds.is_hidden(place):
+                # Renewed early, so that it has time to bind once its room shows.
+                place.requested_at = self.clock.now
+                self.agenda.is_due(group, self.clock.now + allowed / 2)
+            elif self.agenda.is_due(group, place.requested_at + allowed):
                 self.holdings.release([place])
                 cause = place.unschedulable or "kube-scheduler has not reported on it"
                 message = f"a placeholder was not bound to node {node.name}: {cause}"

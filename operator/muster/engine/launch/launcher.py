@@ -214,6 +214,8 @@ class Launcher(Struct, eq=False):
         first_moving = next(iter(moving.values()), (number + 1,))[0]
         for place, since in list(self._drafts.items()):
             self._drafts[place] = since = number if since is None else since
+            if place.to_lift and not place.released and self.rounds.is_hidden(place):
+                continue  # its nomination keeps the room
             # An heir is gated, so nothing is in its way, and it races the end of its pod.
             if since < first_moving or place.released or place.heir:
                 self._create(place)

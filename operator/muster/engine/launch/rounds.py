@@ -121,6 +121,17 @@ class Rounds(Struct, eq=False):
                 self.nominations.withhold(other)
         return False
 
+    def is_hidden(self, place: Placeholder) -> bool:
+        """Whether kube-scheduler cannot see its room, as it counts stopping pods and their heirs.
+
+        An heir is not withheld for it, since that would only leave another place unguarded.
+        """
+        if (node := place.node) is None:
+            return False
+        nominees = self.nominations.nominees.uncharged_on(node.name)
+        heirs = [other for other in nominees if isinstance(other, Placeholder) and other.heir]
+        return bool(heirs) and not self._fits_beside(place, node, heirs)
+
     def _withdraw_early(self, name: str) -> bool:
         """A claimant that was nominated while it waited doubles its place until its round comes.
 
