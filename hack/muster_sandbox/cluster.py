@@ -39,6 +39,7 @@ class Options:
     scheduler: bool
     previous: Previous | None
     gates: Gates
+    admission_plugins: str
 
 
 async def serve(directory: Directory, options: Options) -> None:
@@ -52,7 +53,7 @@ async def serve(directory: Directory, options: Options) -> None:
 
         network = stack.enter_context(claim_network())
         plane = await stack.enter_async_context(
-            running_plane(directory, programs, _layout(network), options.gates)
+            running_plane(directory, programs, _layout(network, options), options.gates)
         )
         client, group = plane.client, plane.group
 
@@ -73,14 +74,17 @@ async def serve(directory: Directory, options: Options) -> None:
         _announce(directory, options, time.monotonic() - began)
 
 
-def _layout(network: Network) -> Layout:
+def _layout(network: Network, options: Options) -> Layout:
     controller_manager: dict[str, object] = {
         "controllers": ",".join(["*", *(f"-{idle}" for idle in _IDLE_CONTROLLERS)]),
         # Nodes send no heartbeats, which is what lets thousands of them sit idle.
         "node-monitor-grace-period": "8760h",
     }
+    flags = {Name.CONTROLLER_MANAGER: controller_manager}
+    if options.admission_plugins:
+        flags[Name.API_SERVER] = {"enable-admission-plugins": options.admission_plugins}
     # The API server dials a webhook at its Service's address, so that is loopback too.
-    return Layout(network.services, {Name.CONTROLLER_MANAGER: controller_manager})
+    return Layout(network.services, flags)
 
 
 def _check_for_crashes(kubelet: Kubelet, directory: Directory) -> None:

@@ -49,6 +49,9 @@ def up(
     feature_gates: Annotated[
         str, typer.Option(metavar="A=true,B=false", help="Feature gates of the control plane.")
     ] = "",
+    admission_plugins: Annotated[
+        str, typer.Option(metavar="A,B", help="Admission plugins beside the default ones.")
+    ] = "",
 ) -> None:
     """Start a new cluster, and keep it up until Ctrl-C."""
     for setting in settings or ():
@@ -56,7 +59,9 @@ def up(
             raise SandboxError(f"--set needs KEY=VALUE: {setting!r}")
     previous = Previous(tree) if tree else None
     gates = parse_gates(feature_gates)
-    options = cluster.Options(nodes, kubernetes_version, settings or (), scheduler, previous, gates)
+    options = cluster.Options(
+        nodes, kubernetes_version, settings or (), scheduler, previous, gates, admission_plugins
+    )
     asyncio.run(until_signalled(cluster.serve(Directory(path), options)))
 
 
