@@ -1,0 +1,1 @@
+"""Generates the field tables of docs/reference."""
