@@ -1,4 +1,4 @@
-# One image for the operator, the webhook and the uninstall hook. See docs/image.md.
+# One image for the operator, the webhook and the uninstall hook. See docs/reference/operations.md.
 ARG PYTHON_IMAGE=python:3.11-slim
 
 FROM ${PYTHON_IMAGE} AS build

@@ -118,10 +118,10 @@ def test_queue_defaults_take_every_queue_field_but_parent() -> None:
 
 
 def test_every_value_is_documented() -> None:
-    page = (ROOT / "docs" / "chart.md").read_text()
+    page = (ROOT / "docs/reference/chart.md").read_text()
     paths = []
     for key, value in yaml.safe_load((CHART / "values.yaml").read_text()).items():
-        nested = key in ("image", "operator", "webhook")
+        nested = key in ("image", "operator", "webhook", "dialects", "certManager", "monitoring")
         paths += [f"{key}.{inner}" for inner in value] if nested else [key]
     assert [path for path in paths if f"`{path}`" not in page] == []
 

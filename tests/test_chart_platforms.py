@@ -21,7 +21,7 @@ def pod_spec(rendered: Rendered, name: str, kind: str = "Deployment") -> Manifes
 @pytest.mark.parametrize("file", sorted(PLATFORMS.iterdir()), ids=lambda file: file.stem)
 def test_each_file_changes_something_and_is_documented(file: Path) -> None:
     assert render(files=[file]) != render()
-    assert f"examples/platforms/{file.name}" in (ROOT / "docs" / "platforms.md").read_text()
+    assert f"examples/platforms/{file.name}" in (ROOT / "docs/reference/platforms.md").read_text()
 
 
 def test_openshift_gets_no_user_id_in_any_pod(tmp_path: Path) -> None:
@@ -84,7 +84,7 @@ def test_the_released_values_give_the_same_defaults(tmp_path: Path) -> None:
 def test_no_kubectl_command_names_a_kind_that_other_projects_have_too() -> None:
     bare = r"kubectl (get|describe|patch|delete|edit|scale|wait)( -\S+)* (\S+,)?"
     bare += r"(podgroup|queue|reservation)s?(?![.\w])"
-    patterns = ("docs/*.md", "examples/**/*.yaml", "charts/**/NOTES.txt", "hack/*.py")
+    patterns = ("docs/**/*.md", "examples/**/*.yaml", "charts/**/NOTES.txt", "hack/*.py")
     patterns += ("README.md", "operator/**/*.py", "webhook/**/*.py")
     files = (file for pattern in patterns for file in ROOT.glob(pattern))
     assert [file.name for file in files if re.search(bare, file.read_text())] == []

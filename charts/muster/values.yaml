@@ -1,4 +1,4 @@
-# docs/chart.md describes every value.
+# values.schema.json describes every value, and docs/reference/chart.md is made from both files.
 
 image:
   repository: kube-muster
@@ -78,7 +78,7 @@ webhook:
   timeoutSeconds: 10
   # How long a replica goes on serving after it is told to stop.
   drainSeconds: 5
-  # The pods' ports. docs/platforms.md says where these three must change.
+  # The pods' ports. docs/reference/platforms.md says where these three must change.
   port: 8443
   probePort: 8080
   hostNetwork: false

@@ -217,7 +217,7 @@ def test_the_example_is_drawn(tmp_path):
     files = [f"--filename={EXAMPLE / 'cluster.yaml'}", f"--trace={EXAMPLE / 'trace.csv'}"]
     result = CliRunner().invoke(app, ["simulate", *files, f"--plot={tmp_path / 'plot.svg'}"])
     assert result.exit_code == 0, result.output
-    assert result.stdout in (EXAMPLE.parents[1] / "docs" / "time.md").read_text()
+    assert result.stdout in (EXAMPLE.parents[1] / "docs/reference/simulate.md").read_text()
     drawn = (tmp_path / "plot.svg").read_text()
     assert all(words in drawn for words in ("CPUs in use", "Pods waiting", "vision", "speech"))
 

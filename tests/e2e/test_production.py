@@ -118,7 +118,7 @@ def test_both_processes_export_every_metric_that_is_named(cluster: Cluster) -> N
     for source in (
         json.dumps(rendered["PrometheusRule", "muster"]["spec"]),
         json.dumps(json.loads(rendered["ConfigMap", "muster-dashboard"]["data"]["muster.json"])),
-        (CHART.parents[1] / "docs" / "operations.md").read_text(),
+        (CHART.parents[1] / "docs/reference/metrics.md").read_text(),
     ):
         named = set(re.findall(r"\bmuster_\w+", source))
         assert named and named <= exported

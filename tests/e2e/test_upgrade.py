@@ -207,7 +207,7 @@ class Upgraded:
 
 
 def upgrade(cluster: Cluster) -> None:
-    """As docs/operations.md tells an administrator to."""
+    """As docs/reference/upgrades.md tells an administrator to."""
     options = ("--reset-then-reuse-values", "--set=image.tag=next")
     cluster.helm("upgrade", "muster", versions.chart(versions.WORKING_TREE), *options)
     cluster.wait_rolled_out()

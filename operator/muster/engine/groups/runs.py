@@ -18,7 +18,7 @@ from muster.engine.waiting.asks import Asks
 
 _TIMED_OUT = {State.WAITING, State.RELEASED, State.FAILED}  # by onTimeout; a preemption waits too
 _IN_A_RUN = {State.BOUND, State.RUNNING, State.REPAIRING}
-# docs/concepts.md draws this.
+# docs/reference/gangs.md draws this.
 TRANSITIONS = {
     State.WAITING: {State.ADMITTED, *_TIMED_OUT},
     State.ADMITTED: {State.BOUND, State.RUNNING, *_TIMED_OUT},
