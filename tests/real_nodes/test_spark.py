@@ -1,4 +1,4 @@
-"""Spark in cluster mode, with the settings of docs/recipes.md."""
+"""Spark in cluster mode, with the settings of docs/tasks/spark.md."""
 
 import json
 import shlex
