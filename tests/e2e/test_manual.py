@@ -71,7 +71,7 @@ def test_every_manifest_is_accepted(cluster):
 def test_the_settings_for_spark_are_accepted(cluster, role):
     [command] = [block.text for block in blocks(TASKS / "spark.md") if block.language == "sh"]
     metadata = {"name": role, "labels": {}, "annotations": {}}
-    for word in shlex.split(command):
+    for word in shlex.split(command.replace("$run", "etl-1")):
         setting = rf"spark\.kubernetes\.{role}\.(label|annotation)\.(.+?)=(.+)"
         if found := re.fullmatch(setting, word, re.DOTALL):
             metadata[f"{found[1]}s"][found[2]] = found[3]
