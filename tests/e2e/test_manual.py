@@ -63,7 +63,7 @@ def test_every_manifest_is_accepted(cluster):
         for manifest in yaml.safe_load_all("---\n".join(texts)):
             if "kind" not in manifest:  # part of a pod template
                 metadata = manifest["metadata"] | {"name": "part"}
-                manifest = pod("part") | {"metadata": metadata}  # noqa: PLW2901
+                manifest = pod("part") | {"metadata": metadata}
             dry_run(cluster, manifest)
 
 
