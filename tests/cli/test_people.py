@@ -75,6 +75,8 @@ def test_why_names_the_limit_of_a_user(model):
     assert why(model, "large").advice == [f"Request less, or {more}"]
     assert why(model, "second").advice[0].startswith("Wait for other work of ada to end")
     assert why(model, "second").advice[0].endswith(more)
+    # It stands outside the line, so it is neither first nor too far back.
+    assert (why(model, "second").position, why(model, "second").start_unknown) == (None, "")
 
 
 def test_a_spent_budget_shows_everywhere(model):

@@ -1,12 +1,12 @@
 """Looks into one wait: each cause, who uses the quota, and what would give it nodes."""
 
-import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from muster.api.names import Why
+from muster.api.quantity import Resources
 from muster.api.resource_names import stated
 from muster.engine.explain.estimates import Estimates
 from muster.engine.explain.explainer import Explainer, noun_of, seats_of
@@ -65,9 +65,12 @@ class Inspector(Struct):
                 inspection = inspection._replace(remedies=self._remedies(requests))
         if not ask or why.reason.is_final:
             return inspection
-        in_line = itertools.takewhile(lambda a: a is not ask, self.estimates.in_order(queue, True))
-        ahead = [(other.subject.ref, stated(other.demand.total)) for other in in_line]
-        return inspection._replace(ahead=ahead, standing=self.estimates.of(ask))
+        ahead: list[tuple[Ref, Resources]] = []
+        for other in self.estimates.in_order(queue, True):
+            if other is ask:
+                return inspection._replace(ahead=ahead, standing=self.estimates.of(ask))
+            ahead.append((other.subject.ref, stated(other.demand.total)))
+        return inspection  # its user is at a limit, so it has no place in line
 
     def _shortages(self, found: Sequence[causes.Cause]) -> Iterator[Shortage]:
         for cause in found:
