@@ -17,6 +17,8 @@ class GangOwner:
         self.reference = {"kind": kind, "name": name, "uid": uid, "controller": True}
         own = group_name(owner_id(objects.OwnerReference(name=name, uid=uid)))
         self.template = {"group": own, **(template or {})}
+        if kind != "Job":
+            self.template["restartPolicy"] = "Always"  # the API server takes no other
         self.gang = self.template["group"]
         if self.gang == own:
             marks = {names.GANG_ANNOTATION: "true", **self.template.get("annotations", {})}

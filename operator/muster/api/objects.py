@@ -231,6 +231,14 @@ class Pod(Object, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
+    @property
+    def has_done_its_work(self) -> bool:
+        """A replica never has, though a kubelet that stops it cleanly leaves it Succeeded."""
+        if self.status.phase != "Succeeded":
+            return False
+        owner = self.metadata.controller
+        return self.spec.restart_policy != "Always" or owner is None or owner.kind == "Job"
+
 
 class PodTemplate(Object, frozen=True):
     spec: PodSpec = PodSpec()

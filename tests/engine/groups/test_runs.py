@@ -259,3 +259,23 @@ def test_an_infeasible_gang_that_has_timed_out_says_until_when_it_backs_off(mode
     model.wait(4)
     status = model.status("g")
     assert f"backing off until {status.retry_at}" in status.message
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_replica_that_was_stopped_cleanly_has_done_no_work(model, restart):
+    """A kubelet that shuts down or evicts leaves a pod Succeeded, if its containers exit with 0."""
+    model.nodes(cpu=2)
+    model.add(pod_group("g", 2))
+    replicas = GangOwner(model, "web", "ReplicaSet", template={"group": "g", "cpu": 1}, replicas=2)
+    model.eager = not restart
+    model.finish("web0")
+    if restart:
+        model.eager = True
+        model.restart()
+    model.delete("Pod", "web1")
+    model.pod("other", cpu=1)
+    replicas.sync()
+    model.wait(2000)
+    assert (model.running(), model.status("g").succeeded) == (["other"], 0)
+    model.finish("other")
+    assert model.running() == ["web2", "web3"]

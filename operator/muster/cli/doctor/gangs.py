@@ -46,7 +46,7 @@ def _lacks_members(group: crds.PodGroup, pods: Sequence[Pod], recent: float) -> 
         return False
     # Pods that are left from an earlier Job of the same name are not of this run.
     owners = {pod.metadata.controller for pod in pods if _runs(pod)}
-    done = [p for p in pods if state_of(p) == "Succeeded" and p.metadata.controller in owners]
+    done = [p for p in pods if p.has_done_its_work and p.metadata.controller in owners]
     present = Counter(map(_role, [*done, *(pod for pod in pods if _has_room(pod, recent))]))
     lacking = _minimum(group) - present.total()
     if _minimum(group) == spec.minimum and spec.roles:

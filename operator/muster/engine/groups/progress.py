@@ -124,7 +124,7 @@ class Progress(Struct, eq=False):
         if pod in gang.members and now.started >= was.started:
             role.admitted += was.stage is Stage.WAITING
             role.reached += now.bound and not was.bound
-        elif was.bound and pod.phase == "Succeeded" and not pod.leaving:
+        elif was.bound and pod.has_done_its_work and not pod.leaving:
             role.admitted -= 1
         else:
             return False

@@ -118,6 +118,7 @@ class Pod(Seat, kw_only=True):
     other_gates: tuple[str, ...] = ()
     node_name: str = ""
     phase: str = ""
+    has_done_its_work: bool = False
     ready: bool = False
     started_at: float = 0.0
     deadline: float | None = None  # set once it is terminating

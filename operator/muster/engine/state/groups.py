@@ -105,7 +105,7 @@ class Groups(Struct):
             self.join(pod)  # one that we drafted may never have been seen
         elif pod.finished and (gang := self.gang_of(pod)):
             _note_end(gang, pod)
-        elif pod.phase == "Succeeded" and (gang := self.gangs.get(f"{pod.namespace}/{pod.gang}")):
+        elif pod.has_done_its_work and (gang := self.gangs.get(f"{pod.namespace}/{pod.gang}")):
             _note_earlier_success(gang, pod)
         for group in self.of(pod):
             group.members.pop(pod, None)
@@ -122,7 +122,7 @@ def _own_gang_name(pod: Pod) -> str:
 def _note_end(gang: Gang, pod: Pod) -> None:
     if pod.charge is None or pod.stage is not Stage.LIFTED:
         return
-    if pod.phase == "Succeeded" and not pod.leaving:
+    if pod.has_done_its_work and not pod.leaving:
         gang.done[gang.role_of(pod)] += 1
     elif pod.node and gang.admitted_at is not None and not pod.evicted:
         gang.vacated.append((pod, pod.node.name))

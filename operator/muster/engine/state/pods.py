@@ -83,6 +83,7 @@ def _read(pod: Pod, view: objects.Pod) -> None:
     pod.other_gates = tuple([g.name for g in spec.scheduling_gates if g.name != names.GATE])
     pod.gated = len(spec.scheduling_gates) > len(pod.other_gates)
     pod.node_name, pod.phase, pod.unschedulable = spec.node_name, status.phase, ""
+    pod.has_done_its_work = view.has_done_its_work
     if metadata.deletion_timestamp:
         pod.deadline = parse_time(metadata.deletion_timestamp)
     if status.phase == "Failed" and pod.deadline is None and _is_rejected(pod, status):
