@@ -70,3 +70,8 @@ def decode(record: Record) -> Day:
         return msgspec.json.decode(gzip.decompress(packed), type=Day)
     except (KeyError, OSError, EOFError, ValueError, zlib.error, msgspec.DecodeError) as error:
         raise ValueError(f"ConfigMap {record.metadata.name} is damaged: {error!r}") from None
+
+
+def one_hour(resource: str) -> int:
+    """An hour of a core, a byte or a unit, in seconds of the engine's amounts."""
+    return 3_600_000 if resource == "cpu" else 3600

@@ -123,7 +123,7 @@ class QueueCollector(Collector):
                 _add(family, [queue.name], stated(amounts))
                 for flavor, part in by_flavor(amounts).items():
                     _add(flavored, [queue.name, flavor], part)
-            if census and any(level.policy.guaranteed for level in queue.path):
+            if census and queue.has_guarantee:
                 owed.add_metric([queue.name], max(now - census.owed_since.get(queue, now), 0))
             if queue.deadline < math.inf:
                 deadline.add_metric([queue.name], queue.deadline)

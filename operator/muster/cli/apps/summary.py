@@ -129,7 +129,7 @@ def _is_starting(pod: objects.Pod, queue: str, membership: Membership, now: floa
     annotations, policy = pod.metadata.annotations, membership.tree.named(queue).policy
     admitted = annotations.get(names.ADMITTED_AT_ANNOTATION) or pod.metadata.creation_timestamp
     return (
-        policy.ordering == "StateAware"
+        policy.order.state_aware
         and annotations.get(names.APPLICATION_STATE_ANNOTATION) != "Running"
         and now < read_time(admitted, 0) + policy.starting_timeout
     )

@@ -73,8 +73,8 @@ def first_in_queue(
         notes.append(f"a higher PriorityClass keeps {counted(above, 'pod')} ahead of it")
     if snapshot.only_namespace and queue != snapshot.only_namespace:
         notes.append(f"you see only namespace {target.namespace}; other work may have more")
-    if (ordering := membership.tree.named(queue).policy.ordering) in ("Fair", "FairUser"):
-        notes.append(f"queue {queue} has ordering {ordering}, so shares count too")
+    if (policy := membership.tree.named(queue).policy).order.sharing:
+        notes.append(f"queue {queue} has ordering {policy.ordering}, so shares count too")
     return min(highest + 1, _HIGHEST), notes
 
 

@@ -9,6 +9,7 @@ import msgspec
 from muster.api.duration import format_time
 from muster.api.quantity import Resources
 from muster.api.resource_names import by_flavor, stated
+from muster.api.usage import one_hour
 from muster.cli.simulate.cluster import Cluster
 from muster.cli.simulate.usage import Usage
 from muster.cli.simulate.work import Outcome, Work
@@ -94,7 +95,7 @@ def report_on(cluster: Cluster, works: Sequence[Work]) -> Report:
         usage = cluster.user_usage
         figures = _figures(by_user[user], part(usage, capacity, [user], "cpu"))
         hours = {
-            name: usage.busy(user, name, end) / (3_600_000 if name == "cpu" else 3600)
+            name: usage.busy(user, name, end) / one_hour(name)
             for name in sorted(usage.samples[user][-1].used)
         }
         return UserFigures(**msgspec.structs.asdict(figures), hours=hours)

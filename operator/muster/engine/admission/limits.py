@@ -45,7 +45,7 @@ def _applications(level: Queue, entrant: Entrant) -> causes.Cause | None:
     running, limit = len(level.applications) + len(coming), level.policy.max_applications
     if limit is not None and running >= limit:
         return causes.TooManyApplications(level, running, limit)
-    if level.policy.ordering == "StateAware" and (
+    if level.policy.order.state_aware and (
         level.starting or any(ask.queue is level and ask.pods[0].state_aware for ask in coming)
     ):
         return causes.AnotherIsStarting(level)

@@ -142,7 +142,7 @@ class Census:
 
     def _applications(self, queue: Queue) -> tuple[crds.ApplicationStatus, ...]:
         """The newest applications of a StateAware queue, the one that is Starting first."""
-        if queue.policy.ordering != "StateAware":
+        if not queue.policy.order.state_aware:
             return ()
         running = self._ledger.applications.running
         newest = [running[key] for key in islice(reversed(queue.applications), _MOST_APPLICATIONS)]

@@ -44,7 +44,7 @@ class Debts(Struct):
         if (key := (ask.queue, ask.demand)) not in self._holders:
             self._holders[key] = tuple(self._find_holders(ask, level))
         policy, holders = ask.queue.policy, self._holders[key]
-        may_evict = ask.may_evict and policy.preemption != "Never"
+        may_evict = ask.may_evict and policy.evicts
         deadline = self.asks.waits_since(ask) + ask.queue.deadline
         return Owed(level, holders, may_evict, deadline) if holders else None
 
@@ -56,7 +56,7 @@ class Debts(Struct):
     def waiting_since(self) -> dict[Queue, float]:
         """For each queue, the oldest work that a guarantee covers and that could ever start."""
         backlog, oldest = self.asks.backlog, dict[Queue, float]()
-        guaranteed = (q for q in backlog.levels if any(v.policy.guaranteed for v in q.path))
+        guaranteed = (q for q in backlog.levels if q.has_guarantee)
         heads = [line.head() for queue in guaranteed for line in backlog.lines(queue)]
         for ask in (*heads, *self.asks.gatherings.by_ask):
             if self.asks.waits_since(ask) < oldest.get(ask.queue, self.clock.now) and any(

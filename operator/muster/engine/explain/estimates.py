@@ -17,7 +17,7 @@ from muster.engine.placement.projection import Projection
 from muster.engine.state.queue_choices import QueueChoices
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
-from muster.engine.waiting.order import Order, sharing_of
+from muster.engine.waiting.order import Order
 from muster.engine.waiting.variants import Variants
 
 _FIRST = 10  # lone pods beyond these get no position, since each change of one costs a write
@@ -58,7 +58,7 @@ class Estimates(Struct):
         gatherings = (g for g in self.asks.gatherings.by_ask.values() if g.ask.queue is queue)
         yield from (gathering.ask for gathering in sorted(gatherings, key=lambda g: g.rank))
         heads = {line: line.head() for line in self.asks.backlog.lines(queue) if not line.closed}
-        whole = whole or bool(sharing_of(queue))  # there, being served sets the rest back
+        whole = whole or bool(queue.policy.order.sharing)  # there, being served sets the rest back
         lines = heads if whole else heapq.nsmallest(PROJECTED, heads, key=self.order.of_line)
         yield from self.order.in_turn(
             ask

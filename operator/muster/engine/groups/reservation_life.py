@@ -157,7 +157,7 @@ class ReservationLife(Life[Reservation]):
             return False
         seats = self.homes.seats(reservation, queue, seat, replicas)
         term, booked = _term(reservation, queue), f"booked for {format_time(reservation.start)}"
-        may_evict = queue.policy.preemption != "Never" and not reservation.never_preempts
+        may_evict = queue.policy.evicts and not reservation.never_preempts
         rights = Rights(queue, None, seat.shape.priority, may_evict)
         ways = self.homes.flavoring.ways(seats, queue)
         variants = [Booking(*way, term, reservation.arrival, rights) for way in ways]

@@ -14,6 +14,7 @@ from muster.api.quantity import Resources
 from muster.api.selectors import matches
 from muster.engine.model.counts import add_counts
 from muster.engine.model.namespaces import Namespace
+from muster.engine.model.orderings import Sharing
 from muster.engine.model.settings import QueuePolicy, Settings
 
 MAX_DEPTH = 1000  # the webhook takes far less, but cannot see a tree that is made leaves first
@@ -89,6 +90,11 @@ class Queue(msgspec.Struct, eq=False):
         return next((level for level in self.path if level.policy.paused), None)
 
     @property
+    def has_guarantee(self) -> bool:
+        """Its own, or an ancestor's."""
+        return any(level.policy.guaranteed for level in self.path)
+
+    @property
     def deadline(self) -> float:
         """An ancestor's holds too, since its guarantee covers this queue's work."""
         return min((level.policy.preemption_deadline for level in self.path), default=math.inf)
@@ -100,7 +106,7 @@ class Queue(msgspec.Struct, eq=False):
 
     @property
     def users_half_life(self) -> float:
-        if self.policy.ordering != "FairUser":
+        if self.policy.order.sharing is not Sharing.USERS:
             return 0.0
         return next(filter(None, (level.policy.half_life for level in self.path)), 0.0)
 

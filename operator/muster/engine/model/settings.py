@@ -23,6 +23,7 @@ from muster.api.resource_names import (
 from muster.api.selectors import Selector, flatten
 from muster.engine.model.allowances import HourBudget, UserLimit
 from muster.engine.model.counts import total_of
+from muster.engine.model.orderings import ORDERINGS, OrderRules
 
 T = TypeVar("T")
 
@@ -73,6 +74,18 @@ class QueuePolicy:
     # These follow from what has happened, and not from its spec.
     goes_last: bool = False
     all_paused: bool = False
+
+    @cached_property
+    def order(self) -> OrderRules:
+        return ORDERINGS[self.ordering]
+
+    @property
+    def evicts(self) -> bool:
+        return self.preemption != "Never"
+
+    @property
+    def evicts_by_priority(self) -> bool:
+        return self.preemption == "ReclaimAndPriority"
 
     def covering(self, resources: Mapping[str, int]) -> Resources:
         """The guarantees that work of these resources must fit within to be covered.

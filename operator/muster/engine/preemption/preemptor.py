@@ -322,7 +322,7 @@ class Preemptor(Struct, eq=False):
         """`ask` is a variant of that which is `filed`."""
         departures = self._departures()
         entitled_at = self._entitled_at(ask, departures)
-        if entitled_at is None and ask.queue.policy.preemption != "ReclaimAndPriority":
+        if entitled_at is None and not ask.queue.policy.evicts_by_priority:
             return _Outcome.FAILED
         if by_force := entitled_at is not None and self.timing.is_past_deadline(ask):
             departures = self._departures(ask.queue, partial(self.timing.lingers_for, ask))
@@ -383,6 +383,4 @@ class Preemptor(Struct, eq=False):
 
 
 def _may_preempt(queue: Queue) -> bool:
-    policy = queue.policy.preemption
-    guaranteed = any(level.policy.guaranteed for level in queue.path)
-    return policy == "ReclaimAndPriority" or (policy == "Reclaim" and guaranteed)
+    return queue.policy.evicts_by_priority or (queue.policy.evicts and queue.has_guarantee)

@@ -121,7 +121,7 @@ class Rollouts(Struct, eq=False):
     def _choose(self, lineage: Lineage, stall: _Stall) -> Pod | str:
         """The old replica that is to go, or why none is."""
         ask = stall.ask
-        if ask.queue.policy.preemption == "Never" or not ask.may_evict:
+        if not ask.queue.policy.evicts or not ask.may_evict:
             return "the preemption policy of its queue or its PriorityClass is Never"
         # Beside one that is not ready, evicting another would make two unavailable.
         old = [pod for pod in stall.old if not pod.ready] or stall.old

@@ -107,7 +107,7 @@ class Victims(Struct):
         units = [u if u.cost.shielded or _is_slow(u) else u._replace(grace=None) for u in units]
         units = [u for u in units if not any(p.place_size for p in u.pods)]
         booking = self.ask.booking
-        if not (booking and self.ask.may_evict and own.policy.preemption != "Never"):
+        if not (booking and self.ask.may_evict and own.policy.evicts):
             yield units
             return
         sources = self._sources(entitled_at, False) | {own: _Source(own, (), 2**31)}
@@ -178,7 +178,7 @@ class Victims(Struct):
 
     def _find_sources(self, entitled_at: Queue | None, by_force: bool) -> Iterator[_Source]:
         own, priority = self.ask.queue, self.ask.demand.priority
-        if own.policy.preemption == "ReclaimAndPriority":
+        if own.policy.evicts_by_priority:
             yield _Source(own, (), priority - 1)
         for queue in fence_of(own).subtree() if entitled_at else ():
             if self.ledger.charged_to(queue) and may_reclaim(own, entitled_at, queue):

@@ -46,12 +46,12 @@ class Applications(Struct):
         first = application.first
         if first is None:
             application.first = pod
-            if queue.policy.ordering == "StateAware":
+            if queue.policy.order.state_aware:
                 self._start(application, pod, queue)
         elif pod is not first:
             if pod.admitted_at < first.admitted_at:  # a restart lists pods by name
                 application.first = pod
-            if queue.policy.ordering == "StateAware" and pod.state_aware:
+            if queue.policy.order.state_aware and pod.state_aware:
                 # Whichever of them outlives the other must tell a restarted operator.
                 lifted = (p for p in (first, pod) if p.stage is Stage.LIFTED)
                 self.unmarked += [p for p in lifted if not p.left_starting]

@@ -164,12 +164,8 @@ def _gain(sums: Seconds, used: Resources, seconds: float) -> None:
 
 
 def _as_hours(seconds: Mapping[str, float]) -> usage.Hours:
-    return {name: float(f"{amount / _unit(name):.9g}") for name, amount in seconds.items()}
+    return {name: float(f"{amount / usage.one_hour(name):.9g}") for name, amount in seconds.items()}
 
 
 def _as_seconds(hours: usage.Hours) -> Seconds:
-    return {name: amount * _unit(name) for name, amount in hours.items()}
-
-
-def _unit(name: str) -> int:
-    return 3_600_000 if name == "cpu" else 3600
+    return {name: amount * usage.one_hour(name) for name, amount in hours.items()}

@@ -8,6 +8,7 @@ from muster.engine.launch.nominations import Nominations
 from muster.engine.model.ask import PARTIAL, Ask, Demand, Profile, Rank
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Reservation, Subject
+from muster.engine.model.orderings import Sharing
 from muster.engine.model.pod import Pod, Seat, Stage
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.placement.flavoring import Flavoring
@@ -18,7 +19,7 @@ from muster.engine.state.neighbours import Neighbours
 from muster.engine.waiting.backlog import ANYONES, Backlog, LineKey
 from muster.engine.waiting.bookings import Bookings
 from muster.engine.waiting.gatherings import Gathering, Gatherings
-from muster.engine.waiting.order import Sharing, outranks, position_of, sharing_of
+from muster.engine.waiting.order import outranks, position_of
 from muster.engine.waiting.patience import Patience
 from muster.engine.waiting.user_turns import UserTurns
 
@@ -157,7 +158,7 @@ class Asks(Struct):
         return Profile.of(ask.demand, *urgency, new, passes, *rest)
 
     def _line_for(self, ask: Ask) -> LineKey:
-        sharing = sharing_of(ask.queue)
+        sharing = ask.queue.policy.order.sharing
         own = sharing is Sharing.APPLICATIONS and ask.application in self.applications.running
         user = ask.user if sharing is Sharing.USERS or ask.queue.limits_users else None
         return LineKey(ask.application if own else "", user) if own or user is not None else ANYONES
@@ -189,6 +190,6 @@ class Asks(Struct):
 
 def _counts_applications(queue: Queue) -> bool:
     for level in queue.path:
-        if level.policy.max_applications is not None or level.policy.ordering == "StateAware":
+        if level.policy.max_applications is not None or level.policy.order.state_aware:
             return True
-    return queue.limits_users or sharing_of(queue) is Sharing.APPLICATIONS
+    return queue.limits_users or queue.policy.order.sharing is Sharing.APPLICATIONS

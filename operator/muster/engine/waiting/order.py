@@ -2,19 +2,17 @@
 
 import heapq
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from enum import Enum, auto
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import Struct, field
 
-from muster.api import crds
 from muster.api.quantity import Resources
 from muster.api.resource_names import Flavored, is_device, is_stated, unflavored
 from muster.engine.model.ask import Ask
 from muster.engine.model.counts import add_counts
 from muster.engine.model.group import Gang
 from muster.engine.model.memo import Memo
+from muster.engine.model.orderings import Sharing
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.rights import borrowed
@@ -27,52 +25,22 @@ from muster.engine.waiting.vacancies import Vacancies
 Share = tuple[int, float, int]  # 0 under its guarantee, 2 past its budget; what it has; its turn
 
 
-class Sharing(Enum):
-    """Among whom a queue is shared."""
-
-    APPLICATIONS = auto()
-    USERS = auto()
-
-
-class Ordering(NamedTuple):
-    """Within a queue, priority comes first, then the sharer's share, then `position`."""
-
-    position: Callable[[Ask], Position]  # it may change only when the ask turns overdue
-    sharing: Sharing | None = None
-
-
 def _oldest_first(ask: Ask) -> Position:
     return (-ask.precedence, 0, 0, ask.since, ask.subject.arrival)
 
 
-def _shortest_first(ask: Ask) -> Position:
-    if ask.overdue:
-        return _oldest_first(ask)
-    return (-ask.precedence, 1, ask.duration, ask.since, ask.subject.arrival)
-
-
-ORDERINGS: dict[crds.Ordering, Ordering] = {
-    "Fifo": Ordering(_oldest_first),
-    "StateAware": Ordering(_oldest_first),
-    "ShortestFirst": Ordering(_shortest_first),
-    "Fair": Ordering(_oldest_first, Sharing.APPLICATIONS),
-    "FairUser": Ordering(_oldest_first, Sharing.USERS),
-}
-
-
 def position_of(ask: Ask) -> Position:
-    return ORDERINGS[ask.queue.policy.ordering].position(ask)
-
-
-def sharing_of(queue: Queue) -> Sharing | None:
-    return ORDERINGS[queue.policy.ordering].sharing
+    """It may change only when the ask turns overdue."""
+    if ask.queue.policy.order.shortest_first and not ask.overdue:
+        return (-ask.precedence, 1, ask.duration, ask.since, ask.subject.arrival)
+    return _oldest_first(ask)
 
 
 def outranks(ask: Ask, other: Ask) -> bool:
     """Of two in one queue. Where users take turns, one cannot put its work before another's."""
     if ask.demand.priority != other.demand.priority:
         return ask.demand.priority > other.demand.priority
-    comparable = ask.user == other.user or sharing_of(ask.queue) is not Sharing.USERS
+    comparable = ask.user == other.user or ask.queue.policy.order.sharing is not Sharing.USERS
     if comparable and isinstance(ask.subject, Pod | Gang) and ask.subject.was_held:
         return seniority(ask) < seniority(other)
     return comparable and ask.precedence > other.precedence
@@ -97,7 +65,7 @@ def is_covered(ask: Ask, level: Queue) -> bool:
 
 
 def _sharer(ask: Ask) -> LineKey:
-    match sharing_of(ask.queue):
+    match ask.queue.policy.order.sharing:
         case Sharing.USERS:
             return LineKey("", ask.user)
         case Sharing.APPLICATIONS:
@@ -214,7 +182,7 @@ class Order(Struct):
         return held
 
     def _used_by(self, queue: Queue, key: LineKey) -> Resources:
-        if key.user is not None and sharing_of(queue) is Sharing.USERS:
+        if key.user is not None and queue.policy.order.sharing is Sharing.USERS:
             return queue.users[key.user].used if key.user in queue.users else {}
         running = self.applications.running.get(key.application)
         return running.used if running else {}
