@@ -24,7 +24,7 @@ from muster.engine.engine import Engine
 from muster.engine.model import decisions as d
 from muster.engine.model.settings import Settings
 from muster.engine.model.shape import pod_shape
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 from support import manifests
 
 NAMESPACE = "team"
@@ -57,7 +57,7 @@ class Model:
         self.preempting = False  # whether the scheduler removes pods of lower priority
         self.auditing = True
         self.reporting = True  # whether statuses are stored each time that it comes to rest
-        self.new_slice = Slice
+        self.new_slice = TimeSlice
         self.refuse = lambda decision: None
         self.on_step = lambda decisions: None
         self._numbers = itertools.count(1)
@@ -176,7 +176,7 @@ class Model:
             self.engine.tell(KINDS[kind], key, view)
             if kind == "Pod" and index % 3 == 0:
                 self.engine.file_early(self.now)
-        self.step(Slice)
+        self.step(TimeSlice)
         self._settle_if_eager()
 
     def store_usage(self):

@@ -2,11 +2,11 @@
 
 import itertools
 
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 
 
 def slices_of(size):
-    class Counted(Slice):
+    class Counted(TimeSlice):
         def __init__(self):
             self._asked = itertools.count()
 

@@ -24,7 +24,7 @@ from muster.controller.resources import Resources
 from muster.controller.trials import Trials
 from muster.controller.usage_records import UsageRecords
 from muster.engine.engine import Engine
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 from muster.kube.client import Client, api_path
 from muster.kube.lease import Lease
 from muster.kube.watch import Watch
@@ -106,7 +106,7 @@ class Leader:
             # This fills the time in which the API server prepares the next page.
             self.engine.file_early(time.time())
             await asyncio.sleep(_FILE_EVERY)
-        self._step(Slice)  # every booking must be known before anything is admitted
+        self._step(TimeSlice)  # every booking must be known before anything is admitted
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)  # most garbage goes by reference count, so look rarely
         gc.enable()
@@ -169,7 +169,7 @@ class Leader:
         self._wake()
         self._catch_up()
 
-    def _step(self, new_slice: Callable[[], Slice] = TimedSlice) -> float:
+    def _step(self, new_slice: Callable[[], TimeSlice] = TimedSlice) -> float:
         started = self._stepped_at = time.monotonic()
         self._woken.clear()
         for decision in self.engine.step(time.time(), new_slice):

@@ -2,7 +2,7 @@
 
 import time
 
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 
 _QUICK_STEP = 0.0005
 _TIMES_AS_LONG = 8
@@ -12,7 +12,7 @@ _SLICE = 0.01
 BETWEEN_SLICES = 0.005
 
 
-class TimedSlice(Slice):
+class TimedSlice(TimeSlice):
     """Begins when it is first asked. If getting there took long, it lasts as long again."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from muster.api.aside import Aside
 from muster.controller.reports import Reports
 from muster.engine.engine import Engine
-from muster.engine.groups.quota_line import Mark, Move, Wake, Withdraw
+from muster.engine.groups.quota_line import Move, NoteAside, Wake, Withdraw
 from muster.engine.model.decisions import Notice, Ref
 from muster.kube import asides, pods
 from muster.kube.client import ApiError, Client
@@ -19,7 +19,7 @@ log = logging.getLogger("muster.decisions")
 
 _REVIEW_EVERY = 0.5
 _REST_AFTER_REFUSAL = 30.0
-_REASONS = {Mark: "MarkRefused", Withdraw: "DeletionRefused", Wake: "WakeRefused"}
+_REASONS = {NoteAside: "MarkRefused", Withdraw: "DeletionRefused", Wake: "WakeRefused"}
 
 
 class QuotaWrites:
@@ -60,7 +60,7 @@ class QuotaWrites:
         if not self._line.is_wanted(move):
             return
         match move:
-            case Mark(group, aside):
+            case NoteAside(group, aside):
                 log.info("%s %s", "set aside" if aside else "call back", group.key)
                 await asides.mark(self._client, group, aside)
                 if aside:

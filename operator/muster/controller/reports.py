@@ -18,8 +18,8 @@ from muster.controller.statuses import Status, Statuses, resource_path
 from muster.engine.engine import Engine
 from muster.engine.explain.census import Census
 from muster.engine.model.decisions import Notice, Ref
-from muster.engine.model.slice import Slice
-from muster.engine.model.turns import Turns
+from muster.engine.model.round_robin import RoundRobin
+from muster.engine.model.time_slice import TimeSlice
 from muster.kube import pods
 from muster.kube.client import ApiError, Client
 from muster.kube.writes import Urgency, Write, WriteQueue
@@ -56,7 +56,7 @@ class Reports:
         self.queues: dict[Ref, int] = {}  # each Queue and Flavor object, and its generation
         self.census: Census | None = None
         self._outdated: dict[Ref, Callable[[], Status | None]] = {}
-        self._to_write: Turns[Ref] = Turns()  # the same, in order
+        self._to_write: RoundRobin[Ref] = RoundRobin()  # the same, in order
         self._changed = True
         self._survey_after = 0.0
         self._surveying: Iterator[None] | None = None
@@ -77,7 +77,7 @@ class Reports:
             except Exception:  # a report must never stop admission
                 log.exception("cannot prepare reports")
 
-    def tick(self, new_slice: Callable[[], Slice] = TimedSlice) -> None:
+    def tick(self, new_slice: Callable[[], TimeSlice] = TimedSlice) -> None:
         """Add one tick's worth to the budget, and spend what is due."""
         burst = self._per_second * _BURST_SECONDS
         self._budget = min(self._budget + self._per_second * _TICK, burst)
@@ -95,7 +95,7 @@ class Reports:
             )
         self._exhausted = self._budget < 1
 
-    def _survey_a_slice(self, stretch: Slice) -> None:
+    def _survey_a_slice(self, stretch: TimeSlice) -> None:
         started = time.monotonic()
         if self._surveying is None:
             self._surveying, self._began, self._spent = self._survey(), started, 0.0

@@ -10,7 +10,7 @@ from muster.engine.admission.judge import Judge
 from muster.engine.engine import Engine
 from muster.engine.groups.roster import Roster
 from muster.engine.launch.launcher import Launcher
-from muster.engine.model.ask import BY_PRIORITY, LAST, Ask, Claim
+from muster.engine.model.ask import BY_PRIORITY, LAST, Access, Ask
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Placeholder, Pod, Stage
 from muster.engine.model.queues import Queue
@@ -86,15 +86,15 @@ def _held_in_part(engine: Engine) -> Iterator[str]:
 
 
 def _waiting_in_vain(engine: Engine) -> Iterator[str]:
-    def fits(ask: Ask, claim: Claim) -> bool:
+    def fits(ask: Ask, access: Access) -> bool:
         variants = engine.parts[Variants].of(ask)
-        return any(fits_as_it_is(one, replace(claim, work=one.profile)) for one in variants)
+        return any(fits_as_it_is(one, replace(access, work=one.profile)) for one in variants)
 
-    def fits_as_it_is(ask: Ask, claim: Claim) -> bool:
+    def fits_as_it_is(ask: Ask, access: Access) -> bool:
         return not (
             any(engine.parts[Judge].refusals(ask))
-            or engine.parts[Available].lacking(ask.queue, ask.demand.total, claim)
-            or not engine.parts[Available].place(ask.seats, ask.demand, claim).plan
+            or engine.parts[Available].lacking(ask.queue, ask.demand.total, access)
+            or not engine.parts[Available].place(ask.seats, ask.demand, access).plan
         )
 
     lines = set(engine.parts[Backlog].line_of.values())
@@ -102,9 +102,9 @@ def _waiting_in_vain(engine: Engine) -> Iterator[str]:
     gatherings = engine.parts[Gatherings].by_ask.values()
     ranks = {g.ask: g.rank for g in gatherings if not (g.victims and g.rank[:2] == BY_PRIORITY)}
     for ask, rank in (ranks | {line.head(): LAST for line in lines}).items():
-        if fits(ask, ask.profile.claim(rank)):
+        if fits(ask, ask.profile.access(rank)):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it fits"
     for ask in (min(line.asks, key=lambda ask: ask.duration) for line in lines):
         end = engine.parts[Clock].now + ask.duration
-        if end < math.inf and not ask.profile.resists and fits(ask, Claim(LAST, ask.profile, end)):
+        if end < math.inf and not ask.profile.resists and fits(ask, Access(LAST, ask.profile, end)):
             yield f"a {ask.noun} in queue {ask.queue.name} waits although it would end in time"

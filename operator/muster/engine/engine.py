@@ -19,7 +19,7 @@ from muster.engine.model.decisions import Decision, MarkRunning
 from muster.engine.model.group import Group
 from muster.engine.model.queues import Queue
 from muster.engine.model.settings import Settings
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 from muster.engine.outcomes import Outcomes
 from muster.engine.parts import Parts
 from muster.engine.preemption.preemptor import Preemptor
@@ -51,9 +51,9 @@ class Engine:
         self.pods, self.groups, self.queues = facts.pods.by_key, facts.groups, facts.queues
         self.namespaces, self.priority_classes = facts.namespaces, facts.templates.priority_classes
         self._restarted = True
-        self._reviewing = self._admitting = Slice()
+        self._reviewing = self._admitting = TimeSlice()
 
-    def step(self, now: float, new_slice: Callable[[], Slice] = Slice) -> list[Decision]:
+    def step(self, now: float, new_slice: Callable[[], TimeSlice] = TimeSlice) -> list[Decision]:
         """Act on everything told so far, unless a slice ends first: see `is_unfinished`."""
         self._reviewing, self._admitting = new_slice(), new_slice()
         self._catch_up(now)

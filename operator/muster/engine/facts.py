@@ -17,8 +17,8 @@ from muster.engine.model.pod import Placeholder
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.settings import Settings
 from muster.engine.state.agenda import Agenda
-from muster.engine.state.budgets import Budgets
 from muster.engine.state.controls import Controls
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 from muster.engine.state.flavors import Flavors
 from muster.engine.state.freed import Freed
 from muster.engine.state.groups import Groups
@@ -51,7 +51,7 @@ class Facts(Struct):
     nodes: Nodes
     flavors: Flavors
     templates: Templates
-    budgets: Budgets
+    budgets: DisruptionBudgets
     native_quotas: NativeQuotas
     asks: Asks
     reconciler: Reconciler

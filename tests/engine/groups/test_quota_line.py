@@ -3,7 +3,7 @@
 import pytest
 
 from model.cluster import Model
-from muster.engine.groups.quota_line import PATIENCE, Mark, Wake, Withdraw
+from muster.engine.groups.quota_line import PATIENCE, NoteAside, Wake, Withdraw
 from support.manifests import job, pod_group
 
 
@@ -33,9 +33,9 @@ class Line:
             for move in model.engine.quota_line.review(model.now, self.marked):
                 assert model.engine.quota_line.is_wanted(move)
                 match move:
-                    case Mark(group, None):
+                    case NoteAside(group, None):
                         del self.marked[group.key]
-                    case Mark(group, aside):
+                    case NoteAside(group, aside):
                         self.marked[group.key] = aside
                     case Withdraw(group, pod):
                         assert group.key in self.marked

@@ -126,9 +126,9 @@ def _node_fit(fit: ShapeFit, empty: bool) -> NodeFit:
     """With `empty`, it is about what the nodes have in all, and not what is free now."""
     ruled_out = [RuledOut(out.name, out.nodes) for out in fit.ruled_out]
     ruled_out += [
-        RuledOut(f"too little {'' if empty else 'free '}{supply.resource}", supply.nodes_short)
-        for supply in fit.supplies
-        if supply.nodes_short
+        RuledOut(f"too little {'' if empty else 'free '}{one.resource}", one.nodes_short)
+        for one in fit.resources
+        if one.nodes_short
     ]
     size = format_resources({n: a for n, a in stated(fit.shape.requests).items() if n != "pods"})
     flavor = fit.shape.rules.site.flavor

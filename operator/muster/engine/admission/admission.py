@@ -19,7 +19,7 @@ from muster.engine.model.ask import BY_PRIORITY, LAST, OVERDUE, PARTIAL, STANDIN
 from muster.engine.model.causes import Cause, OfUser, ShortOfNodes
 from muster.engine.model.clock import Clock
 from muster.engine.model.queues import Queue
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 from muster.engine.state.faults import Faults
 from muster.engine.state.freed import Freed
 from muster.engine.waiting.asks import Asks
@@ -68,7 +68,7 @@ class Admission(Struct):
     def is_due(self) -> bool:
         return bool(self.gatherings.untried or self.freed.levels or self.freed.users)
 
-    def run(self, stretch: Slice) -> None:
+    def run(self, stretch: TimeSlice) -> None:
         self._began = self._began if self.is_unfinished else self.clock.now
         wakeups = self._broken_off or Wakeups(
             self.backlog, self.policy, Prospects(self.judge, self.gatherings, self.available)
@@ -102,7 +102,7 @@ class Admission(Struct):
                 self._broken_off = wakeups
                 return
 
-    def _admit_in_order(self, wakeups: Wakeups, stretch: Slice) -> bool:
+    def _admit_in_order(self, wakeups: Wakeups, stretch: TimeSlice) -> bool:
         """Return False if the slice has ended first."""
         walk = Walk(self.backlog, self.order)
         while ask := walk.next():

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
 from muster.engine.admission.turns import Turns
-from muster.engine.model.ask import LAST, Ask, Claim, Profile, Short
+from muster.engine.model.ask import LAST, Access, Ask, Profile, Short
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Delay
 from muster.engine.model.queues import Queue, QueueTree
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 from muster.engine.placement.request import Placement
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.available import Available
@@ -44,7 +44,7 @@ class Backfill(Struct):
     _tried_on: object = None
     _broken_off: bool = False
     # The rest lives for one run, in which quota and room only shrink.
-    _stretch: Slice = field(default_factory=Slice)
+    _stretch: TimeSlice = field(default_factory=TimeSlice)
     _window: float = 0.0
     _granted: int = 0  # goes on from a run that was broken off, so that turns still lengthen
     _room_needed_at: list[float] = []
@@ -57,7 +57,7 @@ class Backfill(Struct):
             self._tried_on = None
             self.backlog.timed.reconsider(levels)
 
-    def run(self, stretch: Slice) -> bool:
+    def run(self, stretch: TimeSlice) -> bool:
         """Return whether anything was granted. Only then is it broken off."""
         resumes, self._broken_off = self._broken_off, False
         version = self.available.version + self.asks.version
@@ -75,7 +75,7 @@ class Backfill(Struct):
                 break
         return self._granted > before
 
-    def run_short_jobs(self, stretch: Slice) -> bool:
+    def run_short_jobs(self, stretch: TimeSlice) -> bool:
         """They take the turn of an ask of their own queue, which bounds how long it is delayed."""
         timed, granted = self.backlog.timed, False
         gathering = (ask.queue for ask in self.gatherings.by_ask) if timed.longest_delay else ()
@@ -186,12 +186,12 @@ class Backfill(Struct):
             ):
                 failed_at = ask.queue
                 continue
-            claim = self._claim(one.profile, duration)
-            if (found := self.available.place(one.seats, one.demand, claim)).plan:
+            access = self._access(one.profile, duration)
+            if (found := self.available.place(one.seats, one.demand, access)).plan:
                 if goes_first:
-                    self._count_in_full(claim)
+                    self._count_in_full(access)
                 else:
-                    found = self._without_delay(one, claim) or self._delaying(found, claim)
+                    found = self._without_delay(one, access) or self._delaying(found, access)
                 for pod in ask.pods:
                     pod.backfilled = True
                 self.granter.serve(ask, Fits([slots[i] for i in found.plan], found.options, one))
@@ -200,30 +200,30 @@ class Backfill(Struct):
         self._bounds.clear()
         return False
 
-    def _without_delay(self, ask: Ask, claim: Claim) -> Placement | None:
+    def _without_delay(self, ask: Ask, access: Access) -> Placement | None:
         """For a short job, which uses its right only if it must."""
-        plain = replace(claim, short=None)
-        if not claim.short or self.available.lacking(ask.queue, ask.demand.total, plain):
+        plain = replace(access, short=None)
+        if not access.short or self.available.lacking(ask.queue, ask.demand.total, plain):
             return None
         found = self.available.place(ask.seats, ask.demand, plain)
         return found if found.plan else None
 
-    def _delaying(self, found: Placement, claim: Claim) -> Placement:
-        for gathering in self.gatherings.by_ask.values() if claim.short else ():
-            if not gathering.binds(claim) and (
-                delay := gathering.delay_by(claim.end, self.clock.now)
+    def _delaying(self, found: Placement, access: Access) -> Placement:
+        for gathering in self.gatherings.by_ask.values() if access.short else ():
+            if not gathering.binds(access) and (
+                delay := gathering.delay_by(access.end, self.clock.now)
             ):
                 subject = gathering.ask.subject
-                subject.delay = Delay(subject.delay.seconds + delay, claim.end)
+                subject.delay = Delay(subject.delay.seconds + delay, access.end)
                 self.gatherings.retry(gathering)
         return found
 
-    def _count_in_full(self, claim: Claim) -> None:
+    def _count_in_full(self, access: Access) -> None:
         """Work may just have ended early, so no forecast says how little a turn costs."""
         for gathering in self.gatherings.by_ask.values():
             if gathering.ask.overdue:
-                subject, seconds = gathering.ask.subject, claim.end - self.clock.now
-                until = max(subject.delay.until, claim.end)
+                subject, seconds = gathering.ask.subject, access.end - self.clock.now
+                until = max(subject.delay.until, access.end)
                 subject.delay = Delay(subject.delay.seconds + seconds, until)
                 self.gatherings.retry(gathering)
 
@@ -238,9 +238,9 @@ class Backfill(Struct):
         )
 
     def _passes(self, profile: Profile, level: Queue, duration: float) -> bool:
-        needs, claim = profile.demand.total, self._claim(profile, duration)
+        needs, access = profile.demand.total, self._access(profile, duration)
         for key in level.own_quotas:
-            if key.resource in needs and needs[key.resource] > self.available.quota(key, claim):
+            if key.resource in needs and needs[key.resource] > self.available.quota(key, access):
                 return False
         return not self.judge.refusal_at(level, profile)
 
@@ -255,13 +255,13 @@ class Backfill(Struct):
         for name, amount in demand.total.items():
             if (key := (name, outlasted, kept_from, below, short)) not in self._bounds:
                 self._bounds[key] = self.available.bounds(
-                    name, self._claim(profile, duration), below
+                    name, self._access(profile, duration), below
                 )
             most, total = self._bounds[key]
             if amount > total or demand.least.get(name, 0) > most:
                 return False
         return True
 
-    def _claim(self, profile: Profile, duration: float) -> Claim:
+    def _access(self, profile: Profile, duration: float) -> Access:
         short = Short(self.clock.now, profile.may_delay) if profile.may_delay else None
-        return Claim(LAST, profile, self.clock.now + duration, short=short)
+        return Access(LAST, profile, self.clock.now + duration, short=short)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits
 from muster.engine.launch.nominations import Nominations
-from muster.engine.model.ask import LAST, OVERDUE, Ask, Claim, Demand, Rank
+from muster.engine.model.ask import LAST, OVERDUE, Access, Ask, Demand, Rank
 from muster.engine.model.causes import Cause, ShortOfNodes, ShortOfQuota
 from muster.engine.model.clock import Clock
 from muster.engine.model.counts import total_of
@@ -108,7 +108,7 @@ class GatheringPolicy(Struct):
             ask.partial
             and (
                 bool(gathering and gathering.lacks)
-                or not self.available.place(ask.seats, ask.demand, Claim(rank)).plan
+                or not self.available.place(ask.seats, ask.demand, Access(rank)).plan
             )
         )
         forecast, plan, lacks = None, Plan(), frozenset[str]()
@@ -203,9 +203,9 @@ class GatheringPolicy(Struct):
     def _foresee(self, ask: Ask, rank: Rank) -> _Forecast | None:
         if not self.ledger.timeline or ask.partial or self.patience.outlasting(ask.queue):
             return None
-        needs, claim = ask.demand.total, ask.beside_bookings(rank)
-        headroom = {key: self.available.quota(key, claim) for key in ask.queue.quotas_of(needs)}
-        room = self._confined(ask, rank, self.available.room(needs, claim))
+        needs, access = ask.demand.total, ask.beside_bookings(rank)
+        headroom = {key: self.available.quota(key, access) for key in ask.queue.quotas_of(needs)}
+        room = self._confined(ask, rank, self.available.room(needs, access))
         projection = Projection(self.placer, self.ledger, self.clock.now, room, headroom)
         if (plan := projection.first_fit(ask)) is None:
             return None
@@ -213,7 +213,7 @@ class GatheringPolicy(Struct):
         return _Forecast(projection.time, plan, projection.freed, freed)
 
     def _lacked(self, ask: Ask, plan: Plan, rank: Rank) -> frozenset[str]:
-        now = self.available.room(ask.demand.total, Claim(rank))
+        now = self.available.room(ask.demand.total, Access(rank))
         needed = Tally(len(self.ledger.nodes.slots)).add_plan((s.shape for s in ask.seats), plan)
         short = (name for name in needed if (needed[name] > np.maximum(now[name], 0)).any())
         return frozenset(short) or frozenset(ask.demand.total)
@@ -222,7 +222,7 @@ class GatheringPolicy(Struct):
         """Choose the nodes that are nearest to having room."""
         ledger, names, ever = self.ledger, ask.demand.total, self._attainable(ask)
         leaving = (pod for pod in ledger.leaving if not pod.is_stuck(self.clock.now))
-        coming = room_without(self.available.room(names, Claim(rank)), leaving)
+        coming = room_without(self.available.room(names, Access(rank)), leaving)
         for whole in (less(ever, ledger.nodes.services), ever):
             room = self.available.room(names, ask.beside_bookings(rank), of=whole)
             request = Request(ask.seats, self._confined(ask, rank, room), ledger.is_fixed, coming)
@@ -267,15 +267,15 @@ class GatheringPolicy(Struct):
 
     def grant_part(self, gathering: Gathering, in_turn: int, rank: Rank | None = None) -> None:
         ask, rank = gathering.ask, rank or gathering.rank
-        size, claim = ask.seats[0].shape.requests, ask.beside_bookings(rank)
+        size, access = ask.seats[0].shape.requests, ask.beside_bookings(rank)
         affordable = (
-            self.available.quota(k, claim) // size[k.resource] for k in ask.queue.quotas_of(size)
+            self.available.quota(k, access) // size[k.resource] for k in ask.queue.quotas_of(size)
         )
         if (most := min([in_turn, *affordable])) <= 0:
             return
-        if self.available.repels_a_preemptor(ask.seats[0].namespace, ask.demand, claim):
+        if self.available.repels_a_preemptor(ask.seats[0].namespace, ask.demand, access):
             return
-        request = Request(ask.seats[:most], self.available.room(size, claim))
+        request = Request(ask.seats[:most], self.available.room(size, access))
         if (shape := ask.seats[0].shape).traits.wish.required:  # all the rest must follow these
             whole = gathering.plan or self.placer.place(replace(request, seats=ask.seats)).plan
             if not (whole or shape.rules.site.domains):

@@ -103,14 +103,14 @@ class Judge(Struct):
         )
 
     def _as_things_are(self, ask: Ask, rank: Rank, granted: int) -> Fits | Blocked | Refused:
-        profile, demand, claim = ask.profile, ask.demand, ask.claim(rank)
+        profile, demand, access = ask.profile, ask.demand, ask.access(rank)
         if cause := first_refusal(ask.queue.path, self._entrant(profile, ask)):
             return Refused(cause)
-        if lacking := self.available.lacking(ask.queue, demand.total, claim):
+        if lacking := self.available.lacking(ask.queue, demand.total, access):
             return Blocked(ShortOfQuota(lacking[0].scope, lacking, demand.total))
         if demand.quota_only:
             return Fits([self.nodes.by_name.get(ask.pods[0].only_node)])
-        found = self._best_ranked(ask, granted) or self.available.place(ask.seats, demand, claim)
+        found = self._best_ranked(ask, granted) or self.available.place(ask.seats, demand, access)
         if found.plan:
             return Fits([self.nodes.slots[index] for index in found.plan], found.options)
         return Blocked(ShortOfNodes(None))

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from msgspec import Struct
 
 from muster.engine.admission.judge import Judge
-from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, PASSING, Claim, Demand, Profile, Rank
+from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, PASSING, Access, Demand, Profile, Rank
 from muster.engine.model.queues import Queue
 from muster.engine.waiting.available import Available
 from muster.engine.waiting.gatherings import Gatherings
@@ -41,7 +41,7 @@ class Prospects(Struct):
         quotas = [
             (
                 key.resource,
-                [self.available.quota(key, Claim(rank)) for rank in (LAST, PASSING)],
+                [self.available.quota(key, Access(rank)) for rank in (LAST, PASSING)],
                 self.gatherings.quota_rival(key, LAST) is None,
             )
             for key in level.own_quotas
@@ -69,12 +69,12 @@ class Prospects(Struct):
             return True
         if not self.freed_nodes:
             return False
-        demand, respected = profile.demand, profile.claim(rank).rank
+        demand, respected = profile.demand, profile.access(rank).rank
         below = demand.preempts_below if self.available.ledger.nodes.outside else None
         for name, amount in profile.smallest.items():
             if (key := (name, respected, below)) not in self._bounds:
                 among = list(self.freed_nodes)
-                self._bounds[key] = self.available.bounds(name, Claim(respected), below, among)
+                self._bounds[key] = self.available.bounds(name, Access(respected), below, among)
             most, total = self._bounds[key]
             if amount > total or demand.least.get(name, 0) > most:
                 return False

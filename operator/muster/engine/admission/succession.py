@@ -12,7 +12,7 @@ from msgspec import Struct
 from muster.engine.admission.forerunners import Forerunners
 from muster.engine.admission.granter import Granter
 from muster.engine.admission.judge import Fits, Judge
-from muster.engine.model.ask import LAST, PASSING, REPLACEMENT, Ask, Claim, Rank
+from muster.engine.model.ask import LAST, PASSING, REPLACEMENT, Access, Ask, Rank
 from muster.engine.model.causes import Paused
 from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Pod
@@ -99,8 +99,8 @@ class Succession(Struct):
 
     def _fit(self, ask: Ask, rank: Rank, vacancy: Vacancy, leaving: Pod | None) -> Fits | None:
         available, needs, left = self.available, ask.demand.total, vacancy.shape.requests
-        in_turn = ask.profile.claim(rank)
-        first = Claim(None if vacancy.firm else REPLACEMENT, ask.profile)
+        in_turn = ask.profile.access(rank)
+        first = Access(None if vacancy.firm else REPLACEMENT, ask.profile)
         for key in ask.queue.quotas_of(needs):
             own = left.get(key.resource, 0)
             there = available.quota(key, first) + (own if leaving else 0)
@@ -114,7 +114,7 @@ class Succession(Struct):
         if available.repels_a_preemptor(ask.seats[0].namespace, ask.demand, first):
             return None
         if vacancy.node and vacancy.node.closed and not _is_larger(ask, vacancy):
-            in_turn = Claim(PASSING, ask.profile)  # drained, so room elsewhere stands in
+            in_turn = Access(PASSING, ask.profile)  # drained, so room elsewhere stands in
         for anyones, limit in zip(
             available.requests(ask.seats, ask.demand, in_turn),
             available.requests(ask.seats, ask.demand, first),

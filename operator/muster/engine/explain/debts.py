@@ -13,7 +13,7 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue
 from muster.engine.model.rights import borrowed, fence_of, guarantor, guards
-from muster.engine.state.budgets import LONGEST_GRACE, Budgets
+from muster.engine.state.disruption_budgets import LONGEST_GRACE, DisruptionBudgets
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.variants import Variants
@@ -25,7 +25,7 @@ _PODS_SAMPLED = 200  # of each holder
 class Debts(Struct):
     clock: Clock
     ledger: Ledger
-    budgets: Budgets
+    budgets: DisruptionBudgets
     asks: Asks
     judge: Judge
     variants: Variants

@@ -11,7 +11,7 @@ from muster.engine.admission.limits import Entrant
 from muster.engine.explain.debts import Debts
 from muster.engine.explain.words import also_in_words, hindrance_in_words, in_words, owed_in_words
 from muster.engine.model import causes
-from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Ask, Claim, Demand, Profile, Rank
+from muster.engine.model.ask import ALL_THAT_IS_FREE, LAST, Access, Ask, Demand, Profile, Rank
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang, Group, Reservation, Subject
 from muster.engine.model.pod import Seat
@@ -181,13 +181,13 @@ class Explainer(Struct):
 
     def _behind_others(self, ask: Ask, rank: Rank) -> causes.Cause:
         available, gatherings = self.available, self.gatherings
-        lacking = available.lacking(ask.queue, ask.demand.total, Claim(rank))
+        lacking = available.lacking(ask.queue, ask.demand.total, Access(rank))
         bookings = available.bookings
-        due = bookings.calendar.first_due(ask.claim(rank)) if bookings.honoured else math.inf
+        due = bookings.calendar.first_due(ask.access(rank)) if bookings.honoured else math.inf
         if (
             due < math.inf
             and not lacking
-            and available.place(ask.seats, ask.demand, Claim(rank)).plan
+            and available.place(ask.seats, ask.demand, Access(rank)).plan
         ):
             return causes.Booked(None, due)
         for key in lacking:

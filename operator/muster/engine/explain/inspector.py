@@ -85,9 +85,9 @@ class Inspector(Struct):
                     yield Shortage(key, cause.needs[key.resource], +used)
 
     def _requests(self, variants: Sequence[Ask], rank: Rank | None) -> list[Request]:
-        claims = (one.profile.claim(rank) if rank else ALL_THAT_IS_FREE for one in variants)
-        pairs = zip(variants, claims, strict=True)
-        return [self.available.requests(one.seats, one.demand, claim)[-1] for one, claim in pairs]
+        accesses = (one.profile.access(rank) if rank else ALL_THAT_IS_FREE for one in variants)
+        pairs = zip(variants, accesses, strict=True)
+        return [self.available.requests(one.seats, one.demand, access)[-1] for one, access in pairs]
 
     def _fits(self, requests: Sequence[Request]) -> list[causes.ShapeFit]:
         placer = self.available.placer

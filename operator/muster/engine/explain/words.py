@@ -168,7 +168,7 @@ def _hint(misfit: causes.Misfit, queue: Queue) -> str:
     if misfit.domain:
         return ""
     fit = misfit.shape
-    has_room = fit and not any(supply.nodes_short for supply in fit.supplies)
+    has_room = fit and not any(one.nodes_short for one in fit.resources)
     rules = [out.constraint for out in fit.ruled_out] if fit and has_room else misfit.own_rules
     if Constraint.AFFINITY in rules:
         return ""  # more nodes of the same kind would bring it no closer to the pods that it wants
@@ -209,7 +209,7 @@ def _misfit(misfit: causes.Misfit, free: str) -> str:
 def _shape_fit(fit: causes.ShapeFit, free: str) -> Iterator[str]:
     for out in fit.ruled_out:
         yield f"{out.nodes} {_RULED_OUT.get(out.constraint, f'ruled out by {out.name}')}"
-    for name, short, best, total, slots in fit.supplies:
+    for name, short, best, total, slots in fit.resources:
         amount, whole = fit.shape.requests[name], f"{_amount(name, total)}{free}"
         if short:
             need, most = format_amount(name, amount), format_amount(name, best)

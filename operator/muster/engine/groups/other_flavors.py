@@ -42,12 +42,12 @@ class OtherFlavors(Struct):
         held = total_of(place.requests for place in gang.places)
         own = set(Demand.of(gang.places).flavors)
         for variant in self.variants.of(ask):
-            demand, claim = variant.demand, variant.claim(LAST)
+            demand, access = variant.demand, variant.access(LAST)
             if (
                 set(demand.flavors) != own
-                and not self.available.lacking(queue, Counter(demand.total) - held, claim)
+                and not self.available.lacking(queue, Counter(demand.total) - held, access)
                 and not any(cause.reason.is_final for cause in self.judge.refusals(variant))
-                and self.available.place(variant.seats, demand, claim).plan
+                and self.available.place(variant.seats, demand, access).plan
             ):
                 return True
         return False

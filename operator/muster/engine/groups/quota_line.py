@@ -30,7 +30,7 @@ PATIENCE = 15.0
 _WAKE_EVERY = 2.0
 
 
-class Mark(Struct, frozen=True):
+class NoteAside(Struct, frozen=True):
     """Put the note on the PodGroup, or take it off."""
 
     group: Ref
@@ -51,7 +51,7 @@ class Wake(Struct, frozen=True):
     creator: Creator
 
 
-Move = Mark | Withdraw | Wake
+Move = NoteAside | Withdraw | Wake
 
 
 class _Memory(Struct):
@@ -116,7 +116,7 @@ class QuotaLine(Struct):
         if isinstance(move, Withdraw):
             pod = self.pods.find(move.pod)
             return aside and pod is not None and pod.gated and not pod.charge
-        return aside == (isinstance(move, Mark) and move.aside is not None)
+        return aside == (isinstance(move, NoteAside) and move.aside is not None)
 
     def _concerns(self, gang: Gang, marked: Mapping[str, Aside]) -> bool:
         limited = self.quotas.cover(gang.ref.namespace)
@@ -201,12 +201,12 @@ class QuotaLine(Struct):
         memory, stored = self._memory[gang.ref], marked.get(gang.ref.key)
         if memory.aside:
             if stored != memory.whole:
-                yield Mark(gang.ref, memory.whole)
+                yield NoteAside(gang.ref, memory.whole)
             else:  # any sooner, and they would be replaced
                 yield from (Withdraw(gang.ref, pod.ref) for pod in _live(gang))
         elif stored is not None:
             memory.refused_at = now
-            yield Mark(gang.ref, None)
+            yield NoteAside(gang.ref, None)
         # More than once, since the webhook may learn of the change later than the controller.
         elif 0 < now - memory.refused_at < PATIENCE and now >= memory.woken_at + _WAKE_EVERY:
             for creator in memory.whole.creators if memory.whole else ():

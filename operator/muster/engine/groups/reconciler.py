@@ -11,7 +11,7 @@ from muster.engine.groups.holdings import Holdings
 from muster.engine.groups.reservation_life import ReservationLife
 from muster.engine.model.decisions import Ref
 from muster.engine.model.group import Gang, Group, Reservation
-from muster.engine.model.slice import Slice
+from muster.engine.model.time_slice import TimeSlice
 from muster.engine.state.agenda import Agenda
 from muster.engine.state.faults import Faults
 from muster.engine.state.groups import Groups
@@ -50,7 +50,7 @@ class Reconciler(Struct):
         elif isinstance(group, Reservation) and isinstance(view, crds.Reservation):
             self.reservations.observe(group, view)
 
-    def run(self, stretch: Slice) -> bool:
+    def run(self, stretch: TimeSlice) -> bool:
         """Step all that were touched, then review until the slice is over. False if none was."""
         stale, self.agenda.groups = self.agenda.groups, {}
         self._step_all(stale)

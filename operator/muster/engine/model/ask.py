@@ -27,7 +27,7 @@ STANDING_BACK: Rank = (OVERDUE, math.inf, 0)  # of one that trickles, in other q
 LAST: Rank = (OVERDUE + 1, 0.0, 0)
 
 
-class Claim(Struct, frozen=True):
+class Access(Struct, frozen=True):
     """Decides which of the quota and room that is kept for others some work may use."""
 
     rank: Rank | None = None  # None disregards gatherings
@@ -44,7 +44,7 @@ class Short(NamedTuple):
     may_delay: float  # any one of them, with all short jobs before it
 
 
-ALL_THAT_IS_FREE = Claim()
+ALL_THAT_IS_FREE = Access()
 
 
 class Term(NamedTuple):
@@ -159,8 +159,8 @@ class Profile(Struct, eq=False, weakref=True):
     def inter_pod(self) -> bool:
         return self.demand.inter_pod or bool(self.repelled_by)
 
-    def claim(self, rank: Rank) -> Claim:
-        return Claim(PASSING if self.passes and rank[0] > REPAIR else rank, self)
+    def access(self, rank: Rank) -> Access:
+        return Access(PASSING if self.passes and rank[0] > REPAIR else rank, self)
 
 
 _profiles: WeakValueDictionary[object, Profile] = WeakValueDictionary()
@@ -170,7 +170,7 @@ _UNFILED = Profile(Demand({}), False, False, False, False, False, frozenset(), 0
 Seated = Sequence[tuple[Seat, Node | None]]
 
 
-class Owner(Protocol):
+class AskOwner(Protocol):
     """What admission calls on for the ask of a group."""
 
     def granted(self, group: Any, queue: Queue, seated: Seated, /) -> None:
@@ -187,7 +187,7 @@ class Ask(Struct, eq=False):
     queue: Queue
     since: float
     rank: Rank | None = None  # set if it has its turn already
-    owner: Owner | None = None
+    owner: AskOwner | None = None
     partial: bool = False  # each seat is of use alone
     overdue: bool = False  # it may no longer be overtaken
     booking: Term | None = None  # of a Reservation whose start is near
@@ -220,15 +220,15 @@ class Ask(Struct, eq=False):
             if len(pods) == len(self.seats):
                 self.duration = min(max(pod.declared for pod in pods), self.queue.max_duration)
 
-    def claim(self, rank: Rank) -> Claim:
+    def access(self, rank: Rank) -> Access:
         """That of its profile, or a stronger one."""
         respects = PASSING if self.profile.passes and rank[0] > REPAIR else rank
         end = self.booking.end if self.booking else math.inf
-        return Claim(respects, self.profile, end, self.since if self.overdue else math.inf)
+        return Access(respects, self.profile, end, self.since if self.overdue else math.inf)
 
-    def beside_bookings(self, rank: Rank | None) -> Claim:
-        """Its claim, with no right to pass the gatherings ahead of this rank."""
-        return replace(self.claim(LAST), rank=rank)
+    def beside_bookings(self, rank: Rank | None) -> Access:
+        """Its access, with no right to pass the gatherings ahead of this rank."""
+        return replace(self.access(LAST), rank=rank)
 
     @property
     def trickling_rank(self) -> Rank:

@@ -24,7 +24,7 @@ class RuledOut(NamedTuple):
         return f"{self.constraint} {self.port}" if self.port else self.constraint.value
 
 
-class Supply(NamedTuple):
+class ResourceFit(NamedTuple):
     """One resource, on the nodes that no constraint rules out."""
 
     resource: str
@@ -41,7 +41,7 @@ class ShapeFit(NamedTuple):
     pods: int
     nodes: int
     ruled_out: tuple[RuledOut, ...]
-    supplies: tuple[Supply, ...]
+    resources: tuple[ResourceFit, ...]
     left: int
 
 

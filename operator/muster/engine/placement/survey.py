@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from muster.api.resource_names import takes_room
 from muster.engine.model.ask import Demand
-from muster.engine.model.causes import Misfit, RuledOut, ShapeFit, Supply
+from muster.engine.model.causes import Misfit, ResourceFit, RuledOut, ShapeFit
 from muster.engine.model.locality import Site
 from muster.engine.model.node import NODE_FILTERS, Constraint
 from muster.engine.model.pod import Seat
@@ -71,11 +71,11 @@ def survey(placer: Placer, request: Request, seat: Seat, count: int) -> ShapeFit
     filters = [(one, 0, nodes.passing(one, rules)) for one in (*NODE_FILTERS, Constraint.AVOIDED)]
     filters += placer.layout(request.stays).filters(seat)
     ruled_out = [RuledOut(name, n, port) for name, port, mask in filters if (n := rule_out(mask))]
-    suitable, supplies = left, []
+    suitable, resources = left, []
     for name, amount in (entry for entry in seat.shape.requests.items() if takes_room(entry[0])):
         room = np.maximum(request.room[name][suitable], 0)
         short, best = rule_out(request.room[name] >= amount), room[room < amount].max(initial=0)
         total, slots = room.sum(dtype=object), (room // amount).sum()
-        supplies.append(Supply(name, short, int(best), int(total), int(slots)))
-    sizes = (int(present.sum()), tuple(ruled_out), tuple(supplies), int(left.sum()))
+        resources.append(ResourceFit(name, short, int(best), int(total), int(slots)))
+    sizes = (int(present.sum()), tuple(ruled_out), tuple(resources), int(left.sum()))
     return ShapeFit(seat.shape, count, *sizes)

@@ -23,7 +23,7 @@ _SAMPLED_NODES = 5  # where budgets forbid it, only to tell which
 _ROUNDING = 1.000001
 
 
-class Progress(Struct):
+class SearchProgress(Struct):
     """How far the search for one ask has come, so that a later slice can go on with it."""
 
     served: int = 0  # how many asks of its queue have just had victims chosen
@@ -43,13 +43,13 @@ class Batches(Struct):
     room: Room  # if nobody were evicted
     short_quota: Mapping[QuotaKey, int]
 
-    def after(self, progress: Progress) -> Iterator[list[Pod]]:
+    def after(self, progress: SearchProgress) -> Iterator[list[Pod]]:
         """Each is counted in `progress` before it is yielded."""
         while (pods := self._next(progress)) is not None:
             progress.batches += 1
             yield pods
 
-    def _next(self, progress: Progress) -> list[Pod] | None:
+    def _next(self, progress: SearchProgress) -> list[Pod] | None:
         occupants, least = self.occupants, 2 * len(self.ask.seats)
         most = least + _PROMISING_NODES
         if not progress.batches:  # even if it is hopeless, since the try tells what hinders it
@@ -87,7 +87,7 @@ class Batches(Struct):
         """Not those that are going: the victims of earlier asks would crowd out all others."""
         return (p for p in self.occupants.cheapest(among) if not p.leaving or p in self.lingering)
 
-    def _on_cheapest(self, suitable: Mask, most: int, progress: Progress) -> list[Pod]:
+    def _on_cheapest(self, suitable: Mask, most: int, progress: SearchProgress) -> list[Pod]:
         indexes: dict[int, None] = {}
         for pod in self._cheapest(self.candidates & self.occupants.on(suitable)):
             if (node := pod.node) and suitable[node.index]:

@@ -9,7 +9,7 @@ from muster.engine.model.node import Node
 from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.room import Room, Tally
-from muster.engine.state.budgets import Budgets
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.timeline import OVERRUN_GRACE
@@ -20,7 +20,7 @@ class Departures:
     def __init__(
         self,
         ledger: Ledger,
-        budgets: Budgets,
+        budgets: DisruptionBudgets,
         groups: Groups,
         vacant: Iterable[Vacancy],
         to_be_vacant: Mapping[Pod, Vacancy],

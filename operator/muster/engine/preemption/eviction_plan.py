@@ -32,10 +32,10 @@ class EvictionPlanner:
     def __init__(self, available: Available, departures: Departures, ask: Ask, rank: Rank) -> None:
         self._placer, self._departures, self._ask = available.placer, departures, ask
         self.nothing = Selection(departures, departures.budgets)
-        needs, claim = ask.demand.total, ask.beside_bookings(rank)
-        self.room = departures.added_to(available.room(needs, claim))
+        needs, access = ask.demand.total, ask.beside_bookings(rank)
+        self.room = departures.added_to(available.room(needs, access))
         shortfalls = (
-            (key, needs[key.resource] - available.quota(key, claim) - departures.freeing(key))
+            (key, needs[key.resource] - available.quota(key, access) - departures.freeing(key))
             for key in ask.queue.quotas_of(needs)
         )
         self.short_quota = {key: short for key, short in shortfalls if short > 0}

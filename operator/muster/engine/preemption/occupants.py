@@ -16,7 +16,7 @@ from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.model.queues import Queue
 from muster.engine.model.room import Indexes, Mask
-from muster.engine.state.budgets import Budgets
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 from muster.engine.state.ledger import Ledger
 
 Floats = NDArray[np.float64]  # sums of these cannot overflow
@@ -30,7 +30,7 @@ class _Groups(NamedTuple):
 
 
 class Occupants:
-    def __init__(self, ledger: Ledger, budgets: Budgets, queues: Iterable[Queue]) -> None:
+    def __init__(self, ledger: Ledger, budgets: DisruptionBudgets, queues: Iterable[Queue]) -> None:
         self._budgets = budgets
         self._numbers = {queue: number for number, queue in enumerate(queues)}
         listed = [ledger.charged_to(queue) for queue in self._numbers]

@@ -19,12 +19,12 @@ from muster.engine.model.pod import Pod
 from muster.engine.model.queues import Queue
 from muster.engine.model.rights import guarantor
 from muster.engine.model.room import Plan
-from muster.engine.preemption.batches import Progress
+from muster.engine.preemption.batches import SearchProgress
 from muster.engine.preemption.clearing import Clearing, grounds_for
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.eviction_plan import EvictionPlanner
 from muster.engine.preemption.evictor import Evictor
-from muster.engine.preemption.rounds import ROUND_EVERY, WORK_PER_READING, Pass, Rounds
+from muster.engine.preemption.rounds import ROUND_EVERY, WORK_PER_READING, Pass, PreemptionRounds
 from muster.engine.preemption.selection import Selection
 from muster.engine.preemption.timing import Timing
 from muster.engine.preemption.victims import (
@@ -32,7 +32,7 @@ from muster.engine.preemption.victims import (
     Unit,
     Victims,
 )
-from muster.engine.state.budgets import Budgets
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.timeline import OVERRUN_GRACE
@@ -56,7 +56,7 @@ class Preemptor(Struct, eq=False):
     clock: Clock
     groups: Groups
     ledger: Ledger
-    budgets: Budgets
+    budgets: DisruptionBudgets
     asks: Asks
     order: Order
     gatherings: Gatherings
@@ -70,7 +70,7 @@ class Preemptor(Struct, eq=False):
     variants: Variants
     timing: Timing
     _numbers: Iterator[int] = field(default_factory=itertools.count)
-    _rounds: Rounds = field(default_factory=Rounds)
+    _rounds: PreemptionRounds = field(default_factory=PreemptionRounds)
     _readings: Readings = field(default_factory=Readings)
     _tried_on: int = -1
     # These two are on the clock's steady scale.
@@ -214,7 +214,7 @@ class Preemptor(Struct, eq=False):
             failed = one.progress.variants
             if (outcome := plan(variant, True)) is not _Outcome.FAILED:
                 return outcome
-            one.progress = Progress(one.progress.served, variants=failed + 1)
+            one.progress = SearchProgress(one.progress.served, variants=failed + 1)
         return _Outcome.FAILED
 
     def _lenders(self) -> deque[Ask]:
@@ -339,7 +339,7 @@ class Preemptor(Struct, eq=False):
             found = self._choose(planner, victims, victims.to_reclaim(entitled_at, by_force))
             if entitled_at is None and (gains := self._gains_out_of_turn(ask, planner, found)):
                 planner.forgo(gains)
-                one.progress = Progress()
+                one.progress = SearchProgress()
                 victims = self._victims(departures, ask, planner, one)
                 found = self._choose(planner, victims, victims.to_reclaim(None, by_force=False))
                 found = _Outcome.FAILED if isinstance(found, _Outcome) else found  # not resumed

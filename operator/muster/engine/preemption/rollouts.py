@@ -15,7 +15,7 @@ from muster.engine.model.clock import Clock
 from muster.engine.model.decisions import Evict
 from muster.engine.model.pod import Pod, Stage
 from muster.engine.model.settings import Settings
-from muster.engine.state.budgets import Budgets
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 from muster.engine.state.ledger import Ledger
 from muster.engine.state.outbox import Outbox
 from muster.engine.state.workloads import Lineage, Workloads
@@ -43,7 +43,7 @@ class Rollouts(Struct, eq=False):
     clock: Clock
     outbox: Outbox
     ledger: Ledger
-    budgets: Budgets
+    budgets: DisruptionBudgets
     workloads: Workloads
     asks: Asks
     available: Available
@@ -97,9 +97,9 @@ class Rollouts(Struct, eq=False):
 
     def _make_way(self, lineage: Lineage, stall: _Stall, watch: _Watch) -> None:
         ask, gathering = stall.ask, self.asks.gatherings.by_ask.get(stall.ask)
-        claim = ask.profile.claim(gathering.rank if gathering else LAST)
+        access = ask.profile.access(gathering.rank if gathering else LAST)
         variants = self.succession.variants.possible(ask)
-        lacks = (self.available.lacking(ask.queue, one.demand.total, claim) for one in variants)
+        lacks = (self.available.lacking(ask.queue, one.demand.total, access) for one in variants)
         level = next((keys[0].scope for keys in lacks if keys), None)
         causes = self.succession.judge.refusals(ask)
         level = level or next((c.level for c in causes if isinstance(c, UserAtLimit)), None)

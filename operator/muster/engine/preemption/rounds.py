@@ -11,7 +11,7 @@ from msgspec import Struct, field
 
 from muster.engine.model.ask import Ask, Demand
 from muster.engine.model.queues import Queue
-from muster.engine.preemption.batches import Progress
+from muster.engine.preemption.batches import SearchProgress
 
 WORK_PER_SLICE = 4000
 WORK_PER_READING = 200_000  # then the running pods are read again
@@ -28,14 +28,14 @@ class Pass(Struct, eq=False):
     pending: deque[Ask]
     gathering: dict[Ask, None] = {}  # those for which room gathers, by seniority
     failed: set[Demand] = set()
-    progress: Progress = field(default_factory=Progress)  # of the first that is pending
+    progress: SearchProgress = field(default_factory=SearchProgress)  # of the first that is pending
 
     def advance(self, served: bool) -> None:
         self.pending.popleft()
-        self.progress = Progress(self.progress.served + served)
+        self.progress = SearchProgress(self.progress.served + served)
 
 
-class Rounds(Struct):
+class PreemptionRounds(Struct):
     passes: deque[Pass] = field(default_factory=deque)
     work: int = 0  # since the running pods were last read
     vain_work: int = 0  # since the last rest

@@ -11,7 +11,7 @@ from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.versions import Version
 from muster.engine.preemption.victims import NO_PRIORITY, Cost, Unit
-from muster.engine.state.budgets import Budgets
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 
 NO_COST = Cost(0, 0, 0, NO_PRIORITY, 0, 0, 0.0)
 
@@ -29,7 +29,7 @@ Choice = tuple[Unit, Collection[str]]  # a unit, and the resources that it was t
 
 class Selection(Struct, frozen=True, eq=False):
     _departures: Departures
-    _budgets: Budgets
+    _budgets: DisruptionBudgets
     hindering: set[str] = set()  # budgets that got in the way; shared by all copies
     # By key: its pods, what it frees, its losses, and counts against budgets and spare members.
     _facts: Version = field(default_factory=Version)

@@ -16,7 +16,7 @@ from muster.engine.model.queues import Queue, QuotaKey
 from muster.engine.model.rights import fence_of, guards, may_reclaim
 from muster.engine.model.room import Room
 from muster.engine.placement.placer import Placer
-from muster.engine.preemption.batches import FEW, Batches, Progress
+from muster.engine.preemption.batches import FEW, Batches, SearchProgress
 from muster.engine.preemption.departures import Departures
 from muster.engine.preemption.occupants import Occupants, is_unclaimed
 from muster.engine.state.groups import Groups
@@ -80,7 +80,7 @@ class Victims(Struct):
     ask: Ask
     spared: Mapping[Pod, float]
     readings: Readings
-    progress: Progress
+    progress: SearchProgress
     room: Room  # if nobody were evicted
     short_quota: Mapping[QuotaKey, int]
     work: int = 0

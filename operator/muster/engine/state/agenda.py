@@ -7,14 +7,14 @@ from msgspec import Struct, field
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Group, Subject
 from muster.engine.model.pod import Pod
-from muster.engine.model.turns import Turns
+from muster.engine.model.round_robin import RoundRobin
 
 
 class Agenda(Struct):
     clock: Clock
     pods: dict[Pod, None] = {}  # dicts keep the order
     groups: dict[Group, None] = {}
-    reviews: Turns[Group] = field(default_factory=Turns)
+    reviews: RoundRobin[Group] = field(default_factory=RoundRobin)
     news: dict[Group, dict[Pod, None]] = {}  # of large groups' pods, until the intake is over
 
     def __bool__(self) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from muster.api import dra
 from muster.api.resource_names import DeviceSet, class_resource, device_set
-from muster.engine.state.inventory import DeviceId, Inventory, Supply
+from muster.engine.state.inventory import DeviceId, DeviceSupply, Inventory
 
 
 class Size(Struct):
@@ -71,14 +71,14 @@ def _set_of(exact: dra.ExactRequest) -> DeviceSet:
 
 def _way(
     inventory: Inventory, exact: dra.ExactRequest, namespace: str
-) -> tuple[dra.ExactRequest, Supply, int]:
+) -> tuple[dra.ExactRequest, DeviceSupply, int]:
     if exact.device_class_name not in inventory.classes:
         raise ValueError(f"DeviceClass {exact.device_class_name} does not exist")
     supply = inventory.supply(_set_of(exact), namespace)
     return exact, supply, max(supply.most, 1) if exact.allocation_mode == "All" else exact.count
 
 
-def _doubts(exact: dra.ExactRequest, supply: Supply, ways: int) -> Iterator[str]:
+def _doubts(exact: dra.ExactRequest, supply: DeviceSupply, ways: int) -> Iterator[str]:
     name = exact.device_class_name
     if ways > 1:
         yield f"firstAvailable counts as its largest request of each class, and waits for {name}"

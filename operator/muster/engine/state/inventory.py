@@ -27,7 +27,7 @@ class _Set(Struct):
     members: set[DeviceId] = set()
 
 
-class Supply(NamedTuple):
+class DeviceSupply(NamedTuple):
     """All that sizing a request reads of a set."""
 
     most: int  # on one node
@@ -41,7 +41,7 @@ class Inventory(Struct):
     classes: dict[str, dra.DeviceClassSpec] = {}
     extended: dict[str, str] = {}  # the class that serves each extended resource
     implicit: dict[str, str] = {}  # likewise. These stand for claims, and are no room themselves
-    supplies: dict[DeviceSet, Supply] = {}
+    supplies: dict[DeviceSet, DeviceSupply] = {}
     node_of: dict[DeviceId, str] = {}
     _class_views: dict[str, dra.DeviceClass] = {}
     _slices: dict[str, dra.ResourceSliceSpec] = {}
@@ -80,7 +80,7 @@ class Inventory(Struct):
             self._count(list(self._sets), changed)
         return changed
 
-    def supply(self, name: DeviceSet, namespace: str) -> Supply:
+    def supply(self, name: DeviceSet, namespace: str) -> DeviceSupply:
         """Of a set whose class exists. One that cannot be told apart has that of its class."""
         whole = self.supplies[device_set(name.device_class)]
         if name not in self._sets:
@@ -178,7 +178,7 @@ class Inventory(Struct):
                 amounts[resource] = count
         return amounts
 
-    def _supply_of(self, name: DeviceSet) -> Supply:
+    def _supply_of(self, name: DeviceSet) -> DeviceSupply:
         one, whole = self._sets[name], device_set(name.device_class)
         within = tuple(
             other
@@ -187,7 +187,7 @@ class Inventory(Struct):
             or (one.members and not theirs.problem and one.members <= theirs.members)
         )
         most = max(map(len, one.by_node.values()), default=0)
-        return Supply(most, _POOLED in one.by_node, within, one.problem)
+        return DeviceSupply(most, _POOLED in one.by_node, within, one.problem)
 
 
 def _compiled(expressions: Iterable[str], namespace: str) -> _Set:

@@ -15,7 +15,7 @@ from muster.engine.model.locality import Wish
 from muster.engine.model.pod import BLANK, DeviceClaim, Mark, Placeholder, Pod
 from muster.engine.model.shape import pod_shape, read_shape
 from muster.engine.state.agenda import Agenda
-from muster.engine.state.budgets import LONGEST_GRACE
+from muster.engine.state.disruption_budgets import LONGEST_GRACE
 from muster.engine.state.freed import Freed
 from muster.engine.state.nominees import Nominees
 

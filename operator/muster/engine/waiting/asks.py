@@ -13,7 +13,7 @@ from muster.engine.model.pod import Pod, Seat, Stage
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.placement.flavoring import Flavoring
 from muster.engine.state.applications import Applications
-from muster.engine.state.budgets import Budgets
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 from muster.engine.state.groups import Groups
 from muster.engine.state.neighbours import Neighbours
 from muster.engine.waiting.backlog import ANYONES, Backlog, LineKey
@@ -29,7 +29,7 @@ class Asks(Struct):
     tree: QueueTree
     applications: Applications
     neighbours: Neighbours
-    budgets: Budgets
+    budgets: DisruptionBudgets
     nominations: Nominations
     backlog: Backlog
     gatherings: Gatherings

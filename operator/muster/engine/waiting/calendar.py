@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from muster.engine.model.ask import Claim, Profile
+from muster.engine.model.ask import Access, Profile
 from muster.engine.model.clock import Clock
 from muster.engine.model.memo import Memo
 from muster.engine.model.queues import Queue, QuotaKey
@@ -73,20 +73,20 @@ class Calendar(Struct):
                 table["freed"][gone & (table["slot"] == slot)] += sign * amount
             table.version += 1
 
-    def quota(self, key: QuotaKey, claim: Claim) -> int:
-        """What work with this claim must leave alone."""
-        kept = self._kept_from(claim)
+    def quota(self, key: QuotaKey, access: Access) -> int:
+        """What work with this access must leave alone."""
+        kept = self._kept_from(access)
         return int(kept.amounts[kept.slots == self.slots.of_level(key.scope, key.resource)].sum())
 
-    def room(self, names: Iterable[str], claim: Claim, size: int) -> Tally:
-        kept = self._kept_from(claim)
+    def room(self, names: Iterable[str], access: Access, size: int) -> Tally:
+        kept = self._kept_from(access)
         missing = [name for name in names if name not in kept.room.grow(size)]
         kept.room.update(self.slots.room(kept.slots, kept.amounts, missing, size))
         return kept.room
 
-    def first_due(self, claim: Claim) -> float:
-        """Of the bookings that keep anything from this claim."""
-        return self._kept_from(claim).due
+    def first_due(self, access: Access) -> float:
+        """Of the bookings that keep anything from this access."""
+        return self._kept_from(access).due
 
     def share_of(self, level: Queue) -> float:
         return self.order.of_queue(level, covered=False)[1]
@@ -95,13 +95,13 @@ class Calendar(Struct):
         mask: Mask = np.fromiter(answers, np.bool_)[self.table["rights"].astype(np.intp)]
         return mask
 
-    def _kept_from(self, claim: Claim) -> _Kept:
+    def _kept_from(self, access: Access) -> _Kept:
         self.catch_up()
-        table, work = self.table, claim.work
+        table, work = self.table, access.work
         stands = table["amount"] > 0
-        binds = table["due"] < claim.end
+        binds = table["due"] < access.end
         if work and work.queue:
-            stands &= self._stands_against(work, work.queue, claim.since)
+            stands &= self._stands_against(work, work.queue, access.since)
             binds &= ~(
                 self._lent_to(work, work.queue) & (self.clock.now + work.grace + 1 <= table["due"])
             )

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from msgspec import Struct, field
 
-from muster.engine.model.ask import PASSING, REPAIR, Ask, Claim, Demand, Profile, Rank
+from muster.engine.model.ask import PASSING, REPAIR, Access, Ask, Demand, Profile, Rank
 from muster.engine.model.group import Subject
 from muster.engine.model.memo import Memo
 from muster.engine.model.pod import Pod
@@ -50,15 +50,15 @@ class Gathering(Struct, eq=False):
     listed_on: set[QuotaKey] = set()
     promised: dict[tuple[Queue, str], int] = {}
 
-    def binds(self, claim: Claim) -> bool:
-        """Whether work with this claim must leave its quota and room alone."""
-        if claim.rank is None or not self.ask.overdue or claim.end <= self.until:
+    def binds(self, access: Access) -> bool:
+        """Whether work with this access must leave its quota and room alone."""
+        if access.rank is None or not self.ask.overdue or access.end <= self.until:
             return False
-        if (short := claim.short) and self.bears(
-            self.delay_by(claim.end, short.now), short.may_delay
+        if (short := access.short) and self.bears(
+            self.delay_by(access.end, short.now), short.may_delay
         ):
             return False
-        return self.rank < claim.rank or (claim.rank is PASSING and bool(self.victims))
+        return self.rank < access.rank or (access.rank is PASSING and bool(self.victims))
 
     def delay_by(self, end: float, now: float) -> float:
         """Beyond what short jobs have caused already. With no forecast, it may be about to fit."""

@@ -11,7 +11,7 @@ from muster.engine.model.pod import Placeholder, Pod
 from muster.engine.model.queues import Queue, QueueTree
 from muster.engine.model.rights import guarantor
 from muster.engine.model.table import Table
-from muster.engine.state.budgets import Budgets
+from muster.engine.state.disruption_budgets import DisruptionBudgets
 from muster.engine.state.ledger import Ledger
 from muster.engine.waiting.slots import Slots
 
@@ -34,7 +34,7 @@ class Leavers(Struct, eq=False):
     clock: Clock
     tree: QueueTree
     ledger: Ledger
-    budgets: Budgets
+    budgets: DisruptionBudgets
     slots: Slots
     table: Table = field(default_factory=lambda: Table(("slot", "amount", *Leaver._fields)))
     entries: dict[Pod, Entry] = {}

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from muster.api.quantity import Resources
-from muster.engine.model.ask import PASSING, REPLACEMENT, Claim
+from muster.engine.model.ask import PASSING, REPLACEMENT, Access
 from muster.engine.model.counts import add_counts
 from muster.engine.model.node import Node
 from muster.engine.model.queues import Queue, QuotaKey
@@ -42,14 +42,14 @@ class Vacancies(Struct):
     def __iter__(self) -> Iterator[Vacancy]:
         return (vacancy for kept in self.by_lineage.values() for vacancy in kept)
 
-    def quota(self, key: QuotaKey, claim: Claim) -> int:
-        """What work with this claim must leave alone."""
-        kept = self.by_level if _respects_all(claim) else self._firm_by_level
-        return kept.get(key.scope, {}).get(key.resource, 0) if claim.rank else 0
+    def quota(self, key: QuotaKey, access: Access) -> int:
+        """What work with this access must leave alone."""
+        kept = self.by_level if _respects_all(access) else self._firm_by_level
+        return kept.get(key.scope, {}).get(key.resource, 0) if access.rank else 0
 
-    def room(self, claim: Claim) -> Room:
-        kept = self._room if _respects_all(claim) else self._firm_room
-        return (kept if claim.rank else Tally()).grow(len(self.nodes.slots))
+    def room(self, access: Access) -> Room:
+        kept = self._room if _respects_all(access) else self._firm_room
+        return (kept if access.rank else Tally()).grow(len(self.nodes.slots))
 
     def open(self, vacancy: Vacancy) -> None:
         self.by_lineage.setdefault(vacancy.lineage, {})[vacancy] = None
@@ -90,5 +90,5 @@ class Vacancies(Struct):
             self.freed.nodes.add(node.index)
 
 
-def _respects_all(claim: Claim) -> bool:
-    return claim.rank is not None and (claim.rank > REPLACEMENT or claim.rank is PASSING)
+def _respects_all(access: Access) -> bool:
+    return access.rank is not None and (access.rank > REPLACEMENT or access.rank is PASSING)

@@ -1,7 +1,7 @@
 """How the engine, which has no clock, learns that it should break off long work."""
 
 
-class Slice:
+class TimeSlice:
     """A stretch of work. This one never ends; the operator's does."""
 
     def is_over(self) -> bool:

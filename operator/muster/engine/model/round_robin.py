@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T", bound=Hashable)
 
 
-class Turns(Generic[T]):
+class RoundRobin(Generic[T]):
     def __init__(self) -> None:
         self._lines: OrderedDict[str, OrderedDict[T, None]] = OrderedDict()
 

@@ -18,7 +18,7 @@ class Budget(NamedTuple):
     allowed: int
 
 
-class Budgets(Struct):
+class DisruptionBudgets(Struct):
     version: int = 0
     _by_namespace: dict[str, dict[str, Budget]] = {}
 
