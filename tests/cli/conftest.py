@@ -3,8 +3,9 @@
 import msgspec
 import pytest
 
-from model.cluster import NAMESPACE, Model
+from model.cluster import Model
 from model.commands import listed, snapshot_of
+from model.machinery import NAMESPACE
 from muster.api import kinds
 from muster.cli.snapshot import FLEET
 from muster.cli.why.advice import advise

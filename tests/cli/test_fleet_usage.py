@@ -6,8 +6,8 @@ import json
 import msgspec
 import pytest
 
-from model.cluster import NAMESPACE
 from model.commands import listed, plain
+from model.machinery import NAMESPACE
 from muster.api import kinds, names
 from muster.api.objects import Pod
 from muster.api.resource_names import DeviceSet, class_resource, flavored

@@ -8,8 +8,9 @@ import msgspec
 import pytest
 import yaml
 
-from model.cluster import NAMESPACE, START, Model
+from model.cluster import Model
 from model.commands import plain, snapshot_of, why
+from model.machinery import NAMESPACE, START
 from muster.api import names
 from muster.api.duration import format_time
 from muster.cli.apps import view as apps_view

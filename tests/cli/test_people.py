@@ -5,8 +5,9 @@ import asyncio
 import msgspec
 import pytest
 
-from model.cluster import NAMESPACE, Model
+from model.cluster import Model
 from model.commands import plain, snapshot_of, why
+from model.machinery import NAMESPACE
 from muster.api import names
 from muster.cli import replay
 from muster.cli.apps import view as apps_view

@@ -6,7 +6,8 @@ import pytest
 
 from model import promises
 from model.ending import drain
-from model.histories import OTHER_GATE, play
+from model.events.arrivals import OTHER_GATE
+from model.histories import play
 from model.history import History
 
 SEEDS = range(*map(int, os.environ.get("MUSTER_HISTORIES", "0:70").split(":")))

@@ -2,8 +2,9 @@
 
 import msgspec
 
-from model.cluster import KINDS, NAMESPACE
+from model.machinery import NAMESPACE
 from muster.api import kinds
+from muster.api.kinds import BY_NAME as KINDS
 from muster.cli.installation import Installation
 from muster.cli.replay import replay
 from muster.cli.snapshot import Snapshot

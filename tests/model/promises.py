@@ -19,6 +19,7 @@ from model.pods import (
     requests,
 )
 from model.scheduler import choose_node
+from model.writes import summarize
 from muster.api import names
 from muster.api.duration import parse_duration
 
@@ -54,7 +55,7 @@ def a_run_starts_whole(model, owner):
     group = model.objects["PodGroup"].get(f"team/{owner.gang}")
     if group is None or group["status"].get("released"):
         return
-    writes = map(model.summarize, model.log[before:])
+    writes = map(summarize, model.log[before:])
     lifted = {w.subject for w in writes if w.action == "Lift" and w.subject[5:] in pods}
     # Those with rules between pods are lifted one at a time, with places held for the rest.
     held = len(lifted) + len(model.placeholders(owner.gang[:40]))

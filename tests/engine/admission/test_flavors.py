@@ -2,7 +2,7 @@
 
 import pytest
 
-from model.cluster import START
+from model.machinery import START
 from muster.api.duration import format_time
 from support.manifests import GPU, MODEL, flavor, lasting, pod_group, reservation
 

@@ -12,6 +12,7 @@ from model.draws import HOST, ZONE
 from model.filters import REQUIRED
 from model.histories import play
 from model.history import History
+from model.writes import summarize
 from muster.engine.groups.life import Life
 from muster.engine.model import group
 from support.manifests import pod_group, reservation
@@ -31,7 +32,7 @@ RULES = {
 
 def decided(model):
     """Placeholders have random names, and messages may catch up a moment later."""
-    summaries = (s for s in map(model.summarize, model.log) if s.action != "Notice")
+    summaries = (s for s in map(summarize, model.log) if s.action != "Notice")
     return [(s.action, s.subject.partition("-place-")[0], s.node) for s in summaries]
 
 

@@ -2,11 +2,12 @@
 
 import pytest
 
+from model.writes import summarize
 from support.manifests import MODEL
 
 
 def writes(model, name):
-    actions = (model.summarize(decision) for decision in model.log)
+    actions = (summarize(decision) for decision in model.log)
     return [one.action for one in actions if one.subject == f"team/{name}"]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from model.cluster import START
+from model.machinery import START
 from muster.api.duration import format_time
 from muster.engine.groups.homes import Homes
 from support.manifests import BLOCK, GPU, RACK, lasting, pod_group, reservation

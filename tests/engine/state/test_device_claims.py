@@ -2,6 +2,7 @@
 
 import pytest
 
+from model.writes import summarize
 from muster.api.names import DEVICE_CLASS_SUFFIX
 from muster.engine.model import decisions as d
 from muster.engine.state import claim_users
@@ -194,7 +195,7 @@ def test_a_placeholder_is_deleted_only_once_its_fence_stands(model, node):
     model.add(claim_template("t"), reservation("room", template=pod_template(**from_template("t"))))
     model.log.clear()
     ask(model, "p", reservation="room")
-    writes = [model.summarize(one) for one in model.log if not isinstance(one, d.Record | d.Notice)]
+    writes = [summarize(one) for one in model.log if not isinstance(one, d.Record | d.Notice)]
     told = [(one.action, "fence" in one.subject) for one in writes]
     assert told == [
         ("Nominate", False),

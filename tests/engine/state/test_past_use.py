@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from model.cluster import START
+from model.machinery import START
 from muster.api import usage
 from muster.api.duration import format_time
 from muster.engine.model.allowances import HourBudget

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from model.cluster import START
+from model.machinery import START
 from muster.api.duration import format_time
 from muster.engine.model import decisions as d
 from support.manifests import job, lasting, pod_group, reservation

@@ -6,8 +6,9 @@ The owners ask only for what they are guaranteed. The peer's Queue equals the te
 import itertools
 import random
 
-from model.cluster import NAMESPACE, Model
+from model.cluster import Model
 from model.draws import HOST, ORDERINGS, ZONE, Draws
+from model.machinery import NAMESPACE
 from model.pods import bound_to, is_terminating, key_of
 from model.tenant.checks import Guarantees, Shares
 from muster.api.duration import parse_time

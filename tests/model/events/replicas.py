@@ -1,14 +1,17 @@
 """The events of a random history that concern Deployments, StatefulSets and DaemonSets."""
 
 from model.draws import BETWEEN_PODS
+from model.events.table import Events
 from model.filters import fits
 from model.pods import bound_to, is_gated, is_pending, key_of, placements
 from model.workloads import DaemonSet, Deployment, StatefulSet
 from muster.api import names
 
 _ONE_QUEUE_FOR_GOOD = {"edits", "namespaces", "slots", "bookings", "volumes", "scale-up"}
+event = Events()
 
 
+@event(4, "replicas")
 def workload_arrives(h):
     name, replicas = h.name("w"), h.draw.one(1, 2, 3)
     template = h.draw.template(name) | {"owned": False, "queue": h.some_queue()}
@@ -23,6 +26,7 @@ def workload_arrives(h):
     controllers_act(h)
 
 
+@event(5, "replicas")
 def workload_is_changed(h):
     for workload in h.some(h.workloads):
         if h.draw.chance(0.1):
@@ -35,6 +39,7 @@ def workload_is_changed(h):
     controllers_act(h)
 
 
+@event(8, "replicas")
 def controllers_act(h):
     for _ in range(h.draw.one(1, 2, 4)):
         for workload in h.workloads:
@@ -43,6 +48,7 @@ def controllers_act(h):
             h.wait(h.draw.one(0, 0, 6, 35))
 
 
+@event(4, "replicas")
 def replica_is_replaced_in_a_calm(h):
     """Whatever else waits, the backlog does not get the room or the quota of a lost replica."""
     model = h.model
