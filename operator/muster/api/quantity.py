@@ -62,13 +62,17 @@ def parse_resources(quantities: Mapping[str, Quantity]) -> Resources:
     return resources
 
 
+def is_in_bytes(resource: str) -> bool:
+    return resource.endswith(("memory", "storage")) or "hugepages-" in resource
+
+
 def format_amount(resource: str, amount: int) -> str:
     """Write an amount exactly, in the shortest usual form."""
     resource = unflavored(resource)
     if resource == "cpu":
         return f"{amount}m" if amount % 1000 else str(amount // 1000)
     forms = [str(amount)]
-    if amount and (resource.endswith(("memory", "storage")) or "hugepages-" in resource):
+    if amount and is_in_bytes(resource):
         units = _BINARY | {name: 10**power for name, power in _DECIMAL.items() if power > 0}
         forms += [f"{amount // size}{name}" for name, size in units.items() if amount % size == 0]
     return min(forms, key=len)

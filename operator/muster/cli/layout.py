@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Span, Text
 
-from muster.api.quantity import format_amount
+from muster.api.quantity import format_amount, is_in_bytes
 from muster.cli.options import Format
 from muster.cli.terminal import printable
 
@@ -86,7 +86,7 @@ def amount(resource: str, value: int) -> str:
     exact = format_amount(resource, value)
     if resource == "cpu":
         return f"{value / 1000:.3f}".rstrip("0").rstrip(".") if value > 1000 else exact
-    if len(exact) > 5 and (resource.endswith(("memory", "storage")) or "hugepages-" in resource):
+    if len(exact) > 5 and is_in_bytes(resource):
         return next((f"{value / size:.1f}{unit}" for unit, size in _SIZES if value >= size), exact)
     return exact
 

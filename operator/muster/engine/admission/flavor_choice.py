@@ -13,7 +13,7 @@ from muster.engine.model.queues import Queue
 from muster.engine.state.nodes import Nodes
 from muster.engine.waiting.asks import Asks
 from muster.engine.waiting.backlog import Backlog
-from muster.engine.waiting.gatherings import Gathering, Gatherings
+from muster.engine.waiting.gatherings import Gathering
 
 
 class InEachFlavor(Cause, frozen=True):
@@ -26,7 +26,6 @@ class FlavorChoice(Struct):
     nodes: Nodes
     backlog: Backlog
     asks: Asks
-    gatherings: Gatherings
     policy: GatheringPolicy
     _nodes_seen: int = -1
 

@@ -95,6 +95,11 @@ class Roster:
         return [pod for ready in self.ready.values() for pod in ready]
 
     @property
+    def places_on_nodes(self) -> list[Placeholder]:
+        held = (place for places in self.places.values() for place in places)
+        return [place for place in held if place.node_name or place.pinned_to]
+
+    @property
     def entrants(self) -> list[Pod]:
         """The ready pods that belong to the minimum."""
         return [

@@ -53,8 +53,7 @@ class Supply(Struct):
                     pod for pod in roster.all_ready if not self.offers.refusal(reservation, pod)
                 ]
         else:
-            held = (place for places in roster.places.values() for place in places)
-            places = [place for place in held if place.node_name or place.pinned_to]
+            places = roster.places_on_nodes
         beginning = not gang.opened and not gang.one_by_one
         singly = any(map(self.handover.goes_stepwise, {pod.shape: pod for pod in pods}.values()))
         if singly and not granted and in_flight(roster.live):
@@ -78,9 +77,7 @@ class Supply(Struct):
         roster, queue = Roster(gang), gang.named_queue
         if queue is None or gang.why or gang.reservation or not roster.covered:
             return
-        held = (place for places in roster.places.values() for place in places)
-        places = [place for place in held if place.node_name or place.pinned_to]
-        for pod, place in self.handover.pair_stepwise(roster.entrants, places):
+        for pod, place in self.handover.pair_stepwise(roster.entrants, roster.places_on_nodes):
             self.handover.hand_over(queue, [(pod, place)])
             yield pod
 

@@ -76,8 +76,7 @@ class Fences(Struct, eq=False):
 
     def _is_awaited(self, name: str) -> bool:
         """Whether devices there are on their way to a pod."""
-        nodes = self.ledger.nodes
-        pods = nodes.pods_on(node.index) if (node := nodes.by_name.get(name)) else ()
+        pods = self.ledger.nodes.pods_on_named(name)
         return any(pod.queue and not pod.node_name and _claims_devices(pod) for pod in pods)
 
 

@@ -62,8 +62,7 @@ class Nominations(Struct, eq=False):
 
         A nomination that hid its room would make kube-scheduler refuse it and clear its own.
         """
-        nodes = self.ledger.nodes
-        for pod in nodes.pods_on(node.index) if (node := nodes.by_name.get(name)) else ():
+        for pod in self.ledger.nodes.pods_on_named(name):
             if pod.untried and pod.steered_to and pod.admitted_at + _TIME_TO_BIND > self.clock.now:
                 self.clock.alarm((self, name), pod.admitted_at + _TIME_TO_BIND, wake)
                 return True

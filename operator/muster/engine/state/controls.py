@@ -10,7 +10,7 @@ from muster.api.names import HOLD_ANNOTATION, Reason, Why
 from muster.engine.model.clock import Clock
 from muster.engine.model.group import Gang
 from muster.engine.model.pod import Pod, arrivals
-from muster.engine.model.queues import Queue, QueueTree
+from muster.engine.model.queues import Queue
 from muster.engine.state.applications import Applications
 from muster.engine.state.owners import Owner, Owners
 
@@ -24,7 +24,6 @@ class _Drain(Struct):
 
 class Controls(Struct):
     clock: Clock
-    tree: QueueTree
     owners: Owners
     applications: Applications
     recalled: dict[str, float] = {}  # when queues began to drain, as their statuses have it

@@ -68,6 +68,9 @@ class Nodes:
     def pods_on(self, index: int) -> Collection[Pod]:
         return self._pods[index]
 
+    def pods_on_named(self, name: str) -> Collection[Pod]:
+        return self._pods[node.index] if (node := self.by_name.get(name)) else ()
+
     def observe(self, name: str, view: objects.Node | None) -> Node | None:
         """Take in a Node, and return it if anything that matters has changed."""
         new, node = Node.of(view) if view else Node(name), self.named(name)
