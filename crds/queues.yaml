@@ -243,6 +243,29 @@ spec:
               draining:
                 description: Work that exists finishes, and newer work waits. See the condition Drained.
                 type: boolean
+              aliases:
+                description: >-
+                  Other systems' names for the queue, such as Kueue's LocalQueues and YuniKorn's paths.
+                  In muster.dev/preferred-queue they count ahead of Queues' own names, with no fallback.
+                  If several Queues have the same alias, the first by name gets the work.
+                type: array
+                maxItems: 1000
+                items:
+                  type: object
+                  required: [name]
+                  properties:
+                    name:
+                      description: The name that work gives, in lower case, such as root.data.etl.
+                      type: string
+                      maxLength: 512
+                      pattern: ^[^A-Z,\s]+$
+                    namespace:
+                      description: The only namespace in which it counts, ahead of an alias with none.
+                      type: string
+                      maxLength: 63
+              parentOnly:
+                description: The queue takes no work of its own. Work must name a queue below it.
+                type: boolean
               perUser:
                 description: The limits of each user in the queue. Work that has no user has none.
                 type: object

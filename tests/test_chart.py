@@ -114,7 +114,11 @@ def test_queue_defaults_take_every_queue_field_but_parent() -> None:
     values = json.loads((CHART / "values.schema.json").read_text())["properties"]
     [version] = yaml.safe_load((ROOT / "crds" / "queues.yaml").read_text())["spec"]["versions"]
     fields = version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
-    assert set(values["queueDefaults"]["properties"]) == set(fields) - {"parent"}
+    assert set(values["queueDefaults"]["properties"]) == set(fields) - {
+        "parent",
+        "parentOnly",
+        "aliases",
+    }
 
 
 def test_every_value_is_documented() -> None:

@@ -22,6 +22,7 @@ DESTINATIONS = pytest.mark.parametrize(
         ("Upper", "cannot be the name of a Queue"),
         ("closed", "queue closed does not select namespace team"),
         ("below", "queue closed (above queue below) does not select"),
+        ("inner", "queue inner is parentOnly"),
         ("unreadable", "try again"),
     ],
 )
@@ -32,6 +33,7 @@ def queues(webhook):
     webhook.store_queue(queue("open"))
     webhook.store_queue(queue("closed", namespaceSelector={"matchLabels": {"team": "other"}}))
     webhook.store_queue(queue("below", parent="closed"))
+    webhook.store_queue(queue("inner", parentOnly=True))
     webhook.fail_queue("unreadable", ApiError(500, "down"))
 
 

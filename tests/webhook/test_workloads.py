@@ -51,8 +51,8 @@ def relabelled(stored, labels):
     [
         ({QUEUE: "vision"}, {}, QUEUE, "vision"),
         ({KUEUE: "vision"}, {}, PREFERRED, "vision"),
-        ({"queue": "root.vision"}, {}, PREFERRED, "vision"),
-        ({}, {f"{Y}queue": "root.vision"}, PREFERRED, "vision"),
+        ({"queue": "root.vision"}, {}, PREFERRED, "root.vision,vision"),
+        ({}, {f"{Y}queue": "root.vision"}, PREFERRED, "root.vision,vision"),
         ({}, {f"{VOLCANO}queue-name": "vision"}, PREFERRED, "vision"),
         ({}, {f"{VOLCANO}group-min-member": "2"}, MINIMUM, "2"),
         ({"scheduling.x-k8s.io/pod-group": "g"}, {}, names.POD_GROUP_LABEL, "g"),

@@ -20,6 +20,7 @@ class Level(NamedTuple):
     max: Resources
     used: Resources | None  # None if there is no Queue to report it
     namespaces: LabelSelector | None
+    parent_only: bool
 
 
 async def default_queue(namespace: str, stored: Stored) -> str:
@@ -41,7 +42,7 @@ async def levels(name: str, stored: Stored, recorded: Sequence[str] = ()) -> Asy
             used = None
         most = defaults.max if spec.max is None else spec.max
         selector = spec.namespace_selector or defaults.namespace_selector
-        yield Level(name, parse_resources(most or {}), used, selector)
+        yield Level(name, parse_resources(most or {}), used, selector, spec.parent_only)
         name = (defaults.parent if spec.parent is None else spec.parent) or ""
 
 

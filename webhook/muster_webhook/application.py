@@ -1,14 +1,11 @@
 """The applicationId of a pod that brings none."""
 
-import re
 from collections.abc import Mapping
 
 from muster.api import names
-from muster.api.labels import application_id, owner_id
+from muster.api.labels import LABEL_VALUE, application_id, owner_id
 from muster_webhook.frameworks import find_run
 from muster_webhook.pod import Draft, Pod
-
-LABEL_VALUE = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
 def assign_application(draft: Draft, request_uid: str) -> None:

@@ -6,19 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from muster.api import names
 from muster.api.crds import Role
 from muster.api.duration import DurationError, parse_duration
+from muster.api.labels import LABEL_VALUE, is_label_key, is_name
 from muster.api.objects import LabelSelector, NodeAffinity, PodSpec, Requirement, Toleration
 from muster.api.quantity import Quantity, QuantityError, parse_millis
+from muster.api.resource_names import is_requestable
 from muster.api.selectors import is_comparable
-from muster_webhook.application import LABEL_VALUE
 from muster_webhook.review import quoted
 
-_NATIVE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 _LABEL_OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _EFFECTS = ("", "NoSchedule", "PreferNoSchedule", "NoExecute")
-_SEGMENT = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_SUBDOMAIN = re.compile(rf"{_SEGMENT}(?:\.{_SEGMENT})*")
 _COUNT = re.compile(r"[0-9]{1,9}")
-_MAX_SUBDOMAIN = 253
 MAX_NAME = 63
 
 
@@ -32,10 +29,6 @@ def annotation_field(key: str) -> str:
 
 def member_count(text: str) -> int | None:
     return int(text) if _COUNT.fullmatch(text) and 1 <= int(text) <= names.MAX_MEMBERS else None
-
-
-def is_name(text: str, longest: int = MAX_NAME) -> bool:
-    return len(text) <= longest and _SUBDOMAIN.fullmatch(text) is not None
 
 
 def bad_name(field: str, name: str, kind: str) -> Iterator[str]:
@@ -52,8 +45,7 @@ def bad_choice(field: str, choice: str) -> Iterator[str]:
 
 
 def bad_label_key(field: str, key: str) -> Iterator[str]:
-    prefix, slash, name = key.rpartition("/")
-    if not LABEL_VALUE.fullmatch(name) or (slash and not is_name(prefix, _MAX_SUBDOMAIN)):
+    if not is_label_key(key):
         yield f"{field}: {quoted(key)} is not the key of a label; write one like example.com/rack"
 
 
@@ -83,10 +75,7 @@ def bad_quantities(field: str, quantities: Mapping[str, Quantity] | None) -> Ite
 def unknown_resources(field: str, quantities: Mapping[str, Quantity] | None) -> Iterator[str]:
     """Names that no pod can request, such as `gpu` or ResourceQuota's `requests.cpu`."""
     for name in quantities or {}:
-        if name.endswith(names.DEVICE_CLASS_SUFFIX):
-            continue
-        possible = name in _NATIVE_RESOURCES or name.startswith("hugepages-") or "/" in name
-        if not possible or name.startswith(("requests.", "limits.", "count/")):
+        if not is_requestable(name):
             yield (
                 f"{field}: no pod can request {quoted(name)}; use a name such as cpu, memory, "
                 "pods or nvidia.com/gpu"

@@ -33,6 +33,8 @@ async def bad_destination(
         return [f"{field}: cannot read Queue {quoted(queue)} ({error!r}); try again"]
     if path[0].used is None and queue != namespace:
         return [f"{field}: queue {queue} does not exist; name one that `muster queues` lists"]
+    if path[0].parent_only:
+        return [f"{field}: queue {queue} is parentOnly; name one of the queues below it"]
     labels = found.metadata.labels if found else {}
     for level in path:
         if level.namespaces and not matches(flatten(level.namespaces), labels):

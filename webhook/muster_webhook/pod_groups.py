@@ -9,10 +9,10 @@ import msgspec
 
 from muster.api import names
 from muster.api.crds import PodGroupSpec, Role, Slices, Topology
+from muster.api.labels import LABEL_VALUE
 from muster.api.objects import View
 from muster.api.quantity import Quantity
 from muster_webhook import fields, locality
-from muster_webhook.application import LABEL_VALUE
 from muster_webhook.review import quoted
 
 _QUEUE_NAME = re.compile(r"[a-z0-9](?:[-a-z0-9.]{0,61}[a-z0-9])?")

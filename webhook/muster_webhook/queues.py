@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping
 
 from muster.api.crds import FlavorQuota, Queue, QueueSpec
 from muster.api.duration import parse_duration
+from muster.api.names import MAX_QUEUE_DEPTH
 from muster.api.quantity import Quantity, parse_millis
 from muster.kube.client import ApiError
 from muster_webhook import fields, locality
 from muster_webhook.review import Verdict, quoted
 from muster_webhook.stored import FindQueue
-
-_MAX_DEPTH = 100
 
 _Quotas = Mapping[str, QueueSpec | FlavorQuota]  # by field
 
@@ -99,10 +98,10 @@ async def _check_ancestry(queue: Queue, newly_placed: bool, find: FindQueue) -> 
         if parent in path:
             cycle = " -> ".join([*path, parent])
             return Verdict([f"spec.parent: {cycle} is a cycle; name another parent, or none"])
-        if len(path) == _MAX_DEPTH:
+        if len(path) == MAX_QUEUE_DEPTH:
             refusal = (
-                f"spec.parent: this Queue would be deeper than the limit of {_MAX_DEPTH} levels; "
-                "name a parent nearer the top"
+                f"spec.parent: this Queue would be deeper than the limit of {MAX_QUEUE_DEPTH} "
+                "levels; name a parent nearer the top"
             )
             return Verdict([refusal] if newly_placed else [])
         try:

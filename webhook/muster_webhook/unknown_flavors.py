@@ -8,6 +8,7 @@ import msgspec
 
 from muster.api import names
 from muster.api.crds import PodGroupSpec, QueueSpec, ReservationSpec
+from muster.api.labels import is_name
 from muster.api.locality import flavors_in
 from muster.kube.client import ApiError
 from muster_webhook import fields
@@ -40,7 +41,7 @@ def named_in_marks(annotations: Mapping[str, str]) -> Named:
 async def unknown_flavors(named: Named, stored: Stored) -> list[str]:
     first_field: dict[str, str] = {}
     for field, flavors in named.items():
-        for name in filter(fields.is_name, flavors):
+        for name in filter(is_name, flavors):
             first_field.setdefault(name, field)
     warnings = []
     try:

@@ -86,6 +86,11 @@ class BudgetStatus(View, frozen=True):
     renews_at: str = ""
 
 
+class Alias(View, frozen=True):
+    name: str
+    namespace: str = ""  # the only one in which it counts
+
+
 class QueueSpec(View, frozen=True):
     """None is an unset field, which the chart's queueDefaults fills."""
 
@@ -112,6 +117,8 @@ class QueueSpec(View, frozen=True):
     max_duration: str | None = None
     short_jobs: ShortJobs | None = None
     draining: bool | None = None
+    aliases: tuple[Alias, ...] = ()
+    parent_only: bool = False
 
 
 class Waiting(View, frozen=True):

@@ -22,6 +22,7 @@ DRAINED = "Drained"
 APPLICATION_LABEL = "applicationId"
 SPARK_APPLICATION_LABEL = "spark-app-selector"
 STATE_AWARE_LABEL = "stateAware"
+NAMESPACE_NAME_LABEL = "kubernetes.io/metadata.name"
 QUEUE_LABEL = "muster.dev/queue"
 POD_GROUP_LABEL = "muster.dev/pod-group"
 ROLE_LABEL = "muster.dev/role"
@@ -137,6 +138,9 @@ PLACEHOLDER_CLASS_PREFIX = "muster-placeholder-"
 
 MAX_MEMBERS = 10_000
 MAX_ROLES = 32
+MAX_QUEUE_NAME = 63
+MAX_ALIAS_LENGTH = 512
+MAX_QUEUE_DEPTH = 100
 MAX_FLAVORS = 32  # in one list
 # After the name of a DeviceClass, as in a ResourceQuota.
 DEVICE_CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"

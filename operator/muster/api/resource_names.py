@@ -10,6 +10,7 @@ from muster.api.names import DEVICE_CLASS_SUFFIX, IMPLICIT_RESOURCE_PREFIX
 T = TypeVar("T")
 
 _LONGEST_SELECTOR = 120
+_NATIVE = ("cpu", "memory", "ephemeral-storage", "pods")
 
 
 class Flavored(str):
@@ -52,6 +53,13 @@ def class_resource(device_class: str) -> str:
 
 def is_class_resource(name: str) -> bool:
     return name.endswith(DEVICE_CLASS_SUFFIX)
+
+
+def is_requestable(name: str) -> bool:
+    """No pod can request `gpu`, or ResourceQuota's `requests.cpu`, so a limit on it is none."""
+    possible = name in _NATIVE or name.startswith("hugepages-") or "/" in name
+    counted = name.startswith(("requests.", "limits.", "count/"))
+    return is_class_resource(name) or (possible and not counted)
 
 
 def implicit_resource(device_class: str) -> str:

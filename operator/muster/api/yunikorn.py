@@ -9,6 +9,7 @@ from typing import TypeVar
 from muster.api.crds import QueueSpec
 from muster.api.lenient import parse_resource_map
 from muster.api.quantity import Quantity, parse_resources
+from muster.api.resource_names import is_requestable
 
 T = TypeVar("T")
 
@@ -19,7 +20,6 @@ _MAX_APPS = f"{_PREFIX}namespace.maxApps"
 _PARENT = f"{_PREFIX}parentqueue"
 _LEGACY = {"cpu": f"{_PREFIX}namespace.max.cpu", "memory": f"{_PREFIX}namespace.max.memory"}
 
-_UNPREFIXED = re.compile(r"cpu|memory|pods|ephemeral-storage|hugepages-.+")
 _QUEUE_PATH = re.compile(r"[\w:#/@-]+(\.[\w:#/@-]+)*", re.ASCII)
 
 
@@ -61,10 +61,7 @@ def _resources(text: str) -> dict[str, Quantity]:
         ) from None
     amounts = parse_resource_map(decoded)
     for name in amounts:
-        # No pod can request it, so the limit that was meant would not be there.
-        if name.startswith(("requests.", "limits.")) or not (
-            "/" in name or _UNPREFIXED.fullmatch(name)
-        ):
+        if not is_requestable(name):
             raise ValueError(f"{name!r} is no resource; use a name such as cpu or nvidia.com/gpu")
     return dict(amounts)
 

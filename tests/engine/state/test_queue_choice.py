@@ -63,3 +63,34 @@ def test_a_broken_namespace_limit_holds_new_pods(model):
     model.engine.set_namespace_queue("team", "the quota annotation is not JSON")
     model.pod("p")
     assert "the quota annotation is not JSON" in model.why("p").message
+
+
+def test_an_alias_of_the_namespace_wins_over_a_general_one_and_over_a_name(model):
+    model.nodes()
+    model.namespace("other")
+    model.queue("main")
+    model.queue("general", aliases=[{"name": "main"}])
+    model.queue("ours", aliases=[{"name": "main", "namespace": "team"}])
+    model.pod("p", cpu=1, annotations={PREFERRED: "main"})
+    model.pod("q", cpu=2, namespace="other", annotations={PREFERRED: "main"})
+    assert [model.used(name) for name in ("ours", "general", "main")] == [1, 2, 0]
+
+
+def test_an_alias_has_no_fallback_and_waiting_work_follows_its_edits(model):
+    model.nodes()
+    closed = {"namespaceSelector": {"matchLabels": {"a": "b"}}}
+    model.queue("closed", aliases=[{"name": "root.x"}] * 2, **closed)
+    model.queue("open", aliases=[{"name": "root.x"}])
+    model.pod("p", cpu=1, annotations={PREFERRED: "root.x,x"})
+    assert model.why("p").reason == "QueueNotAllowed"
+    model.queue("closed", aliases=[], **closed)
+    assert (model.used("open"), model.notices("QueueFallback")) == (1, [])
+
+
+def test_a_parent_only_queue_takes_work_only_through_its_children(model):
+    model.nodes()
+    model.queue("org", parentOnly=True)
+    model.queue("lab", parent="org")
+    model.pod("p", cpu=1, queue="org")
+    model.pod("q", cpu=2, queue="lab")
+    assert (model.why("p").reason, model.used("org")) == ("QueueNotAllowed", 2)

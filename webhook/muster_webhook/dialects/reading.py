@@ -20,6 +20,7 @@ class Gang:
 class Reading:
     application: str = ""
     state_aware: bool | None = None
+    queue_alias: str = ""  # the name as written, where no Queue could have it
     queues: tuple[str, ...] = ()
     preemptible: bool | None = None
     gang: Gang | None = None

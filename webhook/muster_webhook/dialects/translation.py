@@ -1,6 +1,6 @@
 """Reads a pod in every dialect that is on, and writes what Muster's own marks leave open."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -25,7 +25,6 @@ DIALECTS = {
     "native": native.DIALECT,
 }
 FOREIGN_KEYS = tuple(key for one in DIALECTS.values() for key in (*one.prefixes, *one.other_keys))
-_MAX_QUEUE_NAME = 63
 
 
 def absent_schedulers(listed: Iterable[str], dialects: Collection[str]) -> frozenset[str]:
@@ -58,7 +57,7 @@ def translate(draft: Draft, dialects: Collection[str], request_uid: str) -> Verd
             choice = str(reading.preemptible).lower()
             draft.annotations.setdefault(names.PREEMPTIBLE_ANNOTATION, choice)
     assign_application(draft, request_uid)
-    _write_queues(draft, [queue for reading in readings for queue in reading.queues])
+    _write_queues(draft, readings)
     for reading in readings:
         if reading.gang:
             warnings += _write_gang(draft, reading.gang)
@@ -96,9 +95,14 @@ def _write_application(draft: Draft, reading: Reading) -> list[str]:
     return [f"the label applicationId, {quoted(own)}, wins over the id {quoted(foreign)}"]
 
 
-def _write_queues(draft: Draft, queues: Sequence[str]) -> None:
+def _queue_names(reading: Reading) -> Iterator[str]:
+    yield reading.queue_alias[: names.MAX_ALIAS_LENGTH]
     # A name that no Queue can have stays in the list, so that the Event can quote it.
-    spelt = (name.lower().replace("_", "-").replace(",", "-")[:_MAX_QUEUE_NAME] for name in queues)
+    yield from (name.replace("_", "-")[: names.MAX_QUEUE_NAME] for name in reading.queues)
+
+
+def _write_queues(draft: Draft, readings: Sequence[Reading]) -> None:
+    spelt = (name.lower().replace(",", "-") for one in readings for name in _queue_names(one))
     candidates = ",".join(dict.fromkeys(filter(None, spelt)))
     if candidates and not draft.labels.get(names.QUEUE_LABEL):
         draft.annotations.setdefault(names.PREFERRED_QUEUE_ANNOTATION, candidates)

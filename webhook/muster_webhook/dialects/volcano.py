@@ -19,6 +19,7 @@ def _read(source: Source) -> Reading:
     preemptable = _either(source, "volcano.sh/preemptable")
     return Reading(
         queues=(queue.text,) if queue else (),
+        queue_alias=queue.text if queue else "",
         preemptible=preemptable.boolean() if preemptable else None,
         gang=_gang(source),
     )

@@ -46,6 +46,7 @@ def _read(source: Source) -> Reading:
         application=application,
         state_aware=not disabled.boolean() if disabled else None,
         queues=_queues(queue),
+        queue_alias=queue,
         preemptible=preemption.boolean() if preemption else None,
         gang=gang,
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from muster.api.crds import QueueSpec
+from muster.api.crds import Alias, QueueSpec
 from muster.api.names import Reason, Why
 from muster.api.quantity import Resources
 from muster.api.selectors import matches
@@ -137,6 +137,7 @@ class QueueTree:
         self.all_paused = False
         self.overspent: set[Queue] = set()  # and so without their guarantees
         self._guaranteed: dict[Queue, None] = {}
+        self._aliased: dict[Alias, set[str]] = {}
         self._cut: set[Queue] = set()  # those whose link to their parent would close a cycle
         self._too_deep: dict[Queue, Queue] = {}  # cut off at MAX_DEPTH, from these parents
 
@@ -158,8 +159,14 @@ class QueueTree:
         return named or namespace.queue
 
     def first_usable(self, names: str, namespace: Namespace) -> str:
-        known = (self.by_name.get(name.strip()) for name in names.split(","))
-        return next((q.name for q in known if q and not self.refusal(q, namespace)), "")
+        """An alias counts even if its queue refuses: a fallback would escape that queue's rules."""
+        for name in map(str.strip, names.split(",")):
+            for alias in (Alias(name, namespace.name), Alias(name)):
+                if claimants := self._aliased.get(alias):
+                    return min(claimants)
+            if (queue := self.by_name.get(name)) and not self.refusal(queue, namespace):
+                return name
+        return ""
 
     def payer(self, name: str, namespace: Namespace) -> str:
         """A pod that was never gated pays in its namespace's queue if it may not use its own."""
@@ -201,7 +208,8 @@ class QueueTree:
         try:
             return self._adjusted(name, QueuePolicy.of(spec, self._defaults)), defined, ""
         except ValueError as error:
-            return replace(self._implicit, parent=spec.parent or ""), defined, str(error)
+            policy = replace(self._implicit, parent=spec.parent or "", aliases=spec.aliases)
+            return policy, defined, str(error)
 
     def recall(self, name: str, ancestors: Sequence[str]) -> None:
         """Work that was admitted there goes on counting above the Queues that have been deleted."""
@@ -230,7 +238,9 @@ class QueueTree:
     def reread(self, queue: Queue) -> list[Queue]:
         """Return the queues that were too deep and have been linked again."""
         self.version += 1
+        former = queue.policy.aliases
         queue.policy, queue.defined, queue.invalid = self.read(queue.name)
+        self._note_aliases(queue, former)
         self._note_guarantee(queue)
         for edited in (queue, *self._cut):
             self._link(edited)
@@ -247,6 +257,9 @@ class QueueTree:
             return Why(Reason.QUEUE_NOT_FOUND, f"queue {queue.name} does not exist")
         if problem := self.problem(queue):
             return Why(Reason.QUEUE_NOT_FOUND, problem)
+        if queue.policy.parent_only:
+            message = f"queue {queue.name} is parentOnly; name one of the queues below it"
+            return Why(Reason.QUEUE_NOT_ALLOWED, message)
         for level in queue.path:
             selector = level.policy.namespace_selector
             if selector and not matches(selector, namespace.labels):
@@ -281,6 +294,14 @@ class QueueTree:
                 self._guaranteed.pop(queue, None)
                 del (queue.parent or self.root).children[queue.name]
                 yield queue
+
+    def _note_aliases(self, queue: Queue, former: Sequence[Alias]) -> None:
+        for alias in set(former):
+            self._aliased[alias].remove(queue.name)
+            if not self._aliased[alias]:
+                del self._aliased[alias]
+        for alias in queue.policy.aliases:
+            self._aliased.setdefault(alias, set()).add(queue.name)
 
     def _note_guarantee(self, queue: Queue) -> None:
         if queue.policy.guaranteed:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar
 
-from muster.api.crds import Ordering, Placement, Preemption, PreemptionPolicy, QueueSpec
+from muster.api.crds import Alias, Ordering, Placement, Preemption, PreemptionPolicy, QueueSpec
 from muster.api.duration import parse_duration
 from muster.api.quantity import Resources, parse_resources
 from muster.api.resource_names import (
@@ -71,6 +71,8 @@ class QueuePolicy:
     short_up_to: float = -math.inf
     short_may_delay: float = 0.0
     draining: bool = False
+    aliases: tuple[Alias, ...] = ()
+    parent_only: bool = False
     # These follow from what has happened, and not from its spec.
     goes_last: bool = False
     all_paused: bool = False
@@ -165,6 +167,8 @@ class QueuePolicy:
             short_up_to=parse_duration(short.up_to) if short else -math.inf,
             short_may_delay=parse_duration(short.may_delay) if short else 0.0,
             draining=bool(_first(spec.draining, defaults.draining)),
+            aliases=spec.aliases,
+            parent_only=spec.parent_only,
             parent=_first(spec.parent, defaults.parent) or "",
             guaranteed=guaranteed,
             max=most,
