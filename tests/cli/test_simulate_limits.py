@@ -5,8 +5,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from muster.cli import documents
 from muster.cli.main import app
-from muster.cli.simulate import documents
 from muster.cli.simulate.cluster import Cluster
 from support.manifests import node, pod, pod_group, queue, reservation
 
@@ -108,10 +108,10 @@ def test_a_number_that_kubernetes_would_refuse_is_refused(simulate, spec, expect
     assert expected in simulate(f"kind: Queue\nmetadata: {{name: q}}\nspec: {{{spec}}}").stderr
 
 
-@pytest.mark.parametrize(("limit", "text"), [("DOCUMENTS", "---\n"), ("VALUES", "- 1\n")])
+@pytest.mark.parametrize(("limit", "text"), [("documents", "---\n"), ("values", "- 1\n")])
 def test_manifests_are_limited_in_documents_and_in_values(simulate, monkeypatch, limit, text):
-    monkeypatch.setattr(documents, f"_MAX_{limit}", 100)
-    assert f"the limit of 100 {limit.lower()}" in simulate(text * 100).stderr
+    monkeypatch.setattr(documents, "LIMITS", documents.Limits(**{limit: 100}))
+    assert f"the limit of 100 {limit}" in simulate(text * 100).stderr
 
 
 def test_a_list_may_hold_lists(simulate):

@@ -18,6 +18,7 @@ class ForeignKind:
     group: str
     version: str
     kind: str = "PodGroup"
+    scope: str = "Namespaced"
 
     @property
     def plural(self) -> str:
@@ -45,7 +46,7 @@ class ForeignKind:
                 },
                 "spec": {
                     "group": self.group,
-                    "scope": "Namespaced",
+                    "scope": self.scope,
                     "names": {"kind": self.kind, "plural": self.plural},
                     "versions": [version],
                 },
@@ -59,7 +60,8 @@ class ForeignKind:
         finally:
             rest.delete(_DEFINITION, name)
             eventually(lambda: not rest.exists(_DEFINITION, name))
-            eventually(lambda: self.group not in str(rest.request("GET", "/apis")))
+            if all(other["spec"]["group"] != self.group for other in rest.list(_DEFINITION)):
+                eventually(lambda: self.group not in str(rest.request("GET", "/apis")))
 
     def create(self, cluster: Cluster, name: str, namespace: str = "", **spec: Any) -> Manifest:
         header = {"apiVersion": f"{self.group}/{self.version}", "kind": self.kind}

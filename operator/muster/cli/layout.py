@@ -1,6 +1,7 @@
 """Tables and documents. All of it goes through `text`, so nothing is ever read as markup."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -17,6 +18,17 @@ from muster.cli.terminal import printable
 _GAP = 3
 _NARROWEST_TEXT = 30
 _SIZES = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
+
+
+class _Dumper(yaml.SafeDumper):
+    """Also quotes the texts that kubectl's YAML, unlike Python's, takes for numbers or booleans."""
+
+
+_Dumper.add_implicit_resolver(
+    "tag:yaml.org,2002:float",
+    re.compile(r"(?:[yYnN]|[-+]?[0-9_.]+(?:[eE][-+]?[0-9]+)?|[-+]?0[oOxXbB][0-9a-fA-F_]+)$"),
+    list("yYnN-+.0123456789"),
+)
 
 
 def text(words: str, style: str = "") -> Text:
@@ -36,13 +48,17 @@ def show(lines: Iterable[Text]) -> None:
     sys.stdout.flush()
 
 
+def as_yaml(plain: object) -> str:
+    return yaml.dump(plain, Dumper=_Dumper, sort_keys=False)
+
+
 def show_document(document: object, output: Format) -> None:
     """Both forms escape all but ASCII, which keeps control characters off the terminal."""
     plain = msgspec.to_builtins(document)
     if output is Format.JSON:
         print(json.dumps(plain, indent=2), flush=True)
     else:
-        print(yaml.safe_dump(plain, sort_keys=False, explicit_start=True), end="", flush=True)
+        print(f"---\n{as_yaml(plain)}", end="", flush=True)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> list[Text]:

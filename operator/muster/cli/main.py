@@ -8,6 +8,7 @@ from muster.cli.accounting.command import usage
 from muster.cli.apps.command import apps
 from muster.cli.control.command import cancel, hold, move, pause, prioritize, resume
 from muster.cli.doctor.command import doctor
+from muster.cli.importing.command import import_queues
 from muster.cli.options import command_first
 from muster.cli.queues.command import queues
 from muster.cli.release.command import release
@@ -31,6 +32,7 @@ app.command()(cancel)
 app.command()(pause)
 app.command(context_settings=_DASHES_TOO)(release)  # to answer `release -n team job/x`
 app.command()(simulate)
+app.command("import")(import_queues)
 app.command()(ui)
 
 

@@ -20,7 +20,7 @@ class Format(StrEnum):
     YAML = "yaml"
 
 
-def _checked(namespace: str | None) -> str | None:
+def checked_namespace(namespace: str | None) -> str | None:
     if namespace is not None and not _NAMESPACE.fullmatch(namespace):
         raise typer.BadParameter(
             f"{namespace!a} is not a namespace's name: use lower-case letters, digits and '-'"
@@ -31,14 +31,18 @@ def _checked(namespace: str | None) -> str | None:
 Namespace = Annotated[
     str | None,
     typer.Option(
-        "--namespace", "-n", metavar="NAME", callback=_checked, help="Else that of the context."
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        callback=checked_namespace,
+        help="Else that of the context.",
     ),
 ]
 SystemNamespace = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        callback=_checked,
+        callback=checked_namespace,
         help="Where Muster is installed; else where its operator is seen, or muster-system.",
     ),
 ]

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from muster.cli.inputs import InputError
 from muster.cli.plotting import PlotError, check_plot
-from muster.cli.simulate.inputs import InputError
 from muster.cli.terminal import fail, warn
 
 

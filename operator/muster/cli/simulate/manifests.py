@@ -13,9 +13,9 @@ from muster.api import crds, kinds, names, objects
 from muster.api.duration import format_time, parse_duration, parse_time
 from muster.api.quantity import parse_resources
 from muster.api.requests import effective_requests
-from muster.cli.simulate.documents import Document, read_documents
+from muster.cli.documents import Document, read_documents
+from muster.cli.inputs import InputError
 from muster.cli.simulate.fleet import check_fields, check_fleet, check_pod_marks, without_dra
-from muster.cli.simulate.inputs import InputError
 from muster.engine.model.settings import QueuePolicy
 
 V = TypeVar("V", bound=objects.Object)
@@ -133,6 +133,9 @@ def _completed(view: objects.Object, document: Document) -> objects.Object:
             metadata=replace(view.metadata, labels=labels),
             status=objects.NodeStatus({"pods": 110, **amounts}),
         )
+    if document["kind"] == kinds.NAMESPACE.name:
+        labels = view.metadata.labels | {names.NAMESPACE_NAME_LABEL: view.metadata.name}
+        return replace(view, metadata=replace(view.metadata, labels=labels))
     if isinstance(view, objects.Pod):
         return _with_run_time(view, document)
     if isinstance(view, Job):

@@ -13,11 +13,12 @@ from typing import NamedTuple, TypeVar
 from muster.api.duration import parse_duration
 from muster.api.names import MAX_MEMBERS
 from muster.api.quantity import parse_millis
-from muster.cli.simulate.inputs import MAX_PODS, InputError, read_bytes
+from muster.cli.inputs import InputError, read_bytes
 
 T = TypeVar("T")
 
 _LONGEST = 100 * 365 * 86400
+MAX_PODS = 5_000_000
 _MAX_LINES = 2 * MAX_PODS
 _MAX_LINE_LENGTH = 100_000
 _HEADER_WITHIN = 20

@@ -10,10 +10,10 @@ from muster.api.duration import parse_duration, parse_time
 from muster.api.labels import group_name
 from muster.api.quantity import Resources
 from muster.api.requests import effective_requests
+from muster.cli.inputs import InputError
 from muster.cli.membership import is_fence, own_mark
-from muster.cli.simulate.inputs import MAX_PODS, InputError
 from muster.cli.simulate.manifests import RUN_FOR_ANNOTATION, Job, Manifests
-from muster.cli.simulate.trace import Row, Trace
+from muster.cli.simulate.trace import MAX_PODS, Row, Trace
 from muster.cli.simulate.work import Outcome, Work
 from muster.cli.terminal import some_of
 from muster.engine.model.namespaces import read_namespace
@@ -213,7 +213,7 @@ class Workload:
     def _is_managed(self, namespace: str) -> bool:
         """A namespace that the manifests do not describe is taken to have opted in."""
         if namespace not in self.namespaces:
-            labels = {names.MANAGED_LABEL: "true", "kubernetes.io/metadata.name": namespace}
+            labels = {names.MANAGED_LABEL: "true", names.NAMESPACE_NAME_LABEL: namespace}
             self.namespaces[namespace] = objects.Object(objects.Metadata(namespace, labels=labels))
         return read_namespace(self.namespaces[namespace].metadata, self._settings).managed
 

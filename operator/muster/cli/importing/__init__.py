@@ -1,0 +1,1 @@
+"""`muster import`: the queues of other batch systems as Flavors and Queues."""

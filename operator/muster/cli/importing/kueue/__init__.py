@@ -1,0 +1,1 @@
+"""ClusterQueues, Cohorts, LocalQueues and ResourceFlavors."""
