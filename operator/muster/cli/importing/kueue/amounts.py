@@ -43,8 +43,10 @@ def amounts_of(member: Member, catalogue: Catalogue) -> QueueSpec:
     anywhere = {key.resource for key in keys if key.flavor in catalogue.unlabelled}
     guaranteed = _summed(member.guaranteed, [key for key in keys if key.resource in anywhere])
     listed = catalogue.labelled_in(member.max)
-    if listed and any(not catalogue.labelled_in(queue.quotas) for queue in queues):
-        listed = list(dict.fromkeys([*listed, *catalogue.flavors]))  # its list binds those below
+    if listed and member.is_cohort:
+        # Its list binds the queues below, but does not order their flavors.
+        some_list_none = any(not catalogue.labelled_in(queue.quotas) for queue in queues)
+        listed = sorted({*listed, *(catalogue.flavors if some_list_none else ())})
     if len(listed) > MAX_FLAVORS:
         cause = f"its Queue would have {len(listed):,} flavors, over the limit of {MAX_FLAVORS}"
         raise member.spec.error("", cause)
