@@ -33,7 +33,7 @@ def test_resource_maps_as_typed(typed: dict[str, object], meant: dict[str, str])
         ({QUOTA: '{"cpu": "0"}'}, QueueSpec(max={"cpu": "0"})),
         ({"namespace.guaranteed": '{"vcore": "500m"}'}, QueueSpec(guaranteed={"cpu": "500m"})),
         ({"namespace.maxapps": " 3"}, QueueSpec(max_running_applications=3)),
-        ({"parentqueue": "root.Org.Research"}, QueueSpec(parent="research")),
+        ({"parentqueue": "root.Org.Research"}, QueueSpec(parent="org.research")),
         ({"parentqueue": "team_a"}, QueueSpec(parent="team-a")),
         (
             {"namespace.max.cpu": "2", "namespace.max.memory": "1G"},

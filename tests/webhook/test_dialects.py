@@ -116,7 +116,7 @@ def test_an_id_from_an_annotation_becomes_a_legal_label(webhook):
         ({}, {PARAMETERS: "gangSchedulingStyle=Hard"}, "no effect", {GROUP: None}),
         ({MEMBER: "workers"}, {}, "read among the annotations", {ROLE: None}),
         ({}, {f"{Y}task-group": "[]"}, "does not honour", {GROUP: None}),
-        ({}, {f"{Y}user.info": "{}"}, "limits by user", {}),
+        ({}, {f"{Y}user.info": "{}"}, "records the user", {}),
         ({OLD: "g"}, {f"{KOORD}mode": "NonStrict"}, "starts whole", {GROUP: "g"}),
         ({OLD: "g"}, {f"{KOORD}groups": '["a/b"]'}, "starts by itself", {GROUP: "g"}),
         ({}, {"scheduling.volcano.sh/group-name": "g"}, "joins no gang", {GROUP: None}),

@@ -95,3 +95,17 @@ def test_a_queue_that_cannot_be_read_does_not_hold_up_the_resource(webhook):
     webhook.fail_queue("down", ApiError(503, "ServiceUnavailable"))
     answer = webhook.validate(gang(101, {LICENCE: 1}, queue="down"))
     assert (answer.allowed, answer.warnings) == (True, [])
+
+
+def test_a_gang_that_prefers_a_queue_is_not_judged_by_the_namespaces(webhook):
+    manifest = gang(1, {"cpu": 3})
+    manifest["metadata"]["annotations"] = {"muster.dev/preferred-queue": "root.big"}
+    assert webhook.validate(manifest, namespace="namesake").warnings == []
+
+
+@pytest.mark.parametrize(("path", "parent"), [("a.vision", "a.vision"), ("b.vision", "vision")])
+def test_a_namespaces_parent_is_found_by_its_path_or_the_end_of_it(webhook, path, parent):
+    webhook.store_queue(queue("a.vision", max={"cpu": 1}))
+    webhook.store_namespace("child", {"yunikorn.apache.org/parentqueue": f"root.{path}"})
+    [warning] = webhook.validate(gang(1, {"cpu": 3}), namespace="child").warnings
+    assert f"queue {parent} (above queue child)" in warning

@@ -4,11 +4,13 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muster.api import names
 from muster.api.crds import QueueSpec
 from muster.api.objects import LabelSelector
 from muster.api.quantity import Resources, parse_resources
-from muster.api.yunikorn import read_namespace_queue
+from muster.api.yunikorn import parent_names, read_namespace_queue
 from muster_webhook.stored import Stored
 
 # A namespace's annotation is free text, and must not end up in a URL as it is.
@@ -49,4 +51,9 @@ async def levels(name: str, stored: Stored, recorded: Sequence[str] = ()) -> Asy
 async def _namespace_spec(name: str, stored: Stored) -> QueueSpec | None:
     found = await stored.namespace(name) if stored.namespace_queues else None
     spec = found and read_namespace_queue(found.metadata.annotations)
-    return spec if isinstance(spec, QueueSpec) else None
+    if not isinstance(spec, QueueSpec):
+        return None
+    for parent in parent_names(spec):
+        if _QUEUE_NAME.fullmatch(parent) and await stored.queue(parent):
+            return replace(spec, parent=parent)
+    return replace(spec, parent=None)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from muster.api import names
 from muster.api.crds import Flavor, PodGroup, Queue, Reservation, ReservationSpec
 from muster.api.duration import parse_time
 from muster.api.objects import Object, PodSpec
@@ -54,9 +55,15 @@ async def validate_resource(request: Request, policy: Policy, stored: Stored) ->
     if verdict.refusals:
         return verdict
     warnings = await unknown_flavors(named_in_spec("spec", resource.spec), stored)
-    if not isinstance(resource, Queue):
+    if not isinstance(resource, Queue) and _has_known_queue(resource):
         warnings += await exceeded_limits(resource.spec, request.namespace, stored)
     return Verdict(warnings=[*warnings, *verdict.warnings])
+
+
+def _has_known_queue(resource: PodGroup | Reservation) -> bool:
+    """Only the operator, which knows every alias, can tell where a preferred name leads."""
+    prefers = resource.metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION)
+    return bool(resource.spec.queue or not prefers or isinstance(resource, Reservation))
 
 
 async def _bad_move(

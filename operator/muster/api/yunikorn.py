@@ -52,6 +52,11 @@ def read_namespace_queue(annotations: Mapping[str, str]) -> QueueSpec | str | No
     return _contradiction(spec) or (None if spec == QueueSpec() else spec)
 
 
+def parent_names(spec: QueueSpec) -> tuple[str, ...]:
+    """Of a namespace's spec, in order: `root.a.b` is `a.b` if imported, and may be just `b`."""
+    return (spec.parent, spec.parent.rpartition(".")[2]) if spec.parent else ()
+
+
 def _resources(text: str) -> dict[str, Quantity]:
     try:
         decoded = json.loads(text, object_pairs_hook=_without_repeats)
@@ -86,13 +91,12 @@ def _count(text: str) -> int:
 
 
 def _parent(text: str) -> str | None:
-    """Queue names are unique in the cluster, so the end of a path is enough."""
     if not _QUEUE_PATH.fullmatch(text):
         raise ValueError(f"{text[:64]!r} is not a queue; write a name or a path such as root.a.b")
     path = text.lower().replace("_", "-")
     if path == "root":
         return None
-    return path.rpartition(".")[2] if path.startswith("root.") else path
+    return path.removeprefix("root.")
 
 
 def _contradiction(spec: QueueSpec) -> str:

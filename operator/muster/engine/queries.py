@@ -77,7 +77,8 @@ class Queries(Struct):
         if queue := (pod and pod.queue) or (subjects[0].named_queue if subjects else None):
             return queue.name
         named = subjects[0].spec.queue if subjects and isinstance(subjects[0], Gang) else ""
-        marks = QueueMarks(named, metadata.labels.get(names.QUEUE_LABEL, ""))
+        preferred = metadata.annotations.get(names.PREFERRED_QUEUE_ANNOTATION, "")
+        marks = QueueMarks(named, metadata.labels.get(names.QUEUE_LABEL, ""), preferred)
         return self.choices.tree.choose(marks, self.choices.namespaces[metadata.namespace])
 
     def likeness(self, key: str) -> Hashable:

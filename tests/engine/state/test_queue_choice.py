@@ -2,6 +2,7 @@
 
 from model.cluster import Model
 from muster.api.crds import QueueSpec
+from muster.api.objects import Metadata
 
 PREFERRED = "muster.dev/preferred-queue"
 
@@ -94,3 +95,19 @@ def test_a_parent_only_queue_takes_work_only_through_its_children(model):
     model.pod("p", cpu=1, queue="org")
     model.pod("q", cpu=2, queue="lab")
     assert (model.why("p").reason, model.used("org")) == ("QueueNotAllowed", 2)
+
+
+def test_a_namespaces_parent_is_its_whole_path_or_else_the_end_of_it(model):
+    model.nodes()
+    model.engine.set_namespace_queue("team", QueueSpec(parent="org.lab"))
+    model.pod("p", cpu=1)
+    model.queue("lab")
+    assert model.used("lab") == 1
+    model.queue("org.lab")
+    assert (model.used("lab"), model.used("org.lab")) == (0, 1)
+
+
+def test_the_queue_of_a_pod_to_come_follows_aliases(model):
+    model.queue("etl", aliases=[{"name": "main"}])
+    metadata = Metadata(name="p", namespace="team", annotations={PREFERRED: "main"})
+    assert model.engine.queries.queue_of(metadata) == "etl"

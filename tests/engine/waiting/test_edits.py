@@ -103,3 +103,14 @@ def test_a_moved_queue_takes_its_charges_along(family):
     family.queue("first", parent="elsewhere")
     family.restart()
     assert (family.used("top"), family.used("elsewhere"), len(family.running("b"))) == (4, 4, 4)
+
+
+def test_a_run_keeps_a_queue_whose_name_is_an_alias_of_another(model):
+    model.nodes(cpu=8)
+    model.queue("main")
+    model.queue("other", aliases=[{"name": "main"}])
+    model.add(pod_group("g", 2))
+    model.pods("first", 2, cpu=1, group="g", queue="main")
+    model.pod("later", cpu=1, group="g", queue="main")
+    assert (model.used("main"), model.used("other")) == (3, 0)
+    assert model.status("g", "PodGroup").queue == "main"

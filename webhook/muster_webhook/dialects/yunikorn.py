@@ -29,7 +29,7 @@ _UNGROUPED = Role("muster-ungrouped")
 
 def _read(source: Source) -> Reading:
     source.warn(
-        source.annotation(f"{_PREFIX}user.info"), "is not honoured; Muster has no limits by user"
+        source.annotation(f"{_PREFIX}user.info"), "is not honoured; Muster records the user itself"
     )
     application = text_of(_either(source, "app-id"))
     gang = _gang(source)

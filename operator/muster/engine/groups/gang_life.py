@@ -165,8 +165,9 @@ class GangLife(Life[Gang]):
         # A run keeps its queue, whichever of its members is the oldest by now.
         in_a_run = gang.admitted_at is not None and gang.state is not State.ENDED
         namespace = self.choices.namespace_of(gang)
-        kept = self.choices.tree.first_usable(gang.last_queue, namespace) if in_a_run else ""
-        return self.usable_queue(gang, QueueMarks(gang.spec.queue, kept or marks.label, preferred))
+        keeps = in_a_run and self.choices.tree.is_usable(gang.last_queue, namespace)
+        label = gang.last_queue if keeps else marks.label
+        return self.usable_queue(gang, QueueMarks(gang.spec.queue, label, preferred))
 
     def _wait_for_a_queue(self, gang: Gang) -> None:
         """Members that were lifted before it lost its queue must still be whole or go."""

@@ -12,6 +12,7 @@ from muster.api.crds import Alias, QueueSpec
 from muster.api.names import Reason, Why
 from muster.api.quantity import Resources
 from muster.api.selectors import matches
+from muster.api.yunikorn import parent_names
 from muster.engine.model.counts import add_counts
 from muster.engine.model.namespaces import Namespace
 from muster.engine.model.orderings import Sharing
@@ -164,9 +165,13 @@ class QueueTree:
             for alias in (Alias(name, namespace.name), Alias(name)):
                 if claimants := self._aliased.get(alias):
                     return min(claimants)
-            if (queue := self.by_name.get(name)) and not self.refusal(queue, namespace):
+            if self.is_usable(name, namespace):
                 return name
         return ""
+
+    def is_usable(self, name: str, namespace: Namespace) -> bool:
+        """By the queue's own name, which may also be an alias of another."""
+        return name in self.by_name and not self.refusal(self.by_name[name], namespace)
 
     def payer(self, name: str, namespace: Namespace) -> str:
         """A pod that was never gated pays in its namespace's queue if it may not use its own."""
@@ -203,8 +208,9 @@ class QueueTree:
         if not isinstance(spec, QueueSpec):
             parent = self.former_parents.get(name, self._implicit.parent)
             return self._adjusted(name, replace(self._implicit, parent=parent)), False, spec or ""
-        if not defined and (spec.parent not in self.specs or spec.parent == name):
-            spec = msgspec.structs.replace(spec, parent=None)  # a foreign name strands nobody
+        if not defined:  # a foreign name strands nobody
+            known = (one for one in parent_names(spec) if one in self.specs and one != name)
+            spec = msgspec.structs.replace(spec, parent=next(known, None))
         try:
             return self._adjusted(name, QueuePolicy.of(spec, self._defaults)), defined, ""
         except ValueError as error:
@@ -229,7 +235,7 @@ class QueueTree:
 
     def namespace_children(self, parent: str) -> list[str]:
         specs = self.namespace_specs.items()
-        return [n for n, spec in specs if isinstance(spec, QueueSpec) and spec.parent == parent]
+        return [n for n, s in specs if isinstance(s, QueueSpec) and parent in parent_names(s)]
 
     def affected_by(self, queue: Queue) -> list[Queue]:
         """The queues whose path or rules can change when this one is edited."""
