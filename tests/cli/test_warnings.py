@@ -149,3 +149,12 @@ def test_a_finished_gang_shows_the_queue_that_it_ran_in(model):
     assert why(model, "g0", replayed=False).queue == "other"
     snapshot.pods.clear()
     assert [row.queue for row in Digest(snapshot, {}).gangs] == ["other"]
+
+
+def test_doctor_names_an_alias_that_two_queues_have():
+    model = Model()
+    model.queue("b", aliases=[{"name": "main", "namespace": "team"}, {"name": "main"}])
+    assert "no problem" in obstacles.queues(snapshot_of(model)).message
+    model.queue("a", aliases=[{"name": "main", "namespace": "team"}] * 2)
+    found = obstacles.queues(snapshot_of(model))
+    assert found.message == "the alias main in namespace team leads to queue a, not to b"

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from muster.api import names
+from muster.api.crds import Alias
 from muster.api.objects import Object, ResourceQuota
 from muster.cli.doctor.finding import Finding, hidden
 from muster.cli.doctor.flavors import flavors
@@ -66,7 +67,18 @@ def queues(snapshot: Snapshot) -> Finding:
     }
     if problems:
         return Finding("queues", "warning", some_of(problems), "See muster queues.")
+    if shared := list(_shared_aliases(snapshot)):
+        return Finding("queues", "warning", some_of(shared), "Keep each alias in one Queue.")
     return Finding("queues", "ok", f"no problem in {counted(len(rows), 'queue')}")
+
+
+def _shared_aliases(snapshot: Snapshot) -> Iterator[str]:
+    owners: dict[Alias, str] = {}
+    for name in sorted(snapshot.queues):
+        for alias in snapshot.queues[name].spec.aliases:
+            if (owner := owners.setdefault(alias, name)) != name:
+                where = f" in namespace {alias.namespace}" if alias.namespace else ""
+                yield f"the alias {alias.name}{where} leads to queue {owner}, not to {name}"
 
 
 def resource_quotas(snapshot: Snapshot, quotas: Iterable[ResourceQuota] | None) -> Finding:
