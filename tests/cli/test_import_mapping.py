@@ -20,6 +20,7 @@ NOW = {"delay": "0s"}
 SPOT = kueue("ResourceFlavor", "spot", nodeLabels={"pool": "spot"})
 BIG = kueue("ResourceFlavor", "big", nodeLabels={"size": "big"})
 BY_NAMESPACE = {"name": "tag", "value": "namespace", "create": True}
+BY_ANNOTATION = {"name": "tag", "value": "namespace.parentqueue"}
 
 
 def in_cohort(**spec):
@@ -86,6 +87,11 @@ def test_the_kueue_example_is_carried_whole_and_parents_come_first():
         ),
         ([PLAIN, *team("q", version="v1beta1", cohort="c")], "parent", "c"),
         ([PLAIN, *team("q", cohortName="q")], "parent", "q-cohort"),
+        (
+            [*in_cohort(), kueue("LocalQueue", "c/main", clusterQueue="q")],
+            "parent",
+            "c-cohort",
+        ),
         ([kueue("Cohort", "q", "v1beta1", parentName="top")], "parent", "top"),
         ([kueue("Cohort", "q", "v1alpha1", parent="top")], "parent", "top"),
         (
@@ -241,6 +247,31 @@ def test_a_field_is_carried(given, field, expected):
         ),
         ([{"partitions": [*leaf()[0]["partitions"], {"name": "gpu"}]}], "partitions[1]", "Flavor"),
         ([volcano("q", guarantee={"resource": {"cpu": 1}})], "spec.guarantee", "Reservation"),
+        ([volcano("default", capability={"cpu": 1})], "metadata.name", "muster.dev/queue=default"),
+        (leaf(name="default", maxapplications=1), "root.default: name", "muster.dev/queue=default"),
+        (
+            [yunikorn({"name": "q"}, placementrules=[BY_NAMESPACE], preemption={"enabled": False})],
+            "placementrules[0].create",
+            "queueDefaults preemption.policy: Never",
+        ),
+        (
+            [yunikorn({"name": "q"}, placementrules=[BY_NAMESPACE | {"parent": BY_ANNOTATION}])],
+            "placementrules[0].parent",
+            "parentqueue",
+        ),
+        (
+            [*in_cohort(), volcano("main")],
+            "ClusterQueue q",
+            "Volcano's queue of that name; label that work muster.dev/queue=main",
+        ),
+        (
+            [
+                volcano("q")
+                | {"metadata": {"name": "q", "annotations": {"volcano.sh/hierarchy": "root/a/q"}}}
+            ],
+            "volcano.sh/hierarchy",
+            "parent",
+        ),
         ([volcano("q", reclaimable=False)], "spec.reclaimable", "guaranteed"),
         ([volcano("q", priority=5)], "spec.priority", "weight"),
         ([volcano("q", affinity={"nodeGroupAffinity": {}})], "spec.affinity", "Flavor"),
@@ -272,3 +303,16 @@ def test_from_keeps_to_one_system():
     given = [volcano("q"), *in_cohort()]
     assert "--from" in run_import(*given).stderr
     assert list(specs(run_import(*given, flags=("--from", "volcano", "--strict")))) == ["q"]
+
+
+def test_a_limit_for_nobody_is_refused():
+    result = run_import(*leaf(limits=[{"maxapplications": 1}]))
+    assert result.exit_code == 1
+    assert "queue root.q: limits[0].users: is missing" in result.stderr
+
+
+def test_a_root_alone_says_what_its_namespaces_need():
+    root = {"properties": {"application.sort.policy": "fair"}}
+    said = run_import(yunikorn(root=root, placementrules=[BY_NAMESPACE])).stderr
+    assert "queueDefaults ordering: Fair" in said
+    assert said.endswith("in standard input\n")

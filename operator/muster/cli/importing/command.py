@@ -57,7 +57,7 @@ def import_queues(
     """
     from muster.cli.importing import live, output, peers
     from muster.cli.importing.fields import Report
-    from muster.cli.importing.files import read_files
+    from muster.cli.importing.files import read_files, source_of
 
     report, chosen = (
         Report(),
@@ -66,13 +66,13 @@ def import_queues(
     try:
         if files:
             found = read_files(files, report)
-            where = ", ".join(map(str, files))
+            where = ", ".join(map(source_of, files))
         else:
             found = with_client(
                 kubeconfig, context, lambda to: live.read(to, chosen, yunikorn_namespace, report)
             )
             where = f"the cluster, with YuniKorn looked for in namespace {yunikorn_namespace}"
-        plan = peers.convert(found, chosen)
+        plan = peers.convert(found, chosen, report)
         notes = report.notes()
     except InputError as error:
         fail(str(error))

@@ -12,10 +12,14 @@ MAX_BYTES = 16 * 2**20
 LIMITS = Limits(documents=20_000, values=1_000_000, repeated=100_000)
 
 
+def source_of(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
+
+
 def read_files(paths: Iterable[Path], report: Report) -> list[Found]:
     found = []
     for path in paths:
-        source = "standard input" if str(path) == "-" else str(path)
+        source = source_of(path)
         for loaded in parse(source, read_bytes(path, MAX_BYTES), LIMITS, keyed=True):
             if isinstance(loaded, Document) and "kind" not in loaded:
                 if "partitions" not in loaded:

@@ -13,6 +13,11 @@ _BY_THE_SERVER = (
     *("finalizers", "ownerReferences", "deletionTimestamp", "deletionGracePeriodSeconds"),
 )
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_NO_MEANING = "it has no meaning to Muster; add it if your tools need it"
+_INSTEAD = {
+    "volcano.sh/hierarchy": "write a Queue for each level, and set parent",
+    "volcano.sh/hierarchy-weights": "set weight on the Queue of each level",
+}
 
 
 class Entry(NamedTuple):
@@ -71,7 +76,7 @@ class Found(NamedTuple):
             for mark in marks:
                 # Copied, Helm's or Argo CD's marks would claim the new object.
                 if mark != _LAST_APPLIED and self.kind != "ConfigMap":
-                    marks.note(mark, "it has no meaning to Muster; add it if your tools need it")
+                    marks.note(mark, _INSTEAD.get(mark, _NO_MEANING))
         return Entry(name, namespace, version, fields)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from muster.api import names
 from muster.api.crds import FlavorSpec, QueueSpec
 from muster.api.quantity import Quantity, format_resources, parse_resources
-from muster.cli.importing.fields import Place
+from muster.cli.importing.fields import Fields, Place
 from muster.cli.inputs import InputError
 
 MAX_QUEUES = 5_000
@@ -59,6 +59,23 @@ def path_to(name: str, parents: Mapping[str, str | None], origin: Place) -> list
             raise InputError(f"{origin}: is deeper than the limit of {len(path)} levels")
         path.append(parent)
     return path[::-1]
+
+
+def note_default(fields: Fields, key: str, name: str, spec: QueueSpec) -> None:
+    """For the queue in which the other system puts work that names none."""
+    if (
+        spec.parent
+        or spec.max
+        or spec.guaranteed
+        or spec.max_running_applications
+        or spec.per_user
+        or spec.users
+    ):
+        fields.note(
+            key,
+            "work that names no queue goes to its namespace's, outside these limits, until you run "
+            f"`kubectl annotate namespace NAME {names.QUEUE_ANNOTATION}={name}`",
+        )
 
 
 def quantities(amounts: Mapping[str, int]) -> dict[str, Quantity]:

@@ -8,7 +8,7 @@ from muster.api.labels import group_name
 from muster.api.quantity import Resources
 from muster.cli.importing.fields import Fields
 from muster.cli.importing.found import Entry, Found, by_key
-from muster.cli.importing.plan import ALWAYS, Plan, quantities
+from muster.cli.importing.plan import ALWAYS, Plan, note_default, quantities
 
 VERSIONS: dict[str, tuple[str, ...]] = {"Queue": ("v1beta1",)}
 _ROOT = "root"
@@ -38,6 +38,8 @@ def convert(objects: Sequence[Found], plan: Plan) -> None:
             aliases=(Alias(name[: names.MAX_ALIAS_LENGTH]),) if has_alias else (),
             parent_only=name in inner,
         )
+        if name == "default" and name not in inner:
+            note_default(queue.fields.part("metadata"), "name", own, spec)
         if name != _ROOT or top:
             _note_the_rest(queue.spec)
             plan.add_queue(own, queue.fields.place(), spec)

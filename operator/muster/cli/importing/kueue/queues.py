@@ -36,7 +36,7 @@ def convert(objects: Sequence[Found], plan: Plan) -> None:
     )
     unlabelled = add_flavors(flavors, plan)
     aliases = aliases_by_queue(local_queues.values(), queues)
-    tree = _Tree(cohorts, queues, unlabelled)
+    tree = _Tree(cohorts, queues, unlabelled, {one.namespace for one in local_queues.values()})
     resources = {key.resource for member in tree.members.values() for key in member.quotas}
     if len(resources) > MAX_RESOURCES:
         raise InputError(f"the quotas name more than the limit of {MAX_RESOURCES} resources")
@@ -62,14 +62,20 @@ def convert(objects: Sequence[Found], plan: Plan) -> None:
 
 
 class _Tree:
-    """A cohort needs no object, and may have the name of a ClusterQueue."""
+    """A cohort needs no object, and may have the name of a ClusterQueue or a namespace."""
 
     def __init__(
-        self, cohorts: Mapping[str, Entry], queues: Mapping[str, Entry], unlabelled: set[str]
+        self,
+        cohorts: Mapping[str, Entry],
+        queues: Mapping[str, Entry],
+        unlabelled: set[str],
+        namespaces: set[str],
     ) -> None:
         self.members: dict[str, Member] = {}
         self.parents: dict[str, str | None] = {}
-        self._cohorts, self._queues, self._unlabelled = cohorts, queues, unlabelled
+        self._cohorts, self._unlabelled = cohorts, unlabelled
+        # As a namespace's queue, a parent would refuse all of its work that names no queue.
+        self._taken = queues.keys() | namespaces
         for name, entry in cohorts.items():
             field = "parent" if entry.version == "v1alpha1" else "parentName"
             self._add(self._cohort_name(name), entry.spec, field, is_cohort=True)
@@ -82,9 +88,9 @@ class _Tree:
                 self.members[parent].children.append(member)
 
     def _cohort_name(self, name: str) -> str:
-        if name not in self._queues:
+        if name not in self._taken:
             return name
-        while name in self._queues or name in self._cohorts:
+        while name in self._taken or name in self._cohorts:
             name += "-cohort"
         return name
 

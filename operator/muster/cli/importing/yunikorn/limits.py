@@ -32,6 +32,8 @@ def user_limits(entries: Iterable[Fields]) -> tuple[UserLimits | None, tuple[Use
     limits: dict[str, UserLimits] = {}
     for entry in entries:
         entry.skip("limit")  # a description
+        if not (entry.texts("users") or entry.raw("groups")):
+            raise entry.error("users", 'is missing; list the users, or "*" for each one')
         entry.omit(
             "groups",
             "Muster knows no groups; list their members in users, or give the group a child Queue",

@@ -14,6 +14,7 @@ class Placement(NamedTuple):
 
     of_short_names: str = ""  # a pod may name its queue
     of_namespaces: str = ""  # whose children are named after namespaces
+    creating: Fields | None = None  # the rule that makes a queue for each namespace
 
     @property
     def by_namespace_alone(self) -> bool:
@@ -41,7 +42,13 @@ def read_placement(partition: Fields) -> Placement:
             placement = placement._replace(of_short_names=parent)
         elif (kind, value) == ("tag", "namespace") and parent and not placement.of_namespaces:
             _note_other_namespaces(rule, parent, creates)
-            placement = placement._replace(of_namespaces=parent)
+            placement = placement._replace(of_namespaces=parent, creating=rule if creates else None)
+        elif (kind, value) == ("tag", "namespace") and _reads_parent_queue(rule):
+            rule.note(
+                "parent",
+                "a namespace's parentqueue is the parent of its implicit queue, which has only the "
+                f"chart's queueDefaults; to use a Queue written below that parent, {_ANNOTATE}",
+            )
         else:
             rule.note(
                 "",
@@ -49,6 +56,10 @@ def read_placement(partition: Fields) -> Placement:
                 f"{_ANNOTATE}, and set namespaceSelector on the Queues",
             )
     return placement
+
+
+def _reads_parent_queue(rule: Fields) -> bool:
+    return rule.part("parent").text("value").lower() == "namespace.parentqueue"
 
 
 def _parent(rule: Fields) -> str:

@@ -10,7 +10,7 @@ from muster.api.names import NAMESPACE_NAME_LABEL
 from muster.api.objects import LabelSelector
 from muster.cli.importing.fields import Fields
 from muster.cli.importing.found import Found
-from muster.cli.importing.plan import Plan, quantities
+from muster.cli.importing.plan import Plan, note_default, quantities
 from muster.cli.importing.yunikorn.config_maps import configuration
 from muster.cli.importing.yunikorn.limits import resources, user_limits
 from muster.cli.importing.yunikorn.placement import ROOT, Placement, read_placement
@@ -41,10 +41,28 @@ def convert(objects: Sequence[Found], plan: Plan) -> None:
             preemption = replace(preemption, policy=None if evicts else "Never", delay=own.delay)
             spec = replace(spec, ordering=own.ordering, placement=packing)
         spec = replace(spec, preemption=None if preemption == Preemption() else preemption)
+        if path == f"{ROOT}.default" and not (node.is_parent or placement.of_namespaces):
+            note_default(node.fields, "name", names[path], spec)
         plan.add_queue(
             names[path], node.fields.place(), _reached(spec, node, names[path], placement)
         )
     _note_access(nodes)
+    if placement.creating and placement.of_namespaces == ROOT:
+        _note_inherited(placement.creating, properties[ROOT], evicts, packing)
+
+
+def _note_inherited(
+    rule: Fields, root: Properties, evicts: bool, packing: crds.Placement | None
+) -> None:
+    settings = {
+        "ordering": root.ordering != "Fifo" and root.ordering,
+        "placement": packing,
+        "preemption.policy": not evicts and "Never",
+        "preemption.delay": root.delay,
+    }
+    if lost := ", ".join(f"{key}: {value}" for key, value in settings.items() if value):
+        advice = f"give the chart's queueDefaults {lost}"
+        rule.note("create", f"namespaces' implicit queues inherit nothing from root; {advice}")
 
 
 def _default_partition(config: Fields) -> Fields:
