@@ -6,7 +6,7 @@ import json
 import msgspec
 import pytest
 
-from model.commands import listed, plain
+from model.commands import page, plain
 from model.machinery import NAMESPACE
 from muster.api import kinds, names
 from muster.api.objects import Pod
@@ -18,8 +18,6 @@ from muster.cli.queues import view
 from muster.cli.release import plan
 from muster.cli.replay import read_surroundings
 from muster.cli.snapshot import read_fleet
-from muster.cli.ui.digest import Digest
-from muster.cli.ui.summary import Choices, summarise
 from muster.cli.usage import queue_usage
 from muster.controller.placeholders import Pause, fence_manifest
 from muster.engine.model.decisions import Fence, Ref
@@ -106,20 +104,19 @@ def test_each_flavor_has_its_rows_and_its_entry(busy, capsys):
     assert (a100["name"], a100["used"][GPU]) == ("a100", "16")
 
 
-def test_the_page_counts_a_flavors_guarantee_and_no_fence(busy):
+@pytest.mark.parametrize("replayed", [True, False])
+def test_the_page_counts_a_flavors_guarantee_and_no_fence(busy, replayed):
     snapshot = busy.snapshot(fleet=False)
-    nodes = listed(busy, "Node")
+    surroundings = busy.snapshot().fleet if replayed else None
 
     def sent():
-        summary = summarise(Digest(snapshot, nodes), Choices(resource="pods"))
-        return json.loads(msgspec.json.encode(summary))
+        return page(snapshot, busy.now, surroundings, resource=GPU)
 
     before = sent()
     row = next(row for row in before["queues"]["rows"] if row["name"] == "gpus")
-    assert (row["used"][GPU], row["borrowed"][GPU], row["used"][DEVICES]) == (24, 20, 3)
-    assert [name for name in before["queues"]["resources"] if "flavor" in name] == [
-        f"{GPU} in flavor h100"
-    ]
+    assert {
+        (m["resource"], m["flavor"]): (m["used"], m["borrowed"]) for m in row["meters"]
+    }.items() >= {(GPU, ""): (24, 20), (GPU, "h100"): (8, 4), (DEVICES, ""): (3, 3)}.items()
     apps = applications(snapshot, busy.now)
     snapshot.pods["muster-system/fence"] = msgspec.convert(fence(busy.racks["r3"][0]), Pod)
     assert (sent(), applications(snapshot, busy.now)) == (before, apps)

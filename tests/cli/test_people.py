@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from model.cluster import Model
-from model.commands import plain, snapshot_of, why
+from model.commands import page, plain, snapshot_of, why
 from model.machinery import NAMESPACE
 from muster.api import names
 from muster.cli import replay
@@ -14,7 +14,6 @@ from muster.cli.apps import view as apps_view
 from muster.cli.apps.summary import applications
 from muster.cli.doctor.stops import check_stops
 from muster.cli.queues import view as queues_view
-from muster.cli.ui.summary import _queue_row
 from muster.cli.usage import queue_usage
 
 HELD = {names.HOLD_ANNOTATION: "true"}
@@ -96,7 +95,7 @@ def test_a_spent_budget_shows_everywhere(model):
     drawn = plain(queues_view.draw([row], wide=False))
     assert "Ready,BudgetSpent" in drawn
     assert f"of 1 cpu hours spent in this month; it renews at {row.budget.renews_at}" in drawn
-    assert _queue_row(row)["marks"] == ["BudgetSpent"]
+    assert page(snapshot, model.now)["queues"]["rows"][0]["marks"] == ["BudgetSpent"]
     assert [one.check for one in check_stops(snapshot) if one.result == "warning"] == ["budgets"]
 
 

@@ -1,59 +1,145 @@
-"""What the page is sent, from objects put straight into its store."""
+"""What the page is sent."""
 
 import asyncio
+import time
 
 import msgspec
+import pytest
 
+from model.cluster import NAMESPACE
+from model.commands import page
 from muster.api.duration import parse_time
 from muster.api.standing import Standing
-from muster.cli.ui.summary import Choices, summarise
-from support import manifests
-from support.busy_cluster import busy_store, empty_store, put, put_waiting, refused
+from muster.cli.ui import store as store_module
+from muster.cli.ui.digest import Digest
+from muster.cli.ui.sources import Sources
+from muster.cli.ui.summary import Choices
+from muster.cli.ui.why import explain
+from muster.cli.why.view import sections
+from support.busy_cluster import TEAMS, busy_store, empty_store, put_waiting
+from support.manifests import GPU, RACK, by, reservation
 
 
 def summary(store, **choices):
-    digest = asyncio.run(store.digest())
-    return msgspec.to_builtins(summarise(digest, Choices(**choices)))
+    return page(store.sources.snapshot, time.time(), store.sources.surroundings, **choices)
 
 
-def test_a_long_backlog_is_counted_in_full_and_sent_in_part():
-    sent = summary(busy_store(waiting=5_000, nodes=10))
-    assert dict(sent["totals"])["Waiting pods"] == sent["waiting"]["total"] == 5_000
-    assert {row["queue"] for row in sent["waiting"]["rows"]} == set(sent["queueNames"])
-    assert len(msgspec.json.encode(sent)) < 20_000
+def replayed(fleet, **choices):
+    snapshot = fleet.snapshot()
+    return page(snapshot, fleet.now, snapshot.fleet, **choices)
 
 
-def test_the_operators_numbers_come_before_age():
-    store, start = empty_store(), "2027-01-04T09:00:00Z"
+def tiles(sent):
+    racks = (rack for flavor in sent["nodes"]["flavors"] for rack in flavor["racks"])
+    return {node["name"]: node for rack in racks for node in rack["nodes"]}
+
+
+def test_a_large_cluster_is_counted_in_full_and_sent_in_part():
+    sent = summary(busy_store(waiting=1_000, nodes=160))
+    assert sent["totals"] == {"running": 640, "waiting": 1_000}
+    assert {row["queue"] for row in sent["waiting"]["rows"]} == set(TEAMS)
+    assert (sent["nodes"]["total"], len(tiles(sent)), sent["nodes"]["label"]) == (160, 96, RACK)
+    assert [len(flavor["overview"]) for flavor in sent["nodes"]["flavors"]] == [5, 5]
+    assert len(msgspec.json.encode(sent)) < 50_000
+
+
+def test_without_a_replay_the_operators_numbers_come_before_age():
+    store, start = empty_store(replayed=False), "2027-01-04T09:00:00Z"
     put_waiting(store, "unnumbered", "etl", 300)
-    put_waiting(store, "second", "etl", 200, "no room", Standing("etl", 2, None, "WorkAhead"))
-    put_waiting(store, "first", "etl", 100, "no room", Standing("etl", 1, start))
-    put_waiting(store, "member", "etl", 50, group="late")
-    conditions = refused("Admitted", "WaitingForTurn", "wait")
-    put(store, manifests.pod_group("late", 1, namespace="etl"), position=40, conditions=conditions)
+    put_waiting(store, "second", "etl", 200, Standing("etl", 2, None, "WorkAhead"))
+    put_waiting(store, "first", "etl", 100, Standing("etl", 1, start))
     rows = summary(store)["waiting"]["rows"]
-    assert [(row["name"], row["position"]) for row in rows] == [
+    assert [(r["name"], r["position"]) for r in rows] == [
         ("first", 1),
         ("second", 2),
         ("unnumbered", 0),
-        ("late", 40),
     ]
     assert (rows[0]["message"], rows[0]["start"]) == ("no room", parse_time(start))
 
 
-def test_scattered_room_is_told_from_usable_room():
-    store = empty_store()
-    for name, team in (("a", "etl"), ("b", "etl"), ("c", "vision"), ("cordoned", "")):
-        node = manifests.node(name, manifests.resources(gpu=8))
-        put(store, node | {"spec": {"unschedulable": not team}})
-        if team:
-            put(store, manifests.pod(name, namespace=team, gpu=5, nodeName=name))
-    nodes = summary(store, namespace="etl")["nodes"]
-    assert (nodes["free"], nodes["largest"]) == (9, 3)
-    assert [tuple(fit.values()) for fit in nodes["fits"]] == [
-        (1, 9, 9),
-        (2, 3, 4),
-        (4, 0, 2),
-        (8, 0, 1),
+def test_the_order_is_the_engines_all_the_way_back(fleet):
+    fleet.queue("fair", ordering="FairUser", max={"cpu": 1})
+    for index in range(12):
+        fleet.pod(f"ada{index}", cpu=1, queue="fair", **by("ada"))
+    fleet.pod("bo", cpu=1, queue="fair", **by("bo"))
+    rows = replayed(fleet)["waiting"]["rows"]
+    assert [row["position"] for row in rows] == list(range(1, 13))
+    assert [row["name"] for row in rows] == ["bo", *(f"ada{index}" for index in range(1, 12))]
+
+
+def test_figures_are_the_operators_with_places_and_undersized_members(fleet):
+    fleet.add(reservation("room", 2, gpu=4, queue="gpus"))
+    fleet.pod("small", gpu=1, reservation="room")
+    fleet.gang("wide", 3, spec={"queue": "gpus"}, gpu=8)
+    fleet.gang("late", 3, spec={"queue": "gpus"}, gpu=8)
+    sent, status = replayed(fleet), fleet.status("gpus", "Queue")
+    for row in sent["queues"]["rows"][:2]:
+        whole = next(m for m in row["meters"] if (m["resource"], m["flavor"]) == (GPU, ""))
+        assert whole["used"] == int(status.used[GPU]) == 32
+        assert (row["running"], row["waiting"]) == (status.running_pods, status.waiting_pods)
+    assert sum(node["held"] for node in tiles(sent).values()) == 4
+    assert sum(node["free"] for node in tiles(sent).values()) == 16
+
+
+def test_what_only_the_replay_has_admitted_still_waits():
+    store = busy_store(waiting=0, nodes=4)
+    before = summary(store)
+    put_waiting(store, "fits", "etl", gpu=1)
+    after = summary(store)
+    assert [row["reason"] for row in after["waiting"]["rows"]] == ["Admissible"]
+    assert tiles(after) == tiles(before)
+    assert [q["meters"] for q in after["queues"]["rows"]] == [
+        q["meters"] for q in before["queues"]["rows"]
     ]
-    assert [(row["used"], row["other"]) for row in nodes["rows"]][:3] == [(5, 0), (5, 0), (0, 5)]
+
+
+def test_free_room_is_unusable_only_while_something_wants_it(fleet):
+    for index in range(6):
+        fleet.pod(f"five{index}", gpu=5)
+    assert replayed(fleet)["nodes"]["causes"] == []
+    fleet.pod("cpu-only", cpu=900)
+    assert replayed(fleet)["nodes"]["causes"] == []
+    fleet.add(reservation("room", 1, gpu=4))
+    fleet.pod("six", gpu=6)
+    assert replayed(fleet)["nodes"]["causes"] == [["too few left: a pod needs 4", 18]]
+
+
+def test_claimed_devices_are_on_the_map(fleet):
+    [node] = fleet.nodes()
+    fleet.devices(node, 4)
+    fleet.pod("runs", **fleet.claim("one", 3))
+    fleet.pod("waits", **fleet.claim("two", 2))
+    [tile] = tiles(replayed(fleet)).values()
+    assert (tile["used"], tile["free"], tile["cause"]) == (3, 1, "too few left: a pod needs 2")
+
+
+def test_why_is_the_commands_answer(fleet):
+    fleet.pods("busy", 6, gpu=8, queue="gpus")
+    fleet.gang("late", 2, spec={"queue": "gpus"}, gpu=8)
+    snapshot = fleet.snapshot()
+    shown = explain(
+        Digest(Sources(snapshot, snapshot.fleet), fleet.now), f"podgroup/{NAMESPACE}/late"
+    )
+    assert dict(shown["sections"]) == sections(fleet.answer("late", "PodGroup"), fleet.now, False)
+
+
+def test_no_replay_where_the_past_counts_and_is_hidden(fleet):
+    fleet.queue("fair", fairShare={"halfLife": "1h"})
+    sent = replayed(fleet)
+    assert (sent["nodes"], "muster-usage-reader" in sent["notes"][0]) == (None, True)
+
+
+@pytest.mark.parametrize("text", ["0", "-1", "many", "", "²", "1.5", "9" * 5000])
+def test_a_count_that_is_none_is_left_at_its_default(text):
+    assert Choices.of({"waiting": text, "other": "1"}) == Choices()
+
+
+def test_a_digest_that_fails_does_not_pass_as_live(monkeypatch):
+    async def link():
+        store = empty_store()
+        store.refresh()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+        return store.link()
+
+    monkeypatch.setattr(store_module, "Digest", lambda *_: 1 / 0)
+    assert asyncio.run(link())["state"] == "Stale"

@@ -4,14 +4,12 @@ import msgspec
 import pytest
 
 from model.cluster import JOB, Model
-from model.commands import plain, snapshot_of, why
+from model.commands import page, plain, snapshot_of, why
 from muster.api import names
 from muster.cli.apps.summary import applications
 from muster.cli.doctor import obstacles
 from muster.cli.doctor.gangs import gangs_in_part
 from muster.cli.queues import view
-from muster.cli.ui.digest import Digest
-from muster.cli.ui.summary import Choices, summarise
 from muster.cli.usage import queue_usage
 from support import manifests
 from support.manifests import GPU
@@ -48,8 +46,11 @@ def test_a_limit_on_a_resource_that_no_node_has_is_reported_and_hides_no_gpus(mo
     assert f"{GPU} - 2" in drawn
     assert warning in drawn
     assert obstacles.queues(snapshot).message == warning
-    page = summarise(Digest(snapshot, {}), Choices())["queues"]
-    assert (GPU in page["resources"], page["rows"][0]["problem"]) == (True, warning)
+    [row] = page(snapshot, model.now)["queues"]["rows"]
+    assert (GPU in [meter["resource"] for meter in row["meters"]], row["problem"]) == (
+        True,
+        warning,
+    )
     model.queue("team", max={GPU: 8})
     assert condition(model, "team", names.UNKNOWN_RESOURCE) is None
 
@@ -148,7 +149,7 @@ def test_a_finished_gang_shows_the_queue_that_it_ran_in(model):
     assert why(model, "g", "PodGroup", replayed=False).queue == "other"
     assert why(model, "g0", replayed=False).queue == "other"
     snapshot.pods.clear()
-    assert [row.queue for row in Digest(snapshot, {}).gangs] == ["other"]
+    assert [row["queue"] for row in page(snapshot, model.now)["gangs"]["rows"]] == ["other"]
 
 
 def test_doctor_names_an_alias_that_two_queues_have():

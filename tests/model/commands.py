@@ -8,6 +8,9 @@ from muster.api.kinds import BY_NAME as KINDS
 from muster.cli.installation import Installation
 from muster.cli.replay import replay
 from muster.cli.snapshot import Snapshot
+from muster.cli.ui.digest import Digest
+from muster.cli.ui.sources import Sources
+from muster.cli.ui.summary import Choices, summarise
 from muster.cli.why.advice import advise
 from muster.cli.why.reported import about_group, about_pod, holder_of
 from muster.cli.why.worked_out import work_out
@@ -38,3 +41,9 @@ def why(model, name, kind="Pod", replayed=True):
 
 def plain(lines):
     return "\n".join(line.plain for line in lines)
+
+
+def page(snapshot, now, surroundings=None, **choices):
+    """What `muster ui` would send. With surroundings it replays."""
+    summary = summarise(Digest(Sources(snapshot, surroundings), now), Choices(**choices))
+    return msgspec.json.decode(msgspec.json.encode(summary))

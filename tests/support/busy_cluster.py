@@ -8,26 +8,23 @@ import msgspec
 from muster.api import kinds, names
 from muster.api.duration import format_time
 from muster.api.standing import NOT_IN_LINE, Standing
-from muster.cli.snapshot import Snapshot
+from muster.cli.ui.sources import Sources
 from muster.cli.ui.store import Store
 from support import manifests
-from support.manifests import Manifest
+from support.manifests import MODEL, RACK, Manifest
 
 TEAMS = ("vision", "speech", "ranking", "etl")
+FLAVORS = ("h100", "a100")
 
 
 def put(store: Store, manifest: Manifest, age: float = 0, **status: object) -> None:
-    manifest["metadata"]["creationTimestamp"] = format_time(time.time() - age)
+    metadata = manifest["metadata"]
+    metadata |= {"creationTimestamp": format_time(time.time() - age), "uid": metadata["name"]}
     manifest["status"] = manifest.get("status", {}) | status
-    kind = kinds.BY_NAME[manifest["kind"]]
-    table = store.nodes if kind is kinds.NODE else store.snapshot.tables[kind]
+    kind, sources = kinds.BY_NAME[manifest["kind"]], store.sources
     found = msgspec.convert(manifest, kind.view)
-    table[found.metadata.key] = found
-    store.changed = True
-
-
-def refused(kind: str, reason: str, message: str) -> list[Manifest]:
-    return [{"type": kind, "status": "False", "reason": reason, "message": message}]
+    (sources.snapshot.tables | (sources.surroundings or {}))[kind][found.metadata.key] = found
+    store.note_change()
 
 
 def put_waiting(
@@ -35,22 +32,22 @@ def put_waiting(
     name: str,
     namespace: str,
     age: float = 0,
-    message: str = "",
     standing: Standing = NOT_IN_LINE,
     **template: object,
 ) -> None:
-    pod = manifests.pod(
-        name, namespace=namespace, schedulingGates=[{"name": names.GATE}], **template
-    )
-    conditions = refused(names.ADMITTED_CONDITION, "WaitingForQuota", message + standing.sentence)
+    gates = [{"name": names.GATE}]
+    pod = manifests.pod(name, namespace=namespace, schedulingGates=gates, **template)
+    refusal = {"reason": "WaitingForNodes", "message": f"no room{standing.sentence}"}
+    conditions = [{"type": names.ADMITTED_CONDITION, "status": "False", **refusal}]
     if standing.position:
         encoded = msgspec.json.encode(standing).decode()
         conditions.append({"type": names.IN_LINE_CONDITION, "status": "True", "message": encoded})
     put(store, pod, age, conditions=conditions)
 
 
-def empty_store() -> Store:
-    store = Store("https://127.0.0.1:6443", Snapshot())
+def empty_store(replayed: bool = True) -> Store:
+    sources = Sources(surroundings={kinds.NODE: {}} if replayed else None)
+    store = Store("https://127.0.0.1:6443", sources)
     for team in TEAMS:
         metadata = {"name": team, "labels": {names.MANAGED_LABEL: "true"}}
         put(store, {"kind": "Namespace", "metadata": metadata})
@@ -58,16 +55,27 @@ def empty_store() -> Store:
 
 
 def busy_store(waiting: int, nodes: int) -> Store:
-    """Each waiting pod is a row of its own, which is the costliest case."""
+    """Four pods run on each node. Every pod is a row of its own, which is the costliest case."""
     store, chance = empty_store(), random.Random(1)
+
+    def marks() -> Manifest:
+        user = {names.USER_ANNOTATION: f"user-{chance.randrange(200)}"}
+        return manifests.lasting(3600 * chance.randint(1, 9), **user)
+
+    for name in FLAVORS:
+        put(store, manifests.flavor(name))
     for index in range(nodes):
-        node = f"node-{index}"
-        put(store, manifests.node(node, manifests.resources(64, "512Gi", 8)))
-        for slot in range(chance.randrange(5)):
+        node, rack = f"node-{index}", index // 16
+        labels = {MODEL: FLAVORS[rack % 2], RACK: f"r{rack}"}
+        size = manifests.resources(64, "512Gi", 8) | {"pods": "110"}
+        put(store, manifests.node(node, size, labels))
+        for slot in range(4):
             size = {"cpu": 8, "memory": "64Gi", "gpu": chance.choice((1, 2, 2))}
-            team = chance.choice(TEAMS)
-            put(store, manifests.pod(f"run-{index}-{slot}", namespace=team, nodeName=node, **size))
+            where = {"namespace": chance.choice(TEAMS), "nodeName": node}
+            put(store, manifests.pod(f"run-{index}-{slot}", **where, **size, **marks()))
     for index in range(waiting):
-        message = "it needs 8 cpu, but its queue has 4 left under its max of 400"
-        put_waiting(store, f"wait-{index}", chance.choice(TEAMS), waiting - index, message, cpu=8)
+        size = {"cpu": chance.choice((4, 8, 16)), "gpu": chance.choice((6, 8))}
+        put_waiting(
+            store, f"wait-{index}", chance.choice(TEAMS), waiting - index, **size, **marks()
+        )
     return store

@@ -12,10 +12,12 @@ from muster.api.standing import NOT_IN_LINE, Standing
 from muster.engine.explain.estimates import Estimates
 from muster.engine.explain.explainer import Explainer
 from muster.engine.explain.inspector import Inspector
+from muster.engine.explain.overseer import Overseer
 from muster.engine.groups.gang_life import GangLife
 from muster.engine.model.ask import Demand
 from muster.engine.model.group import Gang, Subject
 from muster.engine.model.inspection import Inspection
+from muster.engine.model.overview import Overview
 from muster.engine.model.pod import Stage
 from muster.engine.model.queues import QueueMarks
 from muster.engine.state.groups import Groups
@@ -35,6 +37,7 @@ class Queries(Struct):
     inspector: Inspector
     estimates: Estimates
     gangs: GangLife
+    overseer: Overseer
 
     def why(self, key: str) -> Why | None:
         """Why a pod is still gated; None if it is not."""
@@ -69,6 +72,9 @@ class Queries(Struct):
         return (
             found._replace(queue=group.named_queue.name) if group and group.named_queue else found
         )
+
+    def overview(self) -> Overview:
+        return self.overseer.overview(self.why)
 
     def queue_of(self, metadata: objects.Metadata) -> str:
         """The queue that is charged for a pod, or in which it waits or would wait."""

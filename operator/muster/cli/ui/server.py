@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import time
 from collections.abc import AsyncIterator
 from importlib.resources import files
 
@@ -13,7 +14,8 @@ from aiohttp.typedefs import Handler
 from muster.cli.ui.store import Store
 from muster.cli.ui.summary import Choices, summarise
 
-_LOOK_EVERY = 0.25
+_LOOK_EVERY = 0.2
+_BEAT_EVERY = 1.0
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     # With Trusted Types and no policy, the browser refuses to parse any string as markup.
@@ -34,6 +36,7 @@ async def serving(store: Store, listener: socket.socket) -> AsyncIterator[None]:
     app = web.Application(middlewares=[site.own_host_only])
     app.on_response_prepare.append(_add_headers)
     app.router.add_get("/events", site.events, allow_head=False)
+    app.router.add_get("/why", site.why, allow_head=False)
     app.router.add_get("/{name:[^/]*}", site.file)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=_LOOK_EVERY)
     await runner.setup()
@@ -65,26 +68,28 @@ class _Site:
             raise web.HTTPNotFound
         return web.Response(body=self._files[name], content_type=kind, charset="utf-8")
 
+    async def why(self, request: web.Request) -> web.Response:
+        answer = await self._store.why(request.query.get("target", ""))
+        return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
+
     async def events(self, request: web.Request) -> web.StreamResponse:
-        try:
-            choices = msgspec.convert(dict(request.query), Choices, strict=False)
-        except msgspec.ValidationError as error:
-            raise web.HTTPBadRequest(text=f"{error}\n") from None
+        """The link's state goes out every second, so that the page can tell when it stops."""
+        choices, store = Choices.of(request.query), self._store
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        store, seen, sent = self._store, None, b""
+        seen, sent, beat_at = None, b"", 0.0
         with contextlib.suppress(ConnectionError):
             await response.prepare(request)
             while request.transport is not None:
-                digest, problem = await store.digest(), store.problem
-                if seen != (digest, problem):
-                    seen = (digest, problem)
-                    summary = summarise(digest, choices)
-                    summary |= {"server": store.server, "state": "Stale" if problem else "Live"}
-                    if problem:
-                        summary["notes"].append(f"This may be out of date: {problem}")
-                    if (body := msgspec.json.encode(summary)) != sent:
+                store.refresh()
+                if (digest := store.digest) and digest is not seen:
+                    seen, beat_at = digest, 0.0
+                    if (body := msgspec.json.encode(summarise(digest, choices))) != sent:
                         sent = body
-                        await response.write(b"retry: 1000\ndata: %b\n\n" % body)
+                        await response.write(b"event: summary\ndata: %b\n\n" % body)
+                if time.monotonic() >= beat_at:
+                    beat_at = time.monotonic() + _BEAT_EVERY
+                    link = msgspec.json.encode(store.link() | {"version": seen and seen.now})
+                    await response.write(b"retry: 1000\nevent: link\ndata: %b\n\n" % link)
                 await asyncio.sleep(_LOOK_EVERY)
         return response
 

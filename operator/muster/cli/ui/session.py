@@ -24,8 +24,8 @@ async def run(client: Client, port: int, namespace: str, *, filtered: bool) -> N
         cause = os.strerror(error.errno or 0)
         fail(f"cannot listen on {_HOST}:{port}: {cause}; choose another with --port")
     with listener, contextlib.suppress(asyncio.CancelledError):
-        follower = Follower(client)
-        await follower.prepare(namespace)
+        follower = Follower(client, namespace)
+        await follower.prepare()
         following = asyncio.create_task(follower.run())
         _cancel_on_signals()
         try:

@@ -2,22 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import msgspec
 
-from muster.api.requests import effective_requests
+from muster.api import usage
+from muster.api.resource_names import is_device, stated
+from muster.cli.records import READER_ROLE
 from muster.cli.ui.digest import Digest
-from muster.cli.ui.room import resource_order
-from muster.cli.ui.rows import Work
-from muster.cli.usage import QueueUsage
+from muster.cli.ui.queues import QueueFigures, queue_row
+from muster.cli.ui.work import Work
 
 T = TypeVar("T")
 Json = dict[str, Any]
-Count = Annotated[int, msgspec.Meta(ge=1)]
 
 _MOST_ROWS = 1000
-_QUEUE_MARKS = {"Implicit": "implicit", "Paused": "Paused", "Invalid": "Invalid"}
 
 
 class Choices(msgspec.Struct, frozen=True):
@@ -26,10 +25,27 @@ class Choices(msgspec.Struct, frozen=True):
     namespace: str = ""
     queue: str = ""
     resource: str = ""
-    queues: Count = 40
-    waiting: Count = 15
-    gangs: Count = 8
-    reservations: Count = 8
+    rack: str = ""
+    node: str = ""
+    queues: int = 20
+    waiting: int = 12
+    gangs: int = 6
+    reservations: int = 10
+    running: int = 6
+    starts: int = 6
+    nodes: int = 96
+
+    @classmethod
+    def of(cls, query: Mapping[str, str]) -> Self:
+        """People edit addresses, so a count that is none is left at its default."""
+        given: Json = {}
+        for field in msgspec.structs.fields(cls):
+            text = query.get(field.name, "")
+            if field.type is str:
+                given[field.name] = text
+            elif text.isascii() and text.isdigit() and len(text) < 10 and int(text):
+                given[field.name] = min(int(text), _MOST_ROWS)
+        return cls(**given)
 
 
 def summarise(digest: Digest, choices: Choices) -> Json:
@@ -42,99 +58,92 @@ def summarise(digest: Digest, choices: Choices) -> Json:
     for (namespace, queue, reason), count in digest.reasons.items():
         if wanted(namespace, queue):
             reasons[reason] += count
-    queues = _queues(digest, choices, below)
+    queues, (resources, resource) = _queues(digest, choices, below), _resources(digest, choices)
     gangs = [row for row in digest.gangs if wanted(row.namespace, row.queue)]
-    bookings = [row for row in digest.reservations if wanted(row.namespace, row.queue)]
+    bookings = [row for row in digest.bookings if wanted(row.namespace, row.queue)]
+    running = [row for row in digest.running if wanted(row.namespace, row.queue)]
     work = [row for row in digest.waiting if wanted(row.namespace, row.queue)]
+    starts = [row for row in work if row.start and row.kind != "Reservation"]
+    starts.sort(key=lambda row: row.start or 0)
     waiting = _first(work, choices.waiting, _work_row)
     waiting["rows"].sort(key=lambda row: row["queue"])
-    limited = {str(name) for queue in queues for name in (*queue.guaranteed, *queue.max)}
-    resources = (limited or {"cpu", "memory"}).union(*(queue.devices for queue in queues))
+    only = digest.sources.snapshot.only_namespace
+    nodes = digest.nodes and digest.nodes.draw(
+        resource, choices.rack, choices.node, choices.nodes, wanted
+    )
     return {
         "notes": _notes(digest),
-        "namespaces": [digest.only_namespace]
-        if digest.only_namespace
-        else sorted({namespace for namespace, _ in digest.uses}),
-        "queueNames": sorted(queue.name for queue in digest.queues),
-        "totals": [
-            ("Running pods", sum(n for key, n in digest.running.items() if wanted(*key))),
-            ("Waiting pods", reasons.total()),
-            ("Queues", len(queues)),
-            ("Gangs", len(gangs)),
-            ("Reservations", len(bookings)),
-        ],
-        "queues": _first(queues, choices.queues, _queue_row)
-        | {"resources": sorted(resources, key=resource_order)},
+        "namespaces": [only] if only else sorted({namespace for namespace, _ in digest.uses}),
+        "queueNames": sorted(digest.queues),
+        "resources": resources,
+        "resource": resource,
+        "totals": {"running": sum(row.count for row in running), "waiting": reasons.total()},
+        "queues": _first(queues, choices.queues, lambda queue: queue_row(queue, resource))
+        | {"today": None if digest.sources.days is None else usage.day_of(digest.now)},
         "waiting": waiting | {"reasons": reasons.most_common()},
         "gangs": _first(gangs, choices.gangs),
         "reservations": _first(bookings, choices.reservations),
-        "nodes": digest.room and digest.room.map(choices.resource, wanted),
+        "running": _first(running, choices.running, _work_row),
+        "starts": _first(starts, choices.starts, _work_row),
+        "nodes": nodes and nodes | {"most": _MOST_ROWS},
     }
 
 
 def _first(rows: Sequence[T], count: int, describe: Callable[[T], object] = lambda r: r) -> Json:
-    shown = [describe(row) for row in rows[: min(count, _MOST_ROWS)]]
-    return {"rows": shown, "total": len(rows), "most": _MOST_ROWS}
+    return {"rows": [describe(row) for row in rows[:count]], "total": len(rows), "most": _MOST_ROWS}
 
 
-def _subtree(queues: list[QueueUsage], top: str) -> set[str]:
+def _resources(digest: Digest, choices: Choices) -> tuple[list[str], str]:
+    if digest.nodes and digest.nodes.resources:
+        names, usual = digest.nodes.resources, digest.nodes.usual
+    else:
+        devices = {name for queue in digest.queues.values() for name in queue.usage.devices}
+        names = [*sorted(devices), "cpu", "memory"]
+        usual = names[0]
+    names = list(map(str, names))
+    return names, choices.resource if choices.resource in names else str(usual)
+
+
+def _subtree(queues: dict[str, QueueFigures], top: str) -> set[str]:
     found = {top}
-    for queue in queues:
-        if queue.parent in found:
-            found.add(queue.name)
+    for name, queue in queues.items():
+        if queue.usage.parent in found:
+            found.add(name)
     return found
 
 
-def _queues(digest: Digest, choices: Choices, below: set[str]) -> list[QueueUsage]:
+def _queues(digest: Digest, choices: Choices, below: set[str]) -> list[QueueFigures]:
     """Those that pass the filters, and their ancestors, whose limits bind too."""
     shown = set(below)
     if choices.namespace:
         shown &= {queue for namespace, queue in digest.uses if namespace == choices.namespace}
-    for queue in reversed(digest.queues):
-        if queue.name in shown:
-            shown.add(queue.parent)
-    return [queue for queue in digest.queues if queue.name in shown]
-
-
-def _queue_row(queue: QueueUsage) -> Json:
-    return {
-        "name": queue.name,
-        "depth": queue.depth,
-        "marks": [
-            *(_QUEUE_MARKS[key] for key in (queue.source, queue.state) if key in _QUEUE_MARKS),
-            *queue.marks,
-        ],
-        "problem": queue.problem or queue.warning,
-        "known": queue.source != "Unknown",
-        "used": _plain(queue.used),
-        "borrowed": _plain(queue.borrowed),
-        "guaranteed": _plain(queue.guaranteed),
-        "max": _plain(queue.max),
-        "running": queue.running,
-        "waiting": queue.waiting.total(),
-    }
-
-
-def _plain(amounts: Mapping[str, int]) -> dict[str, int]:
-    """A limit in a flavor is a column like any other, named "cpu in flavor spot"."""
-    return {str(name): amount for name, amount in amounts.items()}
+    for name, queue in reversed(digest.queues.items()):
+        if name in shown:
+            shown.add(queue.usage.parent)
+    return [queue for name, queue in digest.queues.items() if name in shown]
 
 
 def _work_row(work: Work) -> Json:
-    row = msgspec.structs.asdict(work)
-    requests = effective_requests(spec) if (spec := row.pop("spec")) else {}
-    names = sorted(requests.keys() - {"pods"}, key=resource_order)
-    return row | {"requests": {name: requests[name] for name in names}}
+    amounts = stated(work.amounts)
+    names = sorted(amounts.keys() - {"pods"}, key=lambda name: (not is_device(name), name))
+    return msgspec.structs.asdict(work) | {"amounts": {name: amounts[name] for name in names}}
 
 
 def _notes(digest: Digest) -> list[str]:
-    notes = []
-    if any(queue.all_paused for queue in digest.queues):
+    snapshot, notes = digest.sources.snapshot, []
+    if snapshot.paused:
         notes.append("Every queue is paused, until muster resume --all.")
-    if digest.only_namespace:
-        notes.append(f"You may see the work of namespace {digest.only_namespace} only.")
-    if "queues" in digest.denied:
+    if snapshot.installation.settings.observe:
+        notes.append("Muster only observes: it counts use, and holds nothing back.")
+    if snapshot.only_namespace:
+        notes.append(f"You may see the work and users of namespace {snapshot.only_namespace} only.")
+    if not digest.engine:
+        cause = "You may not read the whole cluster"
+        if digest.sources.surroundings is not None:
+            cause = f"Past use counts in this cluster, and you lack the Role {READER_ROLE}"
+        notes.append(f"{cause}, so reasons and positions are those that the operator has reported.")
+    if "queues" in snapshot.denied:
         notes.append("You may not list Queues, so limits and other tenants' usage are left out.")
-    if hidden := sorted(digest.denied & {"podgroups", "reservations"}):
+    if hidden := sorted(snapshot.denied & {"podgroups", "reservations"}):
         notes.append(f"You may not list {' or '.join(hidden)}.")
-    return notes
+    return notes + [f"{problem}; its day is left out." for problem in digest.sources.damaged[:3]]

@@ -25,6 +25,7 @@ _NOT_OURS = (
     "FailedCreate",
     "NoPods",
 )
+LIMITED = "You may not read the whole cluster, so this is what the operator reports."
 _NO_PAST = (
     f"Past use counts in its queue, and you lack the Role {READER_ROLE}, so this is what the "
     "operator reports."
@@ -34,20 +35,28 @@ _NO_PAST = (
 async def inquire(client: Client, kind: str, namespace: str, name: str) -> Answer:
     snapshot = await take_snapshot(client, namespace, everywhere=False)
     answer = await _reported(client, snapshot, kind, namespace, name)
-    if answer.waiting and answer.reason not in _NOT_OURS:
+    if is_held_back(answer):
         surroundings = None
         if snapshot.installation.known and not snapshot.denied:
             snapshot = await take_snapshot(client, namespace)
             answer = await _reported(client, snapshot, kind, namespace, name)
             surroundings = await read_surroundings(client, snapshot)
         if surroundings is None:
-            limited = "You may not read the whole cluster, so this is what the operator reports."
-            answer.note = answer.note or limited
-        elif answer.waiting and answer.reason not in _NOT_OURS:
+            answer.note = answer.note or LIMITED
+        elif is_held_back(answer):
             if await read_past(client, snapshot, answer.queue, time.time()):
                 add_replay(answer, snapshot, surroundings, time.time())
             else:
                 answer.note = answer.note or _NO_PAST
+    return conclude(answer, snapshot)
+
+
+def is_held_back(answer: Answer) -> bool:
+    """By Muster, so that a replay can say more."""
+    return answer.waiting and answer.reason not in _NOT_OURS
+
+
+def conclude(answer: Answer, snapshot: Snapshot) -> Answer:
     if answer.waiting and answer.reason and not answer.causes:
         answer.causes = [Cause(answer.reason, answer.reason, answer.message)]
     if answer.reason == Reason.HELD:

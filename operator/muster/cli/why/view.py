@@ -22,9 +22,15 @@ def draw(answer: Answer, now: float, wide: bool) -> list[Text]:
         text(f" in namespace {answer.namespace}: "),
         text(answer.state + reason, f"bold {colour}"),
     )
+    entries = [(text(label, "bold"), lines) for label, lines in sections(answer, now, wide).items()]
+    return [headline, Text(), *labelled(entries)]
+
+
+def sections(answer: Answer, now: float, wide: bool) -> dict[str, list[str]]:
+    """The lines under each label that has any. The page shows these too."""
     pods = ", ".join(f"{count} {state}" for state, count in answer.pods.items())
     example = f"; this is about pod/{answer.example}" if answer.example else ""
-    sections = {
+    found = {
         "Why": _why(answer),
         "Pods": [pods + example],
         "Part of": [", ".join(answer.part_of)],
@@ -41,8 +47,7 @@ def draw(answer: Answer, now: float, wide: bool) -> list[Text]:
         "You could": answer.advice,
         "Note": [answer.note],
     }
-    entries = [(text(label, "bold"), list(filter(None, v))) for label, v in sections.items()]
-    return [headline, Text(), *labelled(entries)]
+    return {label: list(filter(None, lines)) for label, lines in found.items() if any(lines)}
 
 
 def _why(answer: Answer) -> list[str]:

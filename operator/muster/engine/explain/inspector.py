@@ -81,7 +81,7 @@ class Inspector(Struct):
                     used = Counter[Ref]()
                     for pod in self.available.ledger.charged_below(key.scope):
                         requests = pod.charge.requests if pod.charge else {}
-                        used[_user(pod)] += requests.get(key.resource, 0)
+                        used[work_of(pod)] += requests.get(key.resource, 0)
                     yield Shortage(key, cause.needs[key.resource], +used)
 
     def _requests(self, variants: Sequence[Ask], rank: Rank | None) -> list[Request]:
@@ -111,7 +111,8 @@ class Inspector(Struct):
         )
 
 
-def _user(pod: Pod) -> Ref:
+def work_of(pod: Pod) -> Ref:
+    """What a person would call the work that it is part of."""
     if isinstance(pod, Placeholder):
         return Ref(pod.group.kind, pod.namespace, pod.group.name, "")
     owner = (pod.owner.kind, pod.owner.name) if pod.owner else ("Pod", pod.name)

@@ -5,7 +5,8 @@ import math
 from msgspec import Struct
 
 from muster.api import names, objects
-from muster.api.duration import DurationError, parse_duration, parse_time, read_time
+from muster.api.declared import declared_duration
+from muster.api.duration import parse_time, read_time
 from muster.api.footprint import Footprint
 from muster.api.locality import flavors_in, rank_in, topology_in
 from muster.api.requests import effective_requests
@@ -76,7 +77,7 @@ def _read(pod: Pod, view: objects.Pod) -> None:
         pod.device_claims = _device_claims(view)
     pod.owner = metadata.controller
     pod.preemptible = metadata.annotations.get(names.PREEMPTIBLE_ANNOTATION) != "false"
-    pod.declared = _duration(view)
+    pod.declared = declared_duration(view)
     if status.start_time and not pod.started_at and pod.declared < math.inf:
         pod.started_at = parse_time(status.start_time)
     pod.left_starting |= metadata.annotations.get(names.APPLICATION_STATE_ANNOTATION) == "Running"
@@ -192,12 +193,3 @@ def _device_claims(view: objects.Pod) -> tuple[DeviceClaim, ...]:
     if implied := view.status.extended_resource_claim_status:
         claims.append(DeviceClaim(implied.resource_claim_name, implied=True))
     return tuple(dict.fromkeys(claims))
-
-
-def _duration(view: objects.Pod) -> float:
-    if declared := view.metadata.annotations.get(names.DURATION_ANNOTATION):
-        try:
-            return parse_duration(declared)
-        except DurationError:  # the webhook refuses these, but never saw an unmanaged pod
-            return math.inf
-    return view.spec.active_deadline_seconds or math.inf

@@ -1,38 +1,49 @@
-// One cell for each node, and how much of the free room pods of each size can use.
+// Named nodes by flavor and rack, with the free room that no waiting pod can use.
 
+import { chosen } from "./address.js";
 import { h } from "./dom.js";
-import { amount, counted, empty, legend, number, percent, resourceName } from "./parts.js";
+import { amount, counted, empty, legend, more, percent, resourceName, rowOf } from "./parts.js";
 
-export function nodes(data, chosen) {
-  if (!data) return empty("You may not list nodes and the pods on them.");
-  if (!data.rows.length) return empty("No nodes to show.");
-  const say = (value) => `${amount(data.resource, value)} ${resourceName(data.resource)}`;
-  const describe = (node) =>
-    `${node.name}: ${amount(data.resource, Math.max(0, node.size - node.used - node.held - node.other))} of ${say(node.size)} free` +
-    (node.held ? `, ${say(node.held)} held by placeholders` : "") + (node.closed ? ", cordoned or not ready" : "");
-  const index = Math.max(0, data.rows.findIndex((node) => node.name === chosen));
-  const cell = (node, place) => {
-    const [used, held, other] = [node.used, node.used + node.held, node.used + node.held + node.other].map((part) => percent(part, node.size));
-    return h(node.closed ? "i.closed" : "i", {
-      id: `node-${place}`, role: "option", "aria-selected": place === index, "data-node": node.name,
-      title: describe(node), style: `--a: ${used}; --b: ${held}; --c: ${other}`,
+const MOST_SLOTS = 16;
+
+export function nodes({ nodes: data, resource }) {
+  if (!data) return empty("The map needs the right to read the whole cluster, its nodes and all pods.");
+  if (!data.total) return empty(chosen("node") ? "No node or rack has that name." : "No nodes to show.");
+  const say = (value) => `${amount(resource, value)} ${resourceName(resource)}`;
+  const state = ({ size, free, unusable }) => `${amount(resource, free)} of ${say(size)} free${unusable ? `, ${amount(resource, unusable)} unusable` : ""}`;
+  const rackName = (name) => name || `No ${data.label}`;
+  const overview = (rack) =>
+    h("button", {
+      type: "button", "data-find": rack.name, title: `${rackName(rack.name)}: ${state(rack)}`, "aria-label": `${rackName(rack.name)}: ${state(rack)}`,
+      style: `--a: ${percent(rack.size - rack.free, rack.size)}; --b: ${percent(rack.size - rack.free + rack.unusable, rack.size)}`,
     });
-  };
-  const density = data.rows.length > 1000 ? "tiny" : data.rows.length > 150 ? "small" : "large";
-  return h("div.room", null,
-    h("div", null,
-      h(`div.map.${density}`, { role: "listbox", tabindex: 0, "aria-label": "Nodes, fullest first", "aria-activedescendant": `node-${index}` },
-        data.rows.map(cell)),
-      h("p.chosen", null, describe(data.rows[index])),
-      legend({ used: "Used", held: "Held", ...(data.filtered && { other: "Outside the filter" }), free: "Free", closed: "Closed" })),
-    h("div.fits", null,
-      h("p", null, h("b", null, say(data.free)), ` free on ${counted(data.open, "node")}; at most `, h("b", null, say(data.largest)), " on one."),
-      data.fits.map(({ size, pods, pooled }) =>
-        h("div", null,
-          h("div.figures", null,
-            h("span", null, `Pods of ${say(size)}: `, h("b", null, `${number(pods)} fit`)),
-            h("span.muted", null, pooled > pods && `${number(pooled - pods)} lost to fragmentation`)),
-          h("div.bar", null,
-            h("i.used", { style: `width: ${percent(pods, pooled)}` }),
-            h("i.borrowed", { style: `width: ${percent(pooled - pods, pooled)}` }))))));
+  const flavor = (one) =>
+    h("div", { "data-key": one.name, "data-flavor": one.name },
+      h("h3", null, one.name ? `Flavor ${one.name}` : "No flavor", h("span.muted", null, ` ${counted(one.count, "node")}, ${state(one)}`)),
+      one.overview.length && [h("small", null, "Every rack; choose one to see its nodes."), h("div.overview", null, one.overview.map(overview))],
+      h("div.racks", null, one.racks.map((rack) =>
+        h("div.rack", { "data-key": rack.name, "data-rack": rack.name },
+          data.label && h("h4", null, rackName(rack.name), h("span.muted", null, ` ${state(rack)}`)),
+          h("div.tiles", null, rack.nodes.map((node) => tile(node, resource)))))));
+  return [
+    legend({ used: "Used", held: "Held", other: "Unmanaged or filtered out", free: "Free", unusable: "Free, but no waiting pod can use it" }),
+    !data.judged && h("p.caution", null, "Too many unlike pods wait to work out what they cannot use."),
+    data.causes.length && h("ul.causes", null, data.causes.slice(0, 6).map(([cause, free]) => h("li", null, h("b.bad", null, `${say(free)} unusable`), ` ${words(cause)}`))),
+    h("div", { "data-list": "nodes" }, data.flavors.map(flavor)),
+    more("nodes", data),
+  ];
+}
+
+const words = (cause) => cause.replace("too little cpu", "too little CPU");
+
+function tile(node, resource) {
+  const parts = [["used", node.used], ["held", node.held], ["other", node.other], [node.cause ? "unusable" : "free", node.free]].filter(([, part]) => part);
+  const slots = node.size <= MOST_SLOTS && resource !== "cpu"
+    ? parts.map(([kind, part]) => Array.from({ length: Math.min(part, MOST_SLOTS) }, () => h(`i.${kind}`)))
+    : parts.map(([kind, part]) => h(`i.${kind}`, { style: `flex: ${part / node.size}` }));
+  const title = node.work.map(([name, part]) => `${name}: ${amount(resource, part)}`).join("\n");
+  return h(node.cause ? "div.tile.wasted" : "div.tile", { ...rowOf(node.name), "data-node": node.name, title },
+    h("div.figures", null, h("b", null, node.name), h("span.muted", null, `${amount(resource, node.free)} free`)),
+    h("div.slots", null, slots),
+    node.cause ? h("small.bad", null, words(node.cause)) : node.closed && h("small", null, "cordoned or not ready"));
 }

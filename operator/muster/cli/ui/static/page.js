@@ -1,114 +1,102 @@
-// Keeps the filters in the address, follows the server's summaries, and handles the keys.
+// Draws the page from the stream, and turns clicks into choices.
 
+import { choose, chosen, onChoice } from "./address.js";
 import { h, show } from "./dom.js";
 import { gangs } from "./gangs.js";
+import { onKey, switchTheme } from "./keys.js";
 import { nodes } from "./nodes.js";
-import { number, resourceName } from "./parts.js";
+import { amount, number, resourceName, span } from "./parts.js";
 import { queues } from "./queues.js";
-import { reservations } from "./reservations.js";
+import { Stream } from "./stream.js";
+import { time } from "./time.js";
 import { waiting } from "./waiting.js";
+import { followWhy } from "./why.js";
 
-const LISTS = { queues, waiting, gangs, reservations };
-const SELECTS = { n: "namespace", q: "queue", r: "resource" };
+const SECTIONS = { queues, waiting, nodes, time, gangs };
 const byId = (id) => document.getElementById(id);
-const choices = new URLSearchParams(location.search);
-let source, summary, chosenNode;
+const stream = new Stream((isNew) => (isNew ? draw() : drawLink()));
+let expanding; // the list whose "Show more" was pressed, and how many rows it had
 
-function follow() {
-  source?.close();
-  // A browser gives one host only six connections, so a hidden tab lets go of its own.
-  if (document.hidden) return;
-  source = new EventSource(`events?${choices}`);
-  source.onmessage = (event) => {
-    const nodesBefore = JSON.stringify(summary?.nodes);
-    summary = JSON.parse(event.data);
-    showLink(summary.state);
-    draw();
-    // Thousands of cells take longer than all the rest, so the rest is painted first.
-    if (JSON.stringify(summary.nodes) !== nodesBefore) requestAnimationFrame(() => setTimeout(drawNodes));
-  };
-  source.onerror = () => showLink("Disconnected");
-}
-
-function choose(changes) {
-  for (const [name, value] of Object.entries(changes)) {
-    if (value) choices.set(name, value);
-    else choices.delete(name);
-  }
-  history.replaceState(null, "", choices.size ? `?${choices}` : location.pathname);
-  follow();
-}
-
-function showLink(state) {
+function drawLink() {
+  const { state, problem, age, server } = stream.link;
+  const wrong = !state.startsWith("Live") && state !== "Connecting";
   byId("link").dataset.state = state;
-  show(byId("link"), state);
+  byId("link").title = problem;
+  show(byId("link"), state === "Live" && age >= 5 ? `Live, ${span(age)} old` : state);
+  show(byId("server"), server);
+  document.title = wrong ? `${state} · Muster` : "Muster";
+  document.body.classList.toggle("wrong", wrong);
+  byId("alarm").hidden = !wrong;
+  const effect = state === "Operator down" ? "Nothing is admitted, and its statuses are" : "The data is";
+  show(byId("alarm"), problem.replace(/^(?!muster)./, (c) => c.toUpperCase()), ". ", stream.summary && h("b", null, `${effect} ${span(age)} old.`));
+  // What was sent for another filter is dimmed while the next is on its way, and else not shown.
+  const absent = !stream.summary || (!stream.isForTheFilters && state === "Disconnected");
+  const main = document.querySelector("main");
+  [main.hidden, main.ariaBusy, byId("absent").hidden] = [absent, !stream.isForTheFilters, !absent];
+  show(byId("absent"), wrong ? "There is no data for this filter until muster ui answers." : "Reading the cluster…");
+  if (stream.version) followWhy(stream.version, draw);
 }
 
 function draw() {
+  drawLink();
+  const { summary } = stream;
   if (!summary) return;
-  show(byId("server"), summary.server);
+  offer("namespace", ["", ...summary.namespaces], chosen("namespace"), (name) => name || "All");
+  offer("queue", ["", ...summary.queueNames], chosen("queue"), (name) => name || "All");
+  offer("resource", summary.resources, stream.isForTheFilters ? summary.resource : chosen("resource") || summary.resource, resourceName);
+  byId("node-controls").hidden = !summary.nodes;
+  if (summary.nodes) offer("rack", summary.nodes.labels, summary.nodes.label, (name) => name || "Flavor only");
+  if (byId("node").value !== chosen("node")) byId("node").value = chosen("node");
   show(byId("notes"), summary.notes.map((note) => h("p", null, note)));
-  show(byId("totals"), summary.totals.map(([label, value]) => h("div", null, h("dt", null, label), h("dd", null, number(value)))));
-  offer("namespace", ["", ...summary.namespaces], choices.get("namespace") ?? "", (name) => name || "All");
-  offer("queue", ["", ...summary.queueNames], choices.get("queue") ?? "", (name) => name || "All");
-  for (const [id, build] of Object.entries(LISTS)) show(byId(id), build(summary[id]));
+  show(byId("totals"), totals(summary).map(([label, value]) => h("div", null, h("dt", null, label), h("dd", null, value))));
+  for (const [id, build] of Object.entries(SECTIONS)) show(byId(id), build(summary));
+  focusNewRows();
 }
 
-function drawNodes() {
-  byId("resource").parentElement.hidden = !summary.nodes;
-  if (summary.nodes) offer("resource", summary.nodes.resources, summary.nodes.resource, resourceName);
-  show(byId("nodes"), nodes(summary.nodes, chosenNode));
+function totals({ totals, nodes, resource }) {
+  const pods = [["Running pods", number(totals.running)], ["Waiting pods", number(totals.waiting)]];
+  if (!nodes || chosen("node")) return pods;
+  const sum = (part) => amount(resource, nodes.flavors.reduce((total, flavor) => total + flavor[part], 0));
+  return [...pods,
+    [`${resourceName(resource)} free`, [sum("free"), h("span.muted", null, ` of ${sum("size")}`)]],
+    ["Free but unusable", nodes.judged ? sum("unusable") : "unknown"]];
 }
 
-function offer(id, names, chosen, label) {
-  show(byId(id), [...new Set([...names, chosen])].map((name) => h("option", { value: name, "data-key": name }, label(name))));
-  if (byId(id).value !== chosen) byId(id).value = chosen;
+function offer(id, names, value, label) {
+  show(byId(id), [...new Set([...names, value])].map((name) => h("option", { value: name, "data-key": name }, label(name))));
+  if (byId(id).value !== value) byId(id).value = value;
 }
 
-function switchTheme() {
-  const root = document.documentElement;
-  const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  root.dataset.theme = localStorage.theme = dark ? "light" : "dark";
+const rowsOf = (list) => [...document.querySelectorAll(`[data-list=${list}] [data-row]`)];
+
+// The last "Show more" goes away with the focus, which belongs on what it has shown.
+function focusNewRows() {
+  const first = expanding && rowsOf(expanding.list).find((row) => !expanding.before.has(row));
+  if (!first) return;
+  if (document.activeElement === document.body) first.focus();
+  expanding = null;
 }
 
-function chooseNode(name) {
-  chosenNode = name;
-  drawNodes();
-}
-
-function moveInMap(map, key) {
-  const cells = [...map.children];
-  const across = cells.filter((cell) => cell.offsetTop === cells[0].offsetTop).length;
-  const step = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across }[key];
-  const next = cells[cells.findIndex((cell) => cell.ariaSelected === "true") + step];
-  if (next) chooseNode(next.dataset.node);
-}
-
-document.addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (key === "Escape") {
-    choose({ namespace: "", queue: "" });
-    if (target.matches("select")) target.blur();
-  } else if (target.matches("select")) return; // there, letters pick an option
-  else if (target.matches(".map") && key.startsWith("Arrow")) moveInMap(target, key);
-  else if (key in SELECTS) byId(SELECTS[key]).focus();
-  else if (key === "t") switchTheme();
-  else if (/^[1-5]$/.test(key)) document.querySelectorAll("section")[key - 1].focus();
-  else return;
-  event.preventDefault();
+document.addEventListener("click", (event) => {
+  const { queue, more, count, why, find, zoom } = event.target.closest("button")?.dataset ?? {};
+  if (queue) choose({ queue: queue === chosen("queue") ? "" : queue }, true);
+  if (find) choose({ node: find }, true);
+  if (why) choose({ why: why === chosen("why") ? "" : why });
+  if (zoom) choose(JSON.parse(zoom));
+  if (more) {
+    expanding = { list: more, before: new Set(rowsOf(more)) };
+    choose({ [more]: count });
+  }
 });
 
-document.addEventListener("click", ({ target }) => {
-  const { queue, more, node } = target.dataset;
-  if (queue) choose({ queue: queue === choices.get("queue") ? "" : queue });
-  if (more) choose({ [more]: 4 * summary[more].rows.length });
-  if (node) chooseNode(node);
-});
-
-for (const id of Object.values(SELECTS)) byId(id).addEventListener("change", () => choose({ [id]: byId(id).value }));
+for (const id of ["namespace", "queue", "resource", "rack"]) byId(id).addEventListener("change", () => choose({ [id]: byId(id).value }, true));
+byId("node").addEventListener("input", () => choose({ node: byId("node").value }));
 byId("theme").addEventListener("click", switchTheme);
-document.addEventListener("visibilitychange", follow);
+document.addEventListener("keydown", onKey);
+onChoice(() => {
+  stream.follow();
+  draw();
+});
 if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
+setInterval(drawLink, 1000);
 setInterval(draw, 5000); // ages and countdowns move while the cluster does not
-follow();

@@ -6,7 +6,7 @@ const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
 const BYTES = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const TONES = {
   good: ["Running", "Available"],
-  busy: ["Admitted", "Reserving"],
+  busy: ["Admitted", "Reserving", "Admissible", "Booked"],
   quiet: ["Finished", "Expired", "WaitingForTurn", "NotReported", "Held", "Drained", "implicit"],
   bad: ["Failed", "Infeasible", "Invalid", "ExceedsQuota", "ExceedsCluster", "QueueNotFound", "QueueNotAllowed"],
 };
@@ -18,8 +18,7 @@ export const percent = (part, whole) => `${whole > 0 ? Math.min(100, (100 * part
 export const resourceName = (name) => ({ cpu: "CPU", "nvidia.com/gpu": "GPU" })[name] ?? name;
 export const empty = (text) => h("p.empty", null, text);
 
-export function amount(name, value) {
-  const [resource] = name.split(" in flavor ");
+export function amount(resource, value) {
   if (resource === "cpu") return number(value / 1000);
   if (!value || !/(memory|storage)$|^hugepages-/.test(resource)) return number(value);
   const power = Math.min(Math.floor(Math.log2(value) / 10), BYTES.length - 1);
@@ -36,8 +35,10 @@ export function span(seconds) {
 
 export function clock(moment) {
   const date = new Date(moment * 1000);
-  const day = date.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
-  return date.toLocaleString("en", { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+  const today = new Date();
+  const day = date.toDateString() === today.toDateString() ? {} : { month: "short", day: "numeric" };
+  const year = date.getFullYear() === today.getFullYear() ? {} : { year: "numeric" };
+  return date.toLocaleString("en", { ...year, ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 }
 
 export function badge(word, text = word) {
@@ -48,15 +49,17 @@ export function badge(word, text = word) {
 export const legend = (entries) =>
   h("ul.legend", null, Object.entries(entries).map(([kind, text]) => h("li", null, h(`i.swatch.${kind}`), text)));
 
-export const table = (headings, rows) =>
-  h("div.scroll", null,
-    h("table", null,
-      h("thead", null, h("tr", null, headings.map(([text, kind = "text"]) => h(`th.${kind}`, { scope: "col" }, text)))),
-      h("tbody", null, rows)));
+export const named = ({ namespace, name }) => h("b.name", null, h("span.muted", null, `${namespace}/`), name);
 
-export function more(section, { rows, total, most }) {
-  if (rows.length >= total) return null;
-  return h("p.more", null,
-    `The first ${number(rows.length)} of ${number(total)}. `,
-    rows.length < most ? h("button", { type: "button", "data-more": section }, "Show more") : "Filter to see others.");
+export const size = (amounts) =>
+  Object.entries(amounts).map(([name, value]) => `${amount(name, value)} ${resourceName(name)}`).join(", ");
+
+export const rowOf = (key) => ({ "data-key": key, "data-row": "", tabindex: -1 });
+export const keyOf = ({ kind, namespace, name, queue }) => [kind, namespace, name, queue].join("/");
+
+export function more(list, { rows, shown = rows.length, total, most }) {
+  if (shown >= total) return null;
+  return h("p.more", { "data-key": `more ${list}` },
+    `${number(shown)} of ${number(total)} shown. `,
+    shown < most ? h("button", { type: "button", "data-more": list, "data-count": 4 * shown }, "Show more") : "Filter to see others.");
 }

@@ -1,41 +1,75 @@
-// The queue tree, with usage against guarantee and max.
+// The queue tree: use against guarantee and max, by flavor and by user, budgets, and past use.
 
 import { h } from "./dom.js";
-import { amount, badge, empty, legend, more, number, percent, resourceName, table } from "./parts.js";
+import { amount, badge, clock, empty, legend, more, number, percent, resourceName, rowOf } from "./parts.js";
 
-export function queues(data) {
+const USERS_IN_VIEW = 3;
+
+export function queues({ queues: data }) {
   if (!data.rows.length) return empty("No queues to show.");
-  const headings = [["Queue"], ...data.resources.map((name) => [resourceName(name), "usage"]), ["Running", "count"], ["Waiting", "count"]];
+  const overcommitted = new Set(data.rows.map((queue) => queue.overcommitted).filter(Boolean));
   return [
     legend({ used: "Within guarantee", borrowed: "Borrowed", guarantee: "Guarantee" }),
-    table(headings, data.rows.map((queue) => row(queue, data.resources))),
+    [...overcommitted].map((text) => h("p.caution", null, `Overcommitted: ${text}.`)),
+    h("div", { "data-list": "queues" }, data.rows.map((queue) => row(queue, data.today))),
     more("queues", data),
+    !data.today && h("p.more", null, "Past use needs the Role muster-usage-reader."),
   ];
 }
 
-const row = (queue, resources) =>
-  h("tr", { "data-key": queue.name },
-    h("th", { scope: "row", style: `--depth: ${queue.depth}` },
-      h(queue.depth ? "span.branch" : "span", null,
+const row = (queue, today) =>
+  h("div.entry.queue", rowOf(queue.name),
+    h("div.about", { style: `--depth: ${Math.min(queue.depth, 6)}` },
+      h(queue.depth ? "div.branch" : "div", null,
         h("button.plain", { type: "button", "data-queue": queue.name, title: "Show only this queue" }, queue.name),
-        queue.marks.map((mark) => badge(mark))),
+        queue.marks.map((mark) => [" ", badge(mark)])),
+      h("small.pods", null, `${number(queue.running)} running, `, h(queue.waiting ? "b.warn" : "span", null, `${number(queue.waiting)} waiting`)),
       queue.problem && h("small", null, queue.problem)),
-    resources.map((name) => h("td.usage", null, bar(name, queue))),
-    h("td.count", null, number(queue.running)),
-    h(queue.waiting ? "td.count.strong" : "td.count.muted", null, number(queue.waiting)));
+    h("div.meters", null, queue.meters.map((one) => meter(one, queue.known)), queue.budget && budget(queue.budget)),
+    users(queue),
+    past(queue, today));
 
-function bar(name, queue) {
-  const [used = 0, guaranteed = 0, max] = [queue.used[name], queue.guaranteed[name], queue.max[name]];
-  const limit = max === undefined ? "" : ` of ${amount(name, max)}`;
-  if (!guaranteed && max === undefined) return [h("b", null, amount(name, used)), queue.known && h("span.muted", null, " no limit")];
+function meter({ resource, flavor, used, borrowed, guaranteed, max }, known) {
+  const say = (value) => amount(resource, value);
   const scale = Math.max(used, guaranteed, max ?? 0);
-  const borrowed = queue.borrowed[name] ?? 0;
-  const note = borrowed ? `${amount(name, borrowed)} borrowed` : guaranteed && `${amount(name, guaranteed)} guaranteed`;
-  return [
-    h("div.figures", null, h("span", null, h("b", null, amount(name, used)), limit), h("span.muted", null, note)),
-    h("div.bar", { title: `${amount(name, guaranteed)} guaranteed` },
+  const notes = known ? [guaranteed && `${say(guaranteed)} guaranteed`, borrowed && `${say(borrowed)} borrowed`] : [];
+  return h(flavor ? "div.meter.flavor" : "div.meter", { "data-meter": flavor ? `${resource} in ${flavor}` : resource },
+    figures([h("span.muted", null, flavor || resourceName(resource)), " ", h("b", null, say(used)), max !== null && ` of ${say(max)}`], notes.filter(Boolean).join(", ")),
+    // Without a limit a bar has no scale, and would always be full.
+    (guaranteed || max !== null) && h("div.bar", null,
       h("i.used", { style: `width: ${percent(used - borrowed, scale)}` }),
       h("i.borrowed", { style: `width: ${percent(borrowed, scale)}` }),
-      guaranteed && h("i.guarantee", { style: `left: ${percent(guaranteed, scale)}` })),
-  ];
+      guaranteed && h("i.guarantee", { style: `left: ${percent(guaranteed, scale)}` })));
+}
+
+const budget = ({ period, hours, spentPercent, renewsAt }) =>
+  Object.entries(hours).map(([name, whole]) => {
+    const spent = spentPercent[name];
+    return h("div.meter.budget", null,
+      figures([h("span.muted", null, "Budget "), h("b", null, spent === undefined ? "?" : `${spent}%`), ` of ${whole} ${resourceName(name)} hours a ${period.toLowerCase()}`],
+        renewsAt && `renews ${clock(Date.parse(renewsAt) / 1000)}`),
+      h("div.bar", null, h(spent >= 100 ? "i.unusable" : "i.held", { style: `width: ${percent(spent ?? 0, 100)}` })));
+  });
+
+const figures = (main, note) => h("div.figures", null, h("span", null, main), h("span.muted", null, note));
+
+function users({ users, userCount, resource }) {
+  const line = ([name, used]) => h("div.user", null, h("span", null, name || "(no user)"), h("b", null, amount(resource, used)));
+  return h("div.users", null,
+    users.length && h("small", null, `${resourceName(resource)} by user`),
+    users.slice(0, USERS_IN_VIEW).map(line),
+    users.length > USERS_IN_VIEW && h("details", null,
+      h("summary.muted", null, `and ${number(userCount - USERS_IN_VIEW)} more`), users.slice(USERS_IN_VIEW).map(line)));
+}
+
+function past({ hours, resource, unit }, today) {
+  const most = Math.max(...hours);
+  if (!(most > 0)) return h("div.past");
+  const say = (value) => `${number(value < 10 ? value : Math.round(value))} ${unit === "GiB" ? "GiB" : resourceName(resource)} hours`;
+  const day = (index) => new Date(Date.parse(today) - (hours.length - 1 - index) * 86400e3).toISOString().slice(0, 10);
+  const caption = `${say(hours.reduce((sum, one) => sum + one))} in ${hours.length} days`;
+  return h("div.past", null,
+    h("small", null, caption),
+    h("div.days", { role: "img", "aria-label": caption },
+      hours.map((one, index) => h("i", { title: `${day(index)}: ${say(one)}`, style: `--part: ${percent(one, most)}` }))));
 }
