@@ -38,7 +38,7 @@ def test_a_large_cluster_is_counted_in_full_and_sent_in_part():
     sent = summary(busy_store(waiting=1_000, nodes=160))
     assert sent["totals"] == {"running": 640, "waiting": 1_000}
     assert {row["queue"] for row in sent["waiting"]["rows"]} == set(TEAMS)
-    assert (sent["nodes"]["total"], len(tiles(sent)), sent["nodes"]["label"]) == (160, 96, RACK)
+    assert (sent["nodes"]["total"], len(tiles(sent)), sent["nodes"]["label"]) == (160, 64, RACK)
     assert [len(flavor["overview"]) for flavor in sent["nodes"]["flavors"]] == [5, 5]
     assert len(msgspec.json.encode(sent)) < 50_000
 
@@ -81,6 +81,34 @@ def test_figures_are_the_operators_with_places_and_undersized_members(fleet):
     assert sum(node["free"] for node in tiles(sent).values()) == 16
 
 
+def test_work_of_a_deleted_queue_still_counts_for_its_parent(fleet):
+    fleet.pod("p", gpu=2, queue="gpus")
+    fleet.delete("Queue", "gpus")
+    rows = {row["name"]: row for row in replayed(fleet)["queues"]["rows"]}
+    assert rows["lab"]["meters"][0]["used"] == fleet.used("lab", GPU) == 2
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_every_waiting_row_has_an_answer(fleet, whole):
+    fleet.queue("loop", parent="loop")
+    fleet.pod("looped", queue="loop")
+    fleet.pod("orphan", group="missing")
+    fleet.pod("lost", queue="missing")
+    fleet.gang("runs", 1, gpu=1)
+    fleet.pod("later", group="runs", gpu=9)
+    fleet.add(reservation("room", 7, gpu=8))
+    snapshot = fleet.snapshot()
+    digest = Digest(Sources(snapshot, snapshot.fleet if whole else None), fleet.now)
+    assert len(digest.waiting) == 5
+    for row in digest.waiting:
+        assert explain(digest, row.target)["state"] == row.reason
+
+
+def test_a_racks_name_finds_that_rack_alone():
+    sent = summary(busy_store(waiting=0, nodes=200), node="r1")
+    assert list(tiles(sent)) == [f"node-{index}" for index in range(16, 32)]
+
+
 def test_what_only_the_replay_has_admitted_still_waits():
     store = busy_store(waiting=0, nodes=4)
     before = summary(store)
@@ -101,7 +129,7 @@ def test_free_room_is_unusable_only_while_something_wants_it(fleet):
     assert replayed(fleet)["nodes"]["causes"] == []
     fleet.add(reservation("room", 1, gpu=4))
     fleet.pod("six", gpu=6)
-    assert replayed(fleet)["nodes"]["causes"] == [["too few left: a pod needs 4", 18]]
+    assert replayed(fleet)["nodes"]["causes"] == [["too few: pods need 4", 18]]
 
 
 def test_claimed_devices_are_on_the_map(fleet):
@@ -110,7 +138,7 @@ def test_claimed_devices_are_on_the_map(fleet):
     fleet.pod("runs", **fleet.claim("one", 3))
     fleet.pod("waits", **fleet.claim("two", 2))
     [tile] = tiles(replayed(fleet)).values()
-    assert (tile["used"], tile["free"], tile["cause"]) == (3, 1, "too few left: a pod needs 2")
+    assert (tile["used"], tile["free"], tile["cause"]) == (3, 1, "too few: pods need 2")
 
 
 def test_why_is_the_commands_answer(fleet):

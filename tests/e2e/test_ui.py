@@ -75,9 +75,9 @@ def test_gpus_that_no_waiting_pod_can_use_are_marked_with_the_cause(cluster, pag
     cluster.wait_running([*cut, no_cpu])
     cluster.create(job("six", 2, gpu=6, cpu=1, queue="big"))
     causes = {
-        **dict.fromkeys(cut[1:], "too few left: a pod needs 6"),
+        **dict.fromkeys(cut[1:], "too few: pods need 6"),
         tainted: "tainted repair:NoSchedule",
-        no_cpu: "too little CPU left: a pod needs 1",
+        no_cpu: "too little CPU: pods need 1",
         other: "no waiting pod may use this flavor",
     }
     for page in visit(pages, address):
@@ -90,7 +90,7 @@ def test_gpus_that_no_waiting_pod_can_use_are_marked_with_the_cause(cluster, pag
     cluster.create(pod("five", gpu=5, queue="paused"))
     for page in pages:
         expect(page.locator(".tile.wasted b")).to_have_text([cut[1], tainted])
-        page.get_by_label("Find").fill("r3")
+        page.get_by_placeholder("Node or rack").fill("r3")
         expect(page.locator(".tile b")).to_have_text([other])
 
 
@@ -120,6 +120,8 @@ def test_long_names_and_markup_can_be_read_and_why_is_the_commands(cluster, page
         expect(rows(page, "starts")).to_contain_text(["/next"])
         expect(row(page, "running", "/busy")).to_contain_text("until")
         assert page.locator("#bold").count() == 0
+        page.get_by_placeholder("Name or user").press_sequentially("next")
+        expect(rows(page, "waiting")).to_have_text([re.compile("/next")])
     assert all(url.startswith(address) for url in requested)
 
 
@@ -137,7 +139,7 @@ def test_queues_agree_with_their_status_and_show_guarantees(cluster, pages, addr
     cluster.wait_reason("orphan", "WaitingForMembers")
     status = cluster.wait_status("Queue", "child", borrowed={"cpu": "2"}, runningPods=1)
     for page in visit(pages, address):
-        expect(row(page, "waiting", "/orphan")).to_contain_text("WaitingForMembers")
+        expect(row(page, "waiting", "/missing")).to_contain_text("WaitingForMembers")
         expect(meter(page, "child")).to_have_text("CPU 22 borrowed")
         expect(row(page, "queues", "child")).to_contain_text(f"{status['waitingPods']} waiting")
         expect(meter(page, "lender")).to_have_text("CPU 3 of 61 borrowed")

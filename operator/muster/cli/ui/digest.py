@@ -34,7 +34,7 @@ class Digest:
         self.queues = queue_figures(snapshot, membership, overview, self.engine)
         add_past(self.queues, sources.days or (), usage.day_of(now))
         self.running = running_work(overview.holdings)
-        self.waiting = waiting_work(overview.waits, silence)
+        self.waiting = waiting_work(overview.waits, silence, snapshot)
         self.reasons = Counter(
             (wait.work.namespace, wait.queue, in_words(wait.why, silence)[0])
             for wait in overview.waits

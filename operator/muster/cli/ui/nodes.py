@@ -47,12 +47,12 @@ class NodeMap:
         label = rack if rack in self._labels else self._rack
         flavors: dict[str, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
         causes = Counter[str]()
-        for node in self._nodes:
-            domain = node.labels.get(label, "")
-            if resource in node.size and (find == domain or find in node.name):
+        in_rack = [node for node in self._nodes if node.labels.get(label) == find] if find else []
+        for node in in_rack or self._nodes:
+            if resource in node.size and (in_rack or find in node.name):
                 free, cause = node.free[resource], _cause(node, resource)
                 cell = Cell(node, node.size[resource], free, free if cause else 0)
-                flavors[node.flavor][domain].append(cell)
+                flavors[node.flavor][node.labels.get(label, "")].append(cell)
                 causes[cause] += cell.unusable
         total = sum(len(cells) for racks in flavors.values() for cells in racks.values())
         share = most if total <= most else -(-most // len(flavors))
@@ -129,7 +129,7 @@ def _cause(node: NodeRoom, resource: str) -> str:
     if found.resource:
         needed = amount(found.resource, found.needed)
         what = "too few" if found.resource == resource else f"too little {found.resource}"
-        return f"{what} left: a pod needs {needed}"
+        return f"{what}: pods need {needed}"
     if found.constraint == Constraint.TAINTS:
         return "cordoned or not ready" if node.closed else f"tainted {', '.join(node.taints)}"
     if found.constraint == Constraint.SITE:

@@ -45,8 +45,7 @@ def queue_figures(
     if engine:  # it has counted the pods, so only the tree is wanted of `queue_usage`
         snapshot = replace(snapshot, pods={}, capacity=engine.queries.capacity)
         membership = Membership(snapshot)
-        for name in {queue for queue, _ in own} | {wait.queue for wait in overview.waits} - {""}:
-            membership.tree.named(name)
+        membership.tree = engine.queues
     found = {row.name: QueueFigures(row) for row in queue_usage(snapshot, membership)}
     for (queue, user), amounts in own.items():
         for level in _path(found, queue):
@@ -79,12 +78,10 @@ def _path(found: dict[str, QueueFigures], name: str) -> Iterable[QueueFigures]:
 def _count(found: dict[str, QueueFigures], overview: Overview, engine: Engine) -> None:
     census = engine.blank_census()
     for name, level in found.items():
-        row, policy = level.usage, engine.queues.named(name).policy
+        row = level.usage
         row.used, row.reported_borrowed, row.running, row.waiting = Counter(), None, 0, Counter()
         for amounts in level.users.values():
             row.used.update(amounts)
-        if row.source != "Missing":  # a spent budget or a DeviceClass changes these
-            row.guaranteed, row.max = policy.guaranteed, policy.max
         level.overcommitted = _overcommitment(census.status(name))
     for name, count in Counter(h.queue for h in overview.holdings if not h.is_place).items():
         for level in _path(found, name):

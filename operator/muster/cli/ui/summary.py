@@ -27,13 +27,14 @@ class Choices(msgspec.Struct, frozen=True):
     resource: str = ""
     rack: str = ""
     node: str = ""
+    work: str = ""  # part of the name or the user of waiting work
     queues: int = 20
     waiting: int = 12
     gangs: int = 6
     reservations: int = 10
     running: int = 6
     starts: int = 6
-    nodes: int = 96
+    nodes: int = 64
 
     @classmethod
     def of(cls, query: Mapping[str, str]) -> Self:
@@ -65,7 +66,8 @@ def summarise(digest: Digest, choices: Choices) -> Json:
     work = [row for row in digest.waiting if wanted(row.namespace, row.queue)]
     starts = [row for row in work if row.start and row.kind != "Reservation"]
     starts.sort(key=lambda row: row.start or 0)
-    waiting = _first(work, choices.waiting, _work_row)
+    found = [row for row in work if choices.work in row.name or choices.work in row.user]
+    waiting = _first(found, choices.waiting, _work_row)
     waiting["rows"].sort(key=lambda row: row["queue"])
     only = digest.sources.snapshot.only_namespace
     nodes = digest.nodes and digest.nodes.draw(

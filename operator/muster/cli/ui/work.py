@@ -9,11 +9,10 @@ from msgspec import Struct
 from muster.api.duration import read_time
 from muster.api.names import Why
 from muster.api.quantity import Resources
+from muster.cli.snapshot import Snapshot
 from muster.engine.model.counts import add_counts
 from muster.engine.model.decisions import Ref
 from muster.engine.model.overview import Holding, Wait
-
-_ASKED_ABOUT = ("PodGroup", "Reservation", "Job")  # `muster why` takes these, and pods
 
 
 class Work(Struct, gc=False):
@@ -53,14 +52,16 @@ def running_work(holdings: Iterable[Holding]) -> list[Work]:
     return sorted(rows, key=lambda row: (row.end or math.inf, -(row.start or 0), row.name))
 
 
-def waiting_work(waits: Iterable[Wait], silence: tuple[str, str]) -> list[Waiting]:
+def waiting_work(
+    waits: Iterable[Wait], silence: tuple[str, str], snapshot: Snapshot
+) -> list[Waiting]:
     """The first of every queue, then the second, and so on. `silence` stands in for no reason."""
     alike: dict[tuple[Ref, str], list[Wait]] = defaultdict(list)
     for wait in waits:
         alike[wait.work, wait.queue].append(wait)
     lines: dict[str, list[Waiting]] = defaultdict(list)
     for (_, queue), parts in alike.items():
-        lines[queue].append(_row(parts, silence))
+        lines[queue].append(_row(parts, silence, snapshot))
     turns = [
         (turn, queue, row)
         for queue, line in lines.items()
@@ -77,7 +78,7 @@ def _place(row: Waiting) -> tuple[float, float, str]:
     return row.position or math.inf, row.created, row.name
 
 
-def _row(parts: list[Wait], silence: tuple[str, str]) -> Waiting:
+def _row(parts: list[Wait], silence: tuple[str, str], snapshot: Snapshot) -> Waiting:
     first, work = parts[0], parts[0].work
     amounts, count = first.amounts, first.count
     if len(parts) > 1 or count > 1:
@@ -85,13 +86,21 @@ def _row(parts: list[Wait], silence: tuple[str, str]) -> Waiting:
         amounts, count = _total((p.amounts, p.count) for p in parts), sum(p.count for p in parts)
     start = read_time(first.start, 0) if first.start else None
     end = start and _finite(start + max(part.duration for part in parts))
-    whole = work.kind in _ASKED_ABOUT and first.queue
-    kind, name = (work.kind.lower(), work.name) if whole else ("pod", first.pod)
     return Waiting(
         *(work.kind, work.namespace, work.name, first.queue, first.user, count, amounts),
         *(start, end, first.since, *in_words(first.why, silence), first.position),
-        f"{kind}/{work.namespace}/{name}",
+        _target(first, snapshot),
     )
+
+
+def _target(wait: Wait, snapshot: Snapshot) -> str:
+    """What to ask about. A gang that runs has no answer for a member that waits by itself."""
+    kind, key = wait.work.kind, wait.work.key
+    gang = snapshot.pod_groups.get(key) if kind == "PodGroup" else None
+    job = kind == "Job" and key in snapshot.jobs
+    if job or not wait.pod or (gang and gang.status.phase != "Running"):
+        return f"{kind.lower()}/{key}"
+    return f"pod/{wait.work.namespace}/{wait.pod}"
 
 
 def _total(parts: Iterable[tuple[Resources, int]]) -> Resources:

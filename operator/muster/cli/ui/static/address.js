@@ -1,6 +1,6 @@
 // The choices, which live in the address so that Back, Reload and links work.
 
-const FILTERS = ["namespace", "queue", "resource", "rack", "node"];
+const FILTERS = ["namespace", "queue", "resource", "rack", "node", "work"];
 const LOCAL = ["why", "span", "from"]; // the stream does not depend on these
 
 const all = () => new URLSearchParams(location.search);

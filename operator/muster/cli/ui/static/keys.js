@@ -24,7 +24,7 @@ export function onKey(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (key === "Escape") {
-    choose({ namespace: "", queue: "", node: "" }, true);
+    choose({ namespace: "", queue: "", node: "", work: "" }, true);
     if (target.matches("select, input")) target.blur();
   } else if (key.length > 1 || target.matches("input") || (target.matches("select") && spellsAnOption(target, event))) return;
   else if (key in SELECTS) document.getElementById(SELECTS[key]).focus();

@@ -28,7 +28,7 @@ export function nodes({ nodes: data, resource }) {
   return [
     legend({ used: "Used", held: "Held", other: "Unmanaged or filtered out", free: "Free", unusable: "Free, but no waiting pod can use it" }),
     !data.judged && h("p.caution", null, "Too many unlike pods wait to work out what they cannot use."),
-    data.causes.length && h("ul.causes", null, data.causes.slice(0, 6).map(([cause, free]) => h("li", null, h("b.bad", null, `${say(free)} unusable`), ` ${words(cause)}`))),
+    data.causes.length && h("ul.causes", null, data.causes.slice(0, 6).map(([cause, free]) => h("li", null, h("b.bad", null, `${say(free)} unusable`), ` · ${words(cause)}`))),
     h("div", { "data-list": "nodes" }, data.flavors.map(flavor)),
     more("nodes", data),
   ];

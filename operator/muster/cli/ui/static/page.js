@@ -13,6 +13,7 @@ import { waiting } from "./waiting.js";
 import { followWhy } from "./why.js";
 
 const SECTIONS = { queues, waiting, nodes, time, gangs };
+const SEARCHES = ["node", "work"];
 const byId = (id) => document.getElementById(id);
 const stream = new Stream((isNew) => (isNew ? draw() : drawLink()));
 let expanding; // the list whose "Show more" was pressed, and how many rows it had
@@ -29,6 +30,7 @@ function drawLink() {
   byId("alarm").hidden = !wrong;
   const effect = state === "Operator down" ? "Nothing is admitted, and its statuses are" : "The data is";
   show(byId("alarm"), problem.replace(/^(?!muster)./, (c) => c.toUpperCase()), ". ", stream.summary && h("b", null, `${effect} ${span(age)} old.`));
+  document.body.style.setProperty("--header", `${document.querySelector("header").offsetHeight}px`);
   // What was sent for another filter is dimmed while the next is on its way, and else not shown.
   const absent = !stream.summary || (!stream.isForTheFilters && state === "Disconnected");
   const main = document.querySelector("main");
@@ -46,7 +48,7 @@ function draw() {
   offer("resource", summary.resources, stream.isForTheFilters ? summary.resource : chosen("resource") || summary.resource, resourceName);
   byId("node-controls").hidden = !summary.nodes;
   if (summary.nodes) offer("rack", summary.nodes.labels, summary.nodes.label, (name) => name || "Flavor only");
-  if (byId("node").value !== chosen("node")) byId("node").value = chosen("node");
+  for (const id of SEARCHES) if (byId(id).value !== chosen(id)) byId(id).value = chosen(id);
   show(byId("notes"), summary.notes.map((note) => h("p", null, note)));
   show(byId("totals"), totals(summary).map(([label, value]) => h("div", null, h("dt", null, label), h("dd", null, value))));
   for (const [id, build] of Object.entries(SECTIONS)) show(byId(id), build(summary));
@@ -90,7 +92,7 @@ document.addEventListener("click", (event) => {
 });
 
 for (const id of ["namespace", "queue", "resource", "rack"]) byId(id).addEventListener("change", () => choose({ [id]: byId(id).value }, true));
-byId("node").addEventListener("input", () => choose({ node: byId("node").value }));
+for (const id of SEARCHES) byId(id).addEventListener("input", () => choose({ [id]: byId(id).value }));
 byId("theme").addEventListener("click", switchTheme);
 document.addEventListener("keydown", onKey);
 onChoice(() => {

@@ -1,5 +1,6 @@
 // Words, numbers and small elements that several sections share.
 
+import { chosen } from "./address.js";
 import { h } from "./dom.js";
 
 const UNITS = [["d", 86400], ["h", 3600], ["m", 60]];
@@ -61,5 +62,5 @@ export function more(list, { rows, shown = rows.length, total, most }) {
   if (shown >= total) return null;
   return h("p.more", { "data-key": `more ${list}` },
     `${number(shown)} of ${number(total)} shown. `,
-    shown < most ? h("button", { type: "button", "data-more": list, "data-count": 4 * shown }, "Show more") : "Filter to see others.");
+    Math.max(shown, Number(chosen(list)) || 0) < most ? h("button", { type: "button", "data-more": list, "data-count": 4 * shown }, "Show more") : "Filter to see others.");
 }

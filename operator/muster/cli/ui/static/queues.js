@@ -32,11 +32,13 @@ const row = (queue, today) =>
 function meter({ resource, flavor, used, borrowed, guaranteed, max }, known) {
   const say = (value) => amount(resource, value);
   const scale = Math.max(used, guaranteed, max ?? 0);
-  const notes = known ? [guaranteed && `${say(guaranteed)} guaranteed`, borrowed && `${say(borrowed)} borrowed`] : [];
+  const limited = guaranteed || max !== null;
+  // A flavor without limits borrows nothing of its own, and its figure would seem to count twice.
+  const notes = known && (limited || !flavor) ? [guaranteed && `${say(guaranteed)} guaranteed`, borrowed && `${say(borrowed)} borrowed`] : [];
   return h(flavor ? "div.meter.flavor" : "div.meter", { "data-meter": flavor ? `${resource} in ${flavor}` : resource },
     figures([h("span.muted", null, flavor || resourceName(resource)), " ", h("b", null, say(used)), max !== null && ` of ${say(max)}`], notes.filter(Boolean).join(", ")),
     // Without a limit a bar has no scale, and would always be full.
-    (guaranteed || max !== null) && h("div.bar", null,
+    limited && h("div.bar", null,
       h("i.used", { style: `width: ${percent(used - borrowed, scale)}` }),
       h("i.borrowed", { style: `width: ${percent(borrowed, scale)}` }),
       guaranteed && h("i.guarantee", { style: `left: ${percent(guaranteed, scale)}` })));
@@ -46,7 +48,7 @@ const budget = ({ period, hours, spentPercent, renewsAt }) =>
   Object.entries(hours).map(([name, whole]) => {
     const spent = spentPercent[name];
     return h("div.meter.budget", null,
-      figures([h("span.muted", null, "Budget "), h("b", null, spent === undefined ? "?" : `${spent}%`), ` of ${whole} ${resourceName(name)} hours a ${period.toLowerCase()}`],
+      figures([h("span.muted", null, "Budget "), h("b", null, spent === undefined ? "?" : `${spent}%`), ` of ${Number(whole) ? number(whole) : whole} ${resourceName(name)} hours a ${period.toLowerCase()}`],
         renewsAt && `renews ${clock(Date.parse(renewsAt) / 1000)}`),
       h("div.bar", null, h(spent >= 100 ? "i.unusable" : "i.held", { style: `width: ${percent(spent ?? 0, 100)}` })));
   });
@@ -59,7 +61,8 @@ function users({ users, userCount, resource }) {
     users.length && h("small", null, `${resourceName(resource)} by user`),
     users.slice(0, USERS_IN_VIEW).map(line),
     users.length > USERS_IN_VIEW && h("details", null,
-      h("summary.muted", null, `and ${number(userCount - USERS_IN_VIEW)} more`), users.slice(USERS_IN_VIEW).map(line)));
+      h("summary.muted", null, `and ${number(userCount - USERS_IN_VIEW)} more`), users.slice(USERS_IN_VIEW).map(line),
+      userCount > users.length && h("small", null, `and ${number(userCount - users.length)} who use less`)));
 }
 
 function past({ hours, resource, unit }, today) {

@@ -1,11 +1,12 @@
 // Waiting work in the order of its queue, with reasons and estimates.
 
+import { chosen } from "./address.js";
 import { h } from "./dom.js";
 import { badge, clock, counted, empty, keyOf, more, named, now, number, rowOf, size, span } from "./parts.js";
 import { whyButton, whyPanel } from "./why.js";
 
 export function waiting({ waiting: data }) {
-  if (!data.rows.length) return empty("Nothing is waiting.");
+  if (!data.rows.length) return empty(chosen("work") ? "No waiting work has that name or user." : "Nothing is waiting.");
   const lines = Map.groupBy(data.rows, (work) => work.queue);
   return [
     h("p.reasons", null, data.reasons.map(([reason, pods]) => badge(reason, `${reason} · ${counted(pods, "pod")}`))),
