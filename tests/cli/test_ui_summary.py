@@ -6,8 +6,8 @@ import time
 import msgspec
 import pytest
 
-from model.cluster import NAMESPACE
 from model.commands import page
+from model.machinery import NAMESPACE
 from muster.api.duration import parse_time
 from muster.api.standing import Standing
 from muster.cli.ui import store as store_module

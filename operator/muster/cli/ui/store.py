@@ -1,6 +1,7 @@
 """The objects behind the page, and one digest of them that all open pages share."""
 
 import asyncio
+import gc
 import logging
 import time
 from typing import Any
@@ -60,12 +61,15 @@ class Store:
 
     async def _renew(self) -> None:
         self._changed_at, self._began = None, time.monotonic()
+        gc.disable()  # all that a replay makes stays, so collecting meanwhile only costs time
         try:
             self.digest = await asyncio.to_thread(Digest, self.sources.copy(), time.time())
             self._failure, self._missing_since = "", self._changed_at
         except Exception as error:  # the old digest stays, and must not pass as live
             log.exception("cannot work out the page")
             self._failure = f"muster ui cannot work out the page: {error!r}"
+        finally:
+            gc.enable()
         ended = time.monotonic()
         # A large, busy cluster still leaves a third of the time to the watches.
         self._rested_at = ended + max(_LEAST_REST, (ended - self._began) / 2)
