@@ -171,3 +171,10 @@ def test_a_digest_that_fails_does_not_pass_as_live(monkeypatch):
 
     monkeypatch.setattr(store_module, "Digest", lambda *_: 1 / 0)
     assert asyncio.run(link())["state"] == "Stale"
+
+
+def test_a_change_that_the_page_lacks_ages_its_data(monkeypatch):
+    store, later = empty_store(), time.monotonic() + 60
+    store.health.heard_at = later
+    monkeypatch.setattr(store_module.time, "monotonic", lambda: later)
+    assert (store.link()["state"], round(store.link()["age"] / 60)) == ("Behind", 1)

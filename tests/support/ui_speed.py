@@ -17,6 +17,9 @@ from muster.cli.ui.summary import Choices, summarise
 from support.busy_cluster import TEAMS, busy_store, put_waiting
 from support.page import FIND_CHROMIUM
 
+_NOTE_STATES = """window.states = new Set();
+setInterval(() => states.add(document.getElementById("link").dataset.state ?? "Connecting"), 100)"""
+
 
 def measure_server(store: Store) -> None:
     began = time.process_time()
@@ -41,6 +44,7 @@ async def measure_page(store: Store) -> None:
 
         began = time.monotonic()
         await page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+        await page.evaluate(_NOTE_STATES)
         await report("first view", began, "#nodes", "free")
         for count in range(1, 4):
             began = time.monotonic()
@@ -53,6 +57,7 @@ async def measure_page(store: Store) -> None:
             began = time.monotonic()
             await page.locator("#waiting [data-why]").last.click()
             await report("why", began, ".answer", "Ahead")
+        print("states shown:", ", ".join(await page.evaluate("[...states]")))
         await browser.close()
 
 

@@ -25,7 +25,7 @@ function drawLink() {
   byId("link").title = problem;
   show(byId("link"), state === "Live" && age >= 5 ? `Live, ${span(age)} old` : state);
   show(byId("server"), server);
-  document.title = wrong ? `${state} · Muster` : "Muster";
+  document.title = wrong && !document.hidden ? `${state} · Muster` : "Muster";
   document.body.classList.toggle("wrong", wrong);
   byId("alarm").hidden = !wrong;
   const effect = state === "Operator down" ? "Nothing is admitted, and its statuses are" : "The data is";
