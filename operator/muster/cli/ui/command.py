@@ -16,7 +16,7 @@ def ui(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Serve a live, read-only page of queues, waiting work, nodes and bookings.
+    """Serve a live, read-only page of queues, waiting work, gangs, Reservations and nodes.
 
     It shows what your own credentials may list, in all namespaces unless -n names one, and runs
     until it is interrupted.
