@@ -118,7 +118,8 @@ def _write_tools(directory: Directory, programs: Path, unshare: int) -> None:
 def _run_scenarios(directory: Directory, arguments: list[str]) -> int:
     scenarios = images.PROJECT / "tests" / "real_nodes"
     command = [str(directory.bin / "enter"), sys.executable, "-m", "pytest", str(scenarios)]
-    command += [f"--real-nodes={directory.root}", "-p", "no:cacheprovider", "--verbose", *arguments]
+    command += ["-p", "no:cacheprovider", "-p", "no:hypothesispytest"]  # the tree is read-only
+    command += [f"--real-nodes={directory.root}", "--verbose", *arguments]
     return subprocess.run(command, env=os.environ | {"TMPDIR": str(directory.state)}).returncode
 
 

@@ -94,8 +94,11 @@ def test_executors_take_over_the_room_that_was_held_when_the_driver_started(clus
 def test_three_at_once_in_a_queue_that_fits_one_all_finish(cluster):
     names = ("one", "two", "three")
     prepare(cluster)
+    # Else one may have ended before the last is submitted.
+    cluster.patch("Queue", "etl", {"spec": {"paused": True}})
     submit(cluster, *names)
     cluster.eventually(lambda: len(cluster.pod_names("spark-role=driver")) == 3, PATIENCE)
+    cluster.patch("Queue", "etl", {"spec": {"paused": False}})
     cluster.eventually(lambda: len(cluster.gated("spark-role=driver")) == 2)
     for name in names:
         assert_result(cluster, name, len(names) * PATIENCE)
