@@ -6,6 +6,7 @@ from muster.api import crds, names, objects
 from muster.api.declared import declared_duration
 from muster.api.duration import read_time
 from muster.api.names import Why
+from muster.api.quantity import QuantityError, Resources
 from muster.api.requests import effective_requests
 from muster.api.standing import Standing, standing_of_group, standing_of_pod
 from muster.cli.charges import Charges
@@ -69,6 +70,13 @@ def _why(refusal: objects.Condition | None, standing: Standing) -> Why | None:
     return Why(_REASONS[refusal.reason], refusal.message.removesuffix(standing.sentence))
 
 
+def _size_of(reservation: crds.Reservation) -> Resources:
+    try:
+        return effective_requests(reservation.spec.template.spec)
+    except QuantityError:  # its status says so
+        return {}
+
+
 def _of_reservations(snapshot: Snapshot) -> Iterator[Wait]:
     for reservation in snapshot.reservations.values():
         metadata, spec, status = reservation.metadata, reservation.spec, reservation.status
@@ -81,7 +89,7 @@ def _of_reservations(snapshot: Snapshot) -> Iterator[Wait]:
                 spec.replicas - status.reserved,
                 status.queue or spec.queue,
                 metadata.annotations.get(names.USER_ANNOTATION, ""),
-                effective_requests(spec.template.spec),
+                _size_of(reservation),
                 _why(refusal, standing),
                 read_time(metadata.creation_timestamp, 0),
                 ttl_of(reservation),
