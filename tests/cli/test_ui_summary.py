@@ -17,7 +17,7 @@ from muster.cli.ui.summary import Choices
 from muster.cli.ui.why import explain
 from muster.cli.why.view import sections
 from support.busy_cluster import TEAMS, busy_store, empty_store, put_waiting
-from support.manifests import GPU, RACK, by, reservation
+from support.manifests import GPU, RACK, by, pod_group, reservation
 
 
 def summary(store, **choices):
@@ -178,3 +178,31 @@ def test_a_change_that_the_page_lacks_ages_its_data(monkeypatch):
     store.health.heard_at = later
     monkeypatch.setattr(store_module.time, "monotonic", lambda: later)
     assert (store.link()["state"], round(store.link()["age"] / 60)) == ("Behind", 1)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_one_broken_object_does_not_stop_the_rest(fleet, whole):
+    fleet.queue("bad", max={"cpu": "lots"})
+    fleet.gang("bad", 1, spec={"timeout": "soon"}, cpu=1)
+    fleet.add(reservation("size", cpu="lots"), reservation("ttl", cpu=1, ttl="long"))
+    fleet.pod("good", gpu=9)
+    snapshot = fleet.snapshot()
+    sent = page(snapshot, fleet.now, snapshot.fleet if whole else None)
+    assert {row["name"] for row in sent["waiting"]["rows"]} >= {"bad", "good"}
+    messages = {row["name"]: row["message"] for row in sent["reservations"]["rows"]}
+    assert ("'lots'" in messages["size"], "'long'" in messages["ttl"]) == (True, True)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_a_released_gang_is_answered_with_what_holds_its_pods(fleet, whole):
+    fleet.add(pod_group("loose", 3, timeout="1m", onTimeout="Release"))
+    fleet.pod("member", group="loose", gpu=9)
+    fleet.wait(120)
+    assert fleet.status("loose").released
+    snapshot = fleet.snapshot()
+    digest = Digest(Sources(snapshot, snapshot.fleet if whole else None), fleet.now)
+    [row] = digest.waiting
+    answer = explain(digest, row.target)
+    assert answer["state"] == row.reason
+    assert "pod/member" in dict(answer["sections"])["Pods"][0]
+    assert fleet.answer("loose", "PodGroup").reason == "ExceedsCluster"

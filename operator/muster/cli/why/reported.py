@@ -110,9 +110,10 @@ def count_states(pods: Sequence[objects.Pod]) -> dict[str, int]:
 
 
 def _runs_in_part(status: crds.PodGroupStatus | crds.ReservationStatus) -> bool:
+    """Its pods then wait one by one, as do those of a released gang of which none is bound."""
     return (
         isinstance(status, crds.PodGroupStatus)
-        and status.phase == "Running"
+        and (status.phase == "Running" or (status.phase == "Pending" and status.released))
         and status.bound + status.succeeded < status.min_member
     )
 
