@@ -54,6 +54,7 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
     optional = {
         tests / "spark": "--spark",
         tests / "e2e" / "test_ui.py": "--browser",
+        tests / "cli" / "test_ui_drawing.py": "--browser",
         tests / "real_nodes": "--real-nodes",
     }
     option = optional.get(collection_path)

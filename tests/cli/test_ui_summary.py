@@ -16,7 +16,8 @@ from muster.cli.ui.sources import Sources
 from muster.cli.ui.summary import Choices
 from muster.cli.ui.why import explain
 from muster.cli.why.view import sections
-from support.busy_cluster import TEAMS, busy_store, empty_store, put_waiting
+from support import manifests
+from support.busy_cluster import TEAMS, busy_store, empty_store, put, put_waiting
 from support.manifests import GPU, RACK, by, pod_group, reservation
 
 
@@ -206,3 +207,32 @@ def test_a_released_gang_is_answered_with_what_holds_its_pods(fleet, whole):
     assert answer["state"] == row.reason
     assert "pod/member" in dict(answer["sections"])["Pods"][0]
     assert fleet.answer("loose", "PodGroup").reason == "ExceedsCluster"
+
+
+def test_a_queue_that_does_not_exist_is_missing_as_in_the_command(fleet):
+    fleet.pod("lost", queue="typo")
+    assert [row["marks"] for row in replayed(fleet, queue="typo")["queues"]["rows"]] == [
+        ["Missing"]
+    ]
+
+
+@pytest.mark.parametrize("field", ["queue", "namespace"])
+def test_a_filter_that_names_nothing_does_not_pass_for_an_idle_one(field):
+    assert summary(empty_store(), **{field: "etl"})["notes"] == []
+    [note] = summary(empty_store(), **{field: "elt"})["notes"]
+    assert note.endswith(f"{field} that you can see is named elt.")
+
+
+def test_find_forgives_a_phones_keyboard():
+    store = busy_store(waiting=0, nodes=20)
+    put_waiting(store, "train", "etl", gpu=8, **by("Ada"))
+    for text in ("Train ", "ada"):
+        assert summary(store, work=text)["waiting"]["total"] == 1
+    assert [len(tiles(summary(store, node=text))) for text in ("Node-19", "R1 ")] == [1, 4]
+
+
+def test_grouping_by_flavor_only_can_be_chosen_again():
+    store = empty_store()
+    for name in "ab":
+        put(store, manifests.node(name, {"cpu": "1"}, {"pool": name}))
+    assert summary(store, rack="pool")["nodes"]["labels"] == ["", "pool"]

@@ -47,7 +47,8 @@ class NodeMap:
         label = rack if rack in self._labels else self._rack
         flavors: dict[str, dict[str, list[Cell]]] = defaultdict(lambda: defaultdict(list))
         causes = Counter[str]()
-        in_rack = [node for node in self._nodes if node.labels.get(label) == find] if find else []
+        find = find.strip().lower()
+        in_rack = [n for n in self._nodes if find and n.labels.get(label, "").lower() == find]
         for node in in_rack or self._nodes:
             if resource in node.size and (in_rack or find in node.name):
                 free, cause = node.free[resource], _cause(node, resource)
@@ -67,7 +68,7 @@ class NodeMap:
             "causes": (+causes).most_common(),
             "judged": self._judged,
             "label": label,
-            "labels": self._labels,
+            "labels": self._labels if self._rack else ["", *self._labels],
         }
 
     def _flavor(

@@ -21,7 +21,7 @@ from muster.engine.model.overview import Overview
 
 DAYS = 28
 _MOST_USERS = 50
-_MARKS = {"Implicit": "implicit", "Paused": "Paused", "Invalid": "Invalid"}
+_MARKS = {"Implicit": "implicit", "Missing": "Missing", "Paused": "Paused", "Invalid": "Invalid"}
 
 
 @dataclass
@@ -107,11 +107,13 @@ def queue_row(figures: QueueFigures, resource: str) -> dict[str, Any]:
     if not (queue.used.get(resource) or resource in figures.hours):
         resource = "cpu"
     shares = Counter({user: amounts.get(resource, 0) for user, amounts in figures.users.items()})
+    states = (queue.source,) if queue.source == "Missing" else (queue.source, queue.state)
     return {
         "name": queue.name,
+        "parent": queue.parent,
         "depth": queue.depth,
         "marks": [
-            *(_MARKS[key] for key in (queue.source, queue.state) if key in _MARKS),
+            *(_MARKS[key] for key in states if key in _MARKS),
             *queue.marks,
             *(["Overcommitted"] if figures.overcommitted else []),
         ],

@@ -1,7 +1,7 @@
 """What one page is sent: the digest under its filters, with each list cut to its first rows."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import msgspec
@@ -66,7 +66,8 @@ def summarise(digest: Digest, choices: Choices) -> Json:
     work = [row for row in digest.waiting if wanted(row.namespace, row.queue)]
     starts = [row for row in work if row.start and row.kind != "Reservation"]
     starts.sort(key=lambda row: row.start or 0)
-    found = [row for row in work if choices.work in row.name or choices.work in row.user]
+    text = choices.work.strip().lower()  # a phone's keyboard adds capitals and spaces
+    found = [row for row in work if text in row.name or text in row.user.lower()]
     waiting = _first(found, choices.waiting, _work_row)
     waiting["rows"].sort(key=lambda row: row["queue"])
     only = digest.sources.snapshot.only_namespace
@@ -74,7 +75,7 @@ def summarise(digest: Digest, choices: Choices) -> Json:
         resource, choices.rack, choices.node, choices.nodes, wanted
     )
     return {
-        "notes": _notes(digest),
+        "notes": [*_filter_notes(digest, choices), *_notes(digest)],
         "namespaces": [only] if only else sorted({namespace for namespace, _ in digest.uses}),
         "queueNames": sorted(digest.queues),
         "resources": resources,
@@ -129,6 +130,15 @@ def _work_row(work: Work) -> Json:
     amounts = stated(work.amounts)
     names = sorted(amounts.keys() - {"pods"}, key=lambda name: (not is_device(name), name))
     return msgspec.structs.asdict(work) | {"amounts": {name: amounts[name] for name in names}}
+
+
+def _filter_notes(digest: Digest, choices: Choices) -> Iterator[str]:
+    """A mistyped address must not pass for a queue or a namespace in which nothing waits."""
+    snapshot, namespace = digest.sources.snapshot, choices.namespace
+    if choices.queue and choices.queue not in digest.queues:
+        yield f"No queue that you can see is named {choices.queue}."
+    if namespace and not snapshot.only_namespace and namespace not in dict(digest.uses):
+        yield f"No managed namespace that you can see is named {namespace}."
 
 
 def _notes(digest: Digest) -> list[str]:

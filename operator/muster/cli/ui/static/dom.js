@@ -49,4 +49,12 @@ function set(element, name, value) {
 }
 
 const keyOf = (node) => node.dataset?.key;
-const present = (children) => children.flat(Infinity).filter((child) => child);
+const present = (children) =>
+  children.flat(Infinity).filter((child) => child).map((child) => (typeof child === "string" ? printable(child) : child));
+
+// As the commands do: else a name could turn the text after it around, or pass for another.
+const printable = (text) =>
+  text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (char) => {
+    const code = char.codePointAt(0), [mark, digits] = code > 0xffff ? ["U", 8] : code > 0xff ? ["u", 4] : ["x", 2];
+    return { "\n": "\\n", "\r": "\\r", "\t": "\\t" }[char] ?? `\\${mark}${code.toString(16).padStart(digits, "0")}`;
+  });

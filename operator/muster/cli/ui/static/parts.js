@@ -9,7 +9,7 @@ const TONES = {
   good: ["Running", "Available"],
   busy: ["Admitted", "Reserving", "Admissible", "Booked"],
   quiet: ["Finished", "Expired", "WaitingForTurn", "NotReported", "Held", "Drained", "implicit"],
-  bad: ["Failed", "Infeasible", "Invalid", "ExceedsQuota", "ExceedsCluster", "QueueNotFound", "QueueNotAllowed"],
+  bad: ["Failed", "Infeasible", "Invalid", "Missing", "ExceedsQuota", "ExceedsCluster", "QueueNotFound", "QueueNotAllowed"],
 };
 
 export const now = () => Date.now() / 1000;

@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { amount, badge, clock, empty, legend, more, number, percent, resourceName, rowOf } from "./parts.js";
 
 const USERS_IN_VIEW = 3;
+const MOST_INDENTS = 6;
 
 export function queues({ queues: data }) {
   if (!data.rows.length) return empty("No queues to show.");
@@ -19,10 +20,11 @@ export function queues({ queues: data }) {
 
 const row = (queue, today) =>
   h("div.entry.queue", rowOf(queue.name),
-    h("div.about", { style: `--depth: ${Math.min(queue.depth, 6)}` },
+    h("div.about", { style: `--depth: ${Math.min(queue.depth, MOST_INDENTS)}` },
       h(queue.depth ? "div.branch" : "div", null,
         h("button.plain", { type: "button", "data-queue": queue.name, title: "Show only this queue" }, queue.name),
         queue.marks.map((mark) => [" ", badge(mark)])),
+      queue.depth > MOST_INDENTS && h("small", null, `below ${queue.parent}`),
       h("small.pods", null, `${number(queue.running)} running, `, h(queue.waiting ? "b.warn" : "span", null, `${number(queue.waiting)} waiting`)),
       queue.problem && h("small", null, queue.problem)),
     h("div.meters", null, queue.meters.map((one) => meter(one, queue.known)), queue.budget && budget(queue.budget)),

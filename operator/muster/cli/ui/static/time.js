@@ -8,7 +8,8 @@ const [HOUR, DAY] = [3600, 86400];
 const SPANS = { Hour: HOUR, Day: DAY, Week: 7 * DAY, Month: 42 * DAY, Year: 480 * DAY };
 const STEPS = [60, 300, 900, HOUR, 3 * HOUR, 6 * HOUR, DAY, 2 * DAY, 7 * DAY, 14 * DAY];
 const PAST = 0.2; // of the axis, unless it has been moved
-const [SHORTEST, LONGEST, LATEST] = [300, 36500 * DAY, 2 ** 36];
+const [SHORTEST, LONGEST, LATEST] = [300, 36500 * DAY, 2 ** 38]; // a booking can be for the year 9999
+const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 
 export function time({ reservations, starts, running }) {
   const rows = [...reservations.rows, ...starts.rows, ...running.rows];
@@ -28,18 +29,22 @@ export function time({ reservations, starts, running }) {
 
 // Unless one is chosen, it covers what happens within a day; the rest is marked at the edge.
 function chosenAxis(rows) {
-  const within = (name, least, most) => (Number(chosen(name)) > 0 ? Math.min(Math.max(Number(chosen(name)), least), most) : 0);
+  const within = (name, least, most) => (Number(chosen(name)) > 0 ? clamp(Number(chosen(name)), least, most) : 0);
   const ahead = rows.flatMap((row) => [row.start, row.end]).map((moment) => moment - now()).filter((left) => left < DAY);
   const length = within("span", SHORTEST, LONGEST) || (1.05 * Math.max(HOUR / 2, ...ahead)) / (1 - PAST);
   const from = within("from", 1, LATEST) || now() - PAST * length;
   return { from, length, to: from + length, at: (moment) => percent(Math.max(0, moment - from), length) };
 }
 
-const zoom = (length, from) => JSON.stringify({ span: Math.round(length), from: Math.round(from ?? 0) });
+// Without `from`, the axis follows the clock.
+const zoom = (length, from = null) => JSON.stringify({ span: Math.round(length), from: from === null ? 0 : Math.round(clamp(from, 1, LATEST)) });
 
 function controls({ from, length }) {
   const button = (text, choice, more) => h("button", { type: "button", "data-zoom": choice, ...more }, text);
-  const scaled = (by) => zoom(length * by, chosen("from") ? from + (length * (1 - by)) / 2 : 0);
+  const scaled = (by) => {
+    const next = clamp(length * by, SHORTEST, LONGEST);
+    return zoom(next, chosen("from") ? from + (length - next) / 2 : null);
+  };
   return h("div.controls", null,
     h("span.joined", null,
       button("Auto", zoom(0), { "aria-pressed": !chosen("span") }),
