@@ -1,6 +1,8 @@
 """What the page is sent."""
 
 import asyncio
+import functools
+import gc
 import time
 
 import msgspec
@@ -16,6 +18,7 @@ from muster.cli.ui.sources import Sources
 from muster.cli.ui.summary import Choices
 from muster.cli.ui.why import explain
 from muster.cli.why.view import sections
+from muster.engine.model.queues import Queue
 from support import manifests
 from support.busy_cluster import TEAMS, busy_store, empty_store, put, put_waiting
 from support.manifests import GPU, RACK, by, pod_group, reservation
@@ -172,6 +175,23 @@ def test_a_digest_that_fails_does_not_pass_as_live(monkeypatch):
 
     monkeypatch.setattr(store_module, "Digest", lambda *_: 1 / 0)
     assert asyncio.run(link())["state"] == "Stale"
+
+
+def test_old_replays_do_not_pile_up(request):
+    """Python looks at old objects so seldom that, on a large cluster, it is as if it never did."""
+
+    async def renew():
+        store.note_change()
+        store.refresh()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    store = busy_store(waiting=10, nodes=2)
+    put(store, manifests.queue("counted"))
+    request.addfinalizer(functools.partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(0)
+    for _ in range(4):
+        asyncio.run(renew())
+    assert sum(type(one) is Queue and one.name == "counted" for one in gc.get_objects()) <= 3
 
 
 def test_a_change_that_the_page_lacks_ages_its_data(monkeypatch):

@@ -73,4 +73,6 @@ class Store:
         ended = time.monotonic()
         # A large, busy cluster still leaves a third of the time to the watches.
         self._rested_at = ended + max(_LEAST_REST, (ended - self._began) / 2)
+        await asyncio.sleep(_LEAST_REST)  # the pages let go of the old digest
+        gc.collect()  # an engine is full of cycles, and ten would pile up before Python looked
         self._digesting = None
