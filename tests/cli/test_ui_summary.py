@@ -11,6 +11,7 @@ import pytest
 from model.commands import page
 from model.machinery import NAMESPACE
 from muster.api.duration import parse_time
+from muster.api.resource_names import class_resource
 from muster.api.standing import Standing
 from muster.cli.ui import store as store_module
 from muster.cli.ui.digest import Digest
@@ -143,6 +144,16 @@ def test_claimed_devices_are_on_the_map(fleet):
     fleet.pod("waits", **fleet.claim("two", 2))
     [tile] = tiles(replayed(fleet)).values()
     assert (tile["used"], tile["free"], tile["cause"]) == (3, 1, "too few: pods need 2")
+
+
+def test_claimed_devices_count_once_in_a_queue_under_the_name_of_its_limits(fleet):
+    [node], name = fleet.nodes(), class_resource("gpu.example.com")
+    fleet.devices(node, 4)
+    fleet.queue("dra", guaranteed={name: 4})
+    fleet.pod("runs", queue="dra", **fleet.claim("one", 3), **by("ada"))
+    [row] = replayed(fleet, queue="dra")["queues"]["rows"]
+    assert [(m["resource"], m["used"], m["borrowed"]) for m in row["meters"]] == [(name, 3, 0)]
+    assert (row["resource"], row["users"]) == (name, [["ada", 3]])
 
 
 def test_why_is_the_commands_answer(fleet):

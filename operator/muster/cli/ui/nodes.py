@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from muster.api import crds
-from muster.api.resource_names import takes_room
+from muster.api.resource_names import DeviceSet, class_resource, takes_room
 from muster.cli.layout import amount
 from muster.engine.model.locality import HOSTNAME, natural
 from muster.engine.model.node import Constraint
@@ -39,6 +39,11 @@ class NodeMap:
         wanted.update(*(wait.amounts for wait in overview.waits))
         self.usual = next((name for name in self.resources if name in wanted), "cpu")
         self._labels, self._rack = _rack_labels(self._nodes, gangs)
+
+    def in_queues(self, resource: str) -> str:
+        """Nodes have sets of claimable devices, which queues count by their class."""
+        sets = (name for name in self.resources if isinstance(name, DeviceSet))
+        return next((class_resource(s.device_class) for s in sets if s == resource), resource)
 
     def draw(
         self, resource: str, rack: str, find: str, most: int, wanted: Callable[[str, str], bool]

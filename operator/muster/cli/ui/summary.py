@@ -70,6 +70,7 @@ def summarise(digest: Digest, choices: Choices) -> Json:
     found = [row for row in work if text in row.name or text in row.user.lower()]
     waiting = _first(found, choices.waiting, _work_row)
     waiting["rows"].sort(key=lambda row: row["queue"])
+    counted = digest.nodes.in_queues(resource) if digest.nodes else resource
     only = digest.sources.snapshot.only_namespace
     nodes = digest.nodes and digest.nodes.draw(
         resource, choices.rack, choices.node, choices.nodes, wanted
@@ -81,7 +82,7 @@ def summarise(digest: Digest, choices: Choices) -> Json:
         "resources": resources,
         "resource": resource,
         "totals": {"running": sum(row.count for row in running), "waiting": reasons.total()},
-        "queues": _first(queues, choices.queues, lambda queue: queue_row(queue, resource))
+        "queues": _first(queues, choices.queues, lambda queue: queue_row(queue, counted))
         | {"today": None if digest.sources.days is None else usage.day_of(digest.now)},
         "waiting": waiting | {"reasons": reasons.most_common()},
         "gangs": _first(gangs, choices.gangs),
