@@ -46,3 +46,8 @@ def test_it_keeps_its_placeholders_if_the_other_lacks_room_or_quota(model, nodes
     a100s(model, nodes)
     model.wait(10)
     assert [place["metadata"]["name"] for place in model.placeholders()] == before != []
+
+
+def test_a_lone_pod_that_gets_a_pod_group_is_counted_as_waiting_once(model):
+    model.pods("p", 2, gpu=8)
+    assert model.status("team", "Queue").waiting_pods == 2

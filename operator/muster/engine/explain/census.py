@@ -178,7 +178,8 @@ class Census:
                 # A message costs a placement more than a reason does.
                 if reason not in examples and (why := self._explainer.why(ask.subject)):
                     examples[reason] = why.message
-        for pod in list(self._named_pods(queue)):
+        # A lone pod that was given a PodGroup is named both ways.
+        for pod in dict.fromkeys(self._named_pods(queue)):
             yield
             counted = pod in asks and backlog.line_of.get(asks[pod]) in lines
             if not (counted or pod.gone) and (why := self._why(pod.key)):
