@@ -19,6 +19,7 @@ DOCS = ROOT / "docs"
 
 _FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 _TIME = r"\d{4}-\d\d-\d\dT[\d:]{8}Z"
+_RACK = r"\br\d\b"
 # What differs from run to run. A pod's name ends in five characters, none of them a vowel.
 _VARYING = {
     _TIME: "TIME",
@@ -46,6 +47,9 @@ def shows(shown: str, printed: str) -> bool:
 def _lines(output: str) -> list[str]:
     for pattern, name in _VARYING.items():
         output = re.sub(pattern, name, output)
+    # Either of two equal racks may be chosen, so they are numbered as they appear.
+    racks = list(dict.fromkeys(re.findall(_RACK, output)))
+    output = re.sub(_RACK, lambda found: f"RACK{racks.index(found[0])}", output)
     return [" ".join(line.split()) for line in output.splitlines() if line.strip()]
 
 
