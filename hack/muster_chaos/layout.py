@@ -71,7 +71,9 @@ class Layout:
     async def _create_contest(self) -> None:
         api, preemption = self._api, {"delay": "1s", "deadline": f"{DEADLINE}s"}
         whole = {"cpu": _CONTESTED_NODES * int(_CONTESTED_SIZE["cpu"])}
-        spec = {"guaranteed": whole, "preemption": preemption}
+        # Else the tenant could move its waiting pods into this guarantee.
+        only_its_own = {"matchLabels": {"kubernetes.io/metadata.name": self.owner}}
+        spec = {"guaranteed": whole, "preemption": preemption, "namespaceSelector": only_its_own}
         await api.create("Queue", "", self.owner, {"spec": spec})
         await api.create("Queue", "", self._side, {"spec": {}})
         await self._create_tenants_queue({})

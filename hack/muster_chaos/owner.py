@@ -5,9 +5,9 @@ import itertools
 import random
 import time
 
-from muster_chaos.api import Api, until
+from muster_chaos.api import Api, ChaosError, until
 from muster_chaos.layout import Layout
-from muster_chaos.state import State
+from muster_chaos.state import Pod, State
 
 _LONGEST_WAIT = 600
 
@@ -35,9 +35,17 @@ class Owner:
             body = {"metadata": {"labels": labels}, "spec": self._layout.contested_pod(cpu)}
             await api.create("Pod", namespace, name, body)
 
+        seen: dict[str, Pod] = {}
+
         def started() -> bool:
-            pods = (self._state.pods.get(f"{namespace}/{name}") for name in names)
-            return all(pod and pod.running for pod in pods)
+            """Nothing makes these pods again, so one that is lost is reported at once."""
+            for key in (f"{namespace}/{name}" for name in names):
+                if pod := self._state.pods.get(key):
+                    seen[key] = pod
+                if (last := seen.get(key)) and not (pod and pod.live):
+                    fate = last.outcome if last.ended else f"deleted {last.disrupted}"
+                    raise ChaosError(f"{key} was lost on node {last.node or '-'}: {fate.strip()}")
+            return len(seen) == count and all(pod.running for pod in seen.values())
 
         began = time.monotonic()
         await until(started, f"{namespace}/{group} to start", _LONGEST_WAIT)

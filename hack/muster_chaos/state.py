@@ -30,6 +30,7 @@ class Pod:
         self.nominated: str = status.get("nominatedNodeName", "")
         self.running = status.get("phase") == "Running"
         self.ended = status.get("phase") in ("Succeeded", "Failed")
+        self.outcome = " ".join(status.get(name, "") for name in ("phase", "reason", "message"))
         self.live = not self.ended and "deletionTimestamp" not in metadata
         self.charged = not self.ended and not self.gated
         self.ready = conditions.get("Ready", {}).get("status") == "True"
