@@ -276,11 +276,29 @@ def test_components_restart_and_nothing_outlives_the_sandbox(tmp_path: Path) -> 
     inside = f"{sandbox.directory}/"
     with sandbox.running("--nodes", "1", "--no-scheduler") as process:
         assert not processes("bin/kube-scheduler", inside)
+        rest = Rest(sandbox.kubeconfig, "kube-public")
+        (node,) = (n["metadata"]["name"] for n in rest.list("Node") if not n["spec"].get("taints"))
+        rest.create(pod("old", cpu=8, nodeName=node))
+        eventually(lambda: rest.get("Pod", "old")["status"]["phase"] == "Running")
+        rest.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "newer"}})
         sandbox.command("stop", "kube-apiserver", "--kill")
         assert not processes("bin/kube-apiserver", inside)
+        # By then the kubelet backs off for seconds.
+        eventually(lambda: sandbox.log_tail("kubelet").count("watch of /api/v1/pods") >= 6)
         sandbox.command("start", "kube-apiserver")
+
+        # The kubelet learns from one long list that a pod has gone and that others need its room.
+        process.send_signal(signal.SIGSTOP)
+        try:
+            rest = Rest(sandbox.kubeconfig, "kube-public")
+            rest.delete("Pod", "old", grace=0)
+            for index in range(60):
+                rest.create(pod(f"new-{index}", cpu="100m", nodeName=node))
+        finally:
+            process.send_signal(signal.SIGCONT)
+        eventually(lambda: {p["status"]["phase"] for p in rest.list("Pod")} == {"Running"})
+
         sandbox.command("start", "kube-scheduler")
-        rest = Rest(sandbox.kubeconfig, "kube-public")
         rest.create(pod("a", cpu=1))
         eventually(lambda: rest.get("Pod", "a")["status"]["phase"] == "Running")
 

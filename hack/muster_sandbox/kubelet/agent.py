@@ -42,17 +42,18 @@ class Kubelet:
         self._runtime = LocalRuntime(directory, credentials, group, self._writer, previous)
         self._tasks = asyncio.TaskGroup()
         self._background = Background(self._tasks)
+        # A backlog of gated pods costs the kubelet nothing.
+        bound = {"fieldSelector": "spec.nodeName!="}
+        self._watch = Watch(client, "/api/v1/pods", Pod, self._on_pod, self._on_pod_deleted, bound)
 
     async def run(self) -> None:
         client = self._client
         proxy = ServiceProxy(self.local_pods, self._background)
         services = api_path("v1", "services", names.SYSTEM_NAMESPACE)
-        # A backlog of gated pods costs the kubelet nothing.
-        bound = {"fieldSelector": "spec.nodeName!="}
         async with self._tasks:
             for watch in (
                 Watch(client, "/api/v1/nodes", Node, self._on_node, self._on_node_deleted),
-                Watch(client, "/api/v1/pods", Pod, self._on_pod, self._on_pod_deleted, bound),
+                self._watch,
                 Watch(client, services, Service, proxy.on_service, proxy.on_service_deleted),
             ):
                 self._tasks.create_task(watch.run())
@@ -98,6 +99,9 @@ class Kubelet:
         await pod.remove()
 
     async def _execute(self, pod: BoundPod) -> Outcome:
+        # As a real kubelet does, it removes the pods that a list lacks before it admits others.
+        while self._watch.is_listing:
+            await asyncio.sleep(0.05)
         view = pod.latest
         if refusal := pod.machine.admit(view.metadata.uid, effective_requests(view.spec)):
             return Outcome(None, *refusal)

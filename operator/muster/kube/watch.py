@@ -84,6 +84,11 @@ class Watch(Generic[T]):
         """Seconds since the API server last answered."""
         return time.monotonic() - self._heard_at
 
+    @property
+    def is_listing(self) -> bool:
+        """A list tells of the objects that have gone only at its end."""
+        return not self._version
+
     async def run(self) -> None:
         """Follow the kind until cancelled."""
         pause = 0.1
