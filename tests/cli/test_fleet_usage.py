@@ -104,6 +104,13 @@ def test_each_flavor_has_its_rows_and_its_entry(busy, capsys):
     assert (a100["name"], a100["used"][GPU]) == ("a100", "16")
 
 
+def test_an_idle_queue_shows_the_resource_that_its_flavors_limit(fleet):
+    rows = [row for row in queue_usage(fleet.snapshot()) if row.name in ("lab", "gpus")]
+    drawn = plain(view.draw(rows, wide=False)).partition("gpus")[2]
+    assert [word for word in drawn.split() if GPU in word] == [GPU, f"{GPU}[h100]", f"{GPU}[a100]"]
+    assert "cpu" not in drawn
+
+
 @pytest.mark.parametrize("replayed", [True, False])
 def test_the_page_counts_a_flavors_guarantee_and_no_fence(busy, replayed):
     snapshot = busy.snapshot(fleet=False)

@@ -110,12 +110,13 @@ def _resources(row: QueueUsage, wide: bool) -> list[str]:
     """Those over all flavors, and then those of each."""
     limits = row.guaranteed | row.max
     limited, used = set(stated(limits)), stated(row.used).keys() - {"pods"}
-    shown = sorted(limited | (used if wide or not limits else row.devices)) or ["cpu"]
     limits_in, used_in = by_flavor(limits), by_flavor(row.used)
+    when_idle = sorted({name for own in limits_in.values() for name in own}) or ["cpu"]
+    shown = sorted(limited | (used if wide or not limits else row.devices)) or [*when_idle]
     for flavor in row.flavors:
         used = used_in.get(flavor, {}).keys() - {"pods"}
         own = limits_in.get(flavor, {}).keys() | (used if wide else set(filter(is_device, used)))
-        shown += [flavored(name, flavor) for name in sorted(own) or ["cpu"]]
+        shown += [flavored(name, flavor) for name in sorted(own) or when_idle]
     return shown
 
 
