@@ -242,7 +242,7 @@ spec:
                 enum: [Requeue, Release, Fail]
                 default: Requeue
               hold:
-                description: Keeps the gang waiting. It keeps its age and gathers no room. It can be changed.
+                description: Keeps the gang waiting. It keeps its age, and no room is kept for it. It can be changed.
                 type: boolean
               priority:
                 description: Orders the gang within its queue, after pod priority. Higher is first. It can be changed.

@@ -135,7 +135,7 @@ def test_small_pods_stay_off_the_node_that_is_being_drained_across_a_restart_too
     cluster.restart_operator()
     assert cluster.start("third", cpu=1) == small
     cluster.create(pod("fourth", cpu=1))
-    cluster.wait_reason("fourth", "WaitingForTurn", saying="gathering")
+    cluster.wait_reason("fourth", "WaitingForTurn", saying="is kept for earlier work")
 
     cluster.finish("tenant")
     cluster.wait_running("whole-node")

@@ -26,7 +26,7 @@ BECAUSE: dict[str, str] = {
     Unknown.AT_A_LIMIT: "a limit of its queue holds it back",
     Unknown.OTHER_APPLICATION: "it waits for another application",
     Unknown.NO_DURATION: "it needs room from work that declares no duration",
-    Unknown.EARLIER_WORK: "room gathers for earlier work whose own start is unknown",
+    Unknown.EARLIER_WORK: "room is kept for earlier work whose own start is unknown",
     Unknown.WORK_AHEAD: "that of the work ahead of it is",
     Unknown.TOO_FAR_BACK: f"only the first {PROJECTED} are worked out",
 }

@@ -32,7 +32,7 @@ def hold(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Keep waiting work from starting. It keeps its age, and no room is gathered for it."""
+    """Keep waiting work from starting. It keeps its age, and no room is kept for it."""
     from muster.cli.control.holding import plan_hold
 
     _act(plan_hold, targets, dry_run, namespace, kubeconfig, context)

@@ -103,7 +103,7 @@ def _message(cause: causes.Cause, noun: str, queue: Queue) -> str:
             return f"the free {key.resource} of {on_path} is kept for {rival}"
         case causes.NodesKept(_, other_queue, pods):
             rival = f"earlier work of {pods} pods in queue {other_queue.name}"
-            return f"node room that would suit this {noun} is gathering for {rival}"
+            return f"node room that would suit this {noun} is kept for {rival}"
         case causes.KeptForReplacement(scope):
             what = f"free quota of {on_path}" if scope else f"node room that would suit this {noun}"
             return f"the {what} is kept a short while for the replacement of the pod that left it"
